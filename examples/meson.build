@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: BSD-2-Clause
+subdir('basic')
+subdir('verbs')
+subdir('fabric')
+subdir('peer')
+subdir('mpi')

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * regcache: a cache of memory registrations.
+ *
+ * Errors:  0 or a negative errno. Outputs are untouched on failure.
+ * Structs: those that the caller allocates start with `size`; zero in a field means its
+ *          default; an unknown flag or a non-zero unknown tail is -EINVAL.
+ * Threads: every call is thread-safe, and a region may be put by any thread.
+ */
+#ifndef REGCACHE_H
+#define REGCACHE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define REGCACHE_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct regcache;
+struct regcache_monitor;
+
+enum { /* Rights. Local read is always granted. */
+	REGCACHE_LOCAL_WRITE = 1 << 0,
+	REGCACHE_REMOTE_READ = 1 << 1,
+	REGCACHE_REMOTE_WRITE = 1 << 2,
+	REGCACHE_REMOTE_ATOMIC = 1 << 3,
+};
+
+enum { /* regcache_config.flags */
+	REGCACHE_MERGE = 1 << 0,	/* a miss may absorb the regions that it overlaps */
+	REGCACHE_EXACT_ACCESS = 1 << 1, /* a hit never has more remote rights than asked */
+	REGCACHE_NO_IDLE = 1 << 2,	/* share while held, deregister at the last put */
+	REGCACHE_KEEP_SHARED = 1 << 3,	/* keep shared and file mappings: nobody truncates them */
+	REGCACHE_FI_ENV = 1 << 4,	/* also obey libfabric's FI_MR_CACHE_* variables */
+	REGCACHE_TIME_REG = 1 << 5,	/* measure regcache_stats.reg_ns */
+};
+
+enum { /* regcache_request.flags */
+	REGCACHE_GET_FIND = 1 << 0,    /* a hit or -ENOENT; never registers */
+	REGCACHE_GET_PRIVATE = 1 << 1, /* exact bytes and rights, unshared, gone at its last put */
+	REGCACHE_GET_DMABUF = 1 << 2,  /* fd and fd_offset name the memory; implies PRIVATE */
+};
+
+enum { /* regcache_backend.flags */
+	REGCACHE_BACKEND_ANY_THREAD = 1 << 0,	 /* a thread of the library's may run dereg() */
+	REGCACHE_BACKEND_FLUSH_ON_FORK = 1 << 1, /* fork() first deregisters the idle regions */
+};
+
+enum { /* Kinds of memory. A host may give its own meaning to those from 128 to 255. */
+	REGCACHE_MEMORY_HOST = 0,
+	REGCACHE_MEMORY_CUDA = 1,
+	REGCACHE_MEMORY_ROCM = 2,
+	REGCACHE_MEMORY_ZE = 3,
+	REGCACHE_MEMORY_NEURON = 4,
+};
+
+/* regcache_request.memory holds a kind and a device's number. */
+#define REGCACHE_MEMORY(kind, device) ((uint32_t)(kind) | (uint32_t)(device) << 8)
+#define REGCACHE_MEMORY_KIND(memory) (0xffu & (uint32_t)(memory))
+#define REGCACHE_MEMORY_DEVICE(memory) ((uint32_t)(memory) >> 8)
+
+enum { /* The levels that regcache_config.log receives */
+	REGCACHE_LOG_ERROR = 1,
+	REGCACHE_LOG_WARN = 2,
+	REGCACHE_LOG_INFO = 3,
+	REGCACHE_LOG_DEBUG = 4,
+};
+
+struct regcache_request {
+	size_t size;
+	uintptr_t addr;
+	size_t len;
+	uint32_t access;
+	uint32_t flags;
+	uint64_t space;	 /* part of the key: a peer, an endpoint, an ordering class */
+	uint32_t memory; /* part of the key: 0 is host memory, else REGCACHE_MEMORY() */
+	int32_t fd;	 /* borrowed for the call */
+	uint64_t fd_offset;
+	void *arg; /* handed to reg() on a miss */
+};
+
+/*
+ * Allocated by the library; constant while it is held. Covers the whole request. It never
+ * grows, so that it and its state fit one cache line: other properties come from functions.
+ */
+struct regcache_region {
+	uintptr_t addr;
+	size_t len;
+	uint64_t iova; /* what `addr` is called on the wire, or in our own mapping of a peer */
+	uint64_t lkey, rkey;
+	void *desc; /* struct ibv_mr *, fi_mr_desc(), ... */
+	uint32_t access;
+};
+
+/*
+ * reg() gets the caller's request, and a region with addr, len, access and iova (= addr) filled
+ * in. It registers what the region says, which may be wider than the request, and sets iova,
+ * the keys and desc. -ENOMEM, -ENOSPC and -EAGAIN mean "evict and try again"; after any other
+ * error only a widened request is retried, at its exact range and rights. dereg() runs once for
+ * each successful reg().
+ *
+ * Both run on a thread that called into this cache (but see `flags`), with no library lock held:
+ * they may allocate, unmap, flush and invalidate. Any get or put may run dereg(), so neither
+ * callback may take a lock that the caller holds around those.
+ */
+struct regcache_backend {
+	size_t size;
+	void *ctx;
+	int (*reg)(void *ctx, const struct regcache_request *req, struct regcache_region *region);
+	int (*dereg)(void *ctx, struct regcache_region *region);
+	void (*close)(void *ctx); /* optional; the cache owns the backend once it is open */
+	size_t data_size;	  /* for regcache_region_data(); at most 64 KiB */
+	size_t align;		  /* what the device needs; 0: nothing */
+	size_t max_len;		  /* 0: no limit */
+	uint32_t access;	  /* the rights that it can grant; 0: all */
+	uint32_t flags;
+	size_t max_regions; /* the most that the device can register; 0: no limit */
+};
+
+struct regcache_config {
+	size_t size;
+	const char *name; /* for messages; copied */
+	uint32_t flags;
+	size_t align;	    /* 0: the page size; 1: byte-exact */
+	size_t max_regions; /* SIZE_MAX: unlimited. Only idle regions are evicted */
+	size_t max_bytes;
+	struct regcache_monitor *monitor; /* borrowed. NULL: REGCACHE_MONITOR, else "auto" */
+	void (*log)(void *arg, int level, const char *message);
+	void *log_arg;
+};
+
+struct regcache_stats {
+	size_t size;
+	uint64_t hits, misses, merges, upgrades, evictions, invalidations;
+	uint64_t unwatched; /* registrations that could not be kept safely */
+	uint64_t reg_errors, dereg_errors;
+	uint64_t regions, bytes; /* kept now */
+	uint64_t dead_bytes;	 /* invalidated and idle, but not yet deregistered */
+
+	/* Why gets missed. These add up to `misses`. */
+	uint64_t miss_new, miss_evicted, miss_invalidated, miss_rights, miss_unwatched;
+	uint64_t miss_private;
+
+	/* Why registrations could not be kept safely. These add up to `unwatched`. */
+	uint64_t unwatched_no_monitor; /* no monitor for that kind of memory */
+	uint64_t unwatched_shared;     /* a shared or file mapping */
+	uint64_t unwatched_changing;   /* the pages were changing, or can change unannounced */
+	uint64_t unwatched_refused;    /* the monitor could not watch the range */
+
+	uint64_t over_limit; /* registrations that were not kept for want of room */
+	uint64_t reg_ns;     /* time in reg(), with REGCACHE_TIME_REG or REGCACHE_STATS=1 */
+};
+
+enum regcache_flush {
+	REGCACHE_FLUSH_DEAD,   /* the invalidated regions that nobody holds */
+	REGCACHE_FLUSH_OLDEST, /* those, and the idle region that is next to be evicted */
+	REGCACHE_FLUSH_IDLE,   /* every region that nobody holds */
+};
+
+/* `config` may be NULL. On failure the backend is still the caller's to close. */
+REGCACHE_API int regcache_open(const struct regcache_backend *backend,
+			       const struct regcache_config *config, struct regcache **cache);
+/* -EBUSY, and still usable, while a region is held. */
+REGCACHE_API int regcache_close(struct regcache *cache);
+
+REGCACHE_API int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t access,
+			      const struct regcache_region **region);
+REGCACHE_API int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,
+				 const struct regcache_region **region);
+/*
+ * The target's check of an incoming access. Takes a reference. -ENOENT: no such key; -ERANGE:
+ * out of bounds; -EACCES: a right is missing.
+ */
+REGCACHE_API int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_t len,
+				  uint32_t access, const struct regcache_region **region);
+/* One more reference to a region that the caller holds. */
+REGCACHE_API void regcache_hold(struct regcache *cache, const struct regcache_region *region);
+REGCACHE_API void regcache_put(struct regcache *cache, const struct regcache_region *region);
+
+/* The backend's data_size zeroed bytes; they never move. */
+REGCACHE_API void *regcache_region_data(const struct regcache_region *region);
+/* 0 if a held region is kept and its pages are known to be unchanged, else -ESTALE. */
+REGCACHE_API int regcache_check(struct regcache *cache, const struct regcache_region *region);
+
+/*
+ * A put that also bars further hits. 0: the key is dead. -EINPROGRESS: others hold the
+ * region, and the last of them will deregister it. Anything else is dereg()'s error.
+ */
+REGCACHE_API int regcache_retire(struct regcache *cache, const struct regcache_region *region);
+/* Bars the regions that overlap the range. Safe inside free(): the next call deregisters them. */
+REGCACHE_API void regcache_invalidate(struct regcache *cache, uint64_t space, uintptr_t addr,
+				      size_t len);
+/* Returns how many regions it deregistered. */
+REGCACHE_API int regcache_flush(struct regcache *cache, enum regcache_flush what);
+REGCACHE_API int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

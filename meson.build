@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: BSD-2-Clause
+project('regcache', 'c',
+  version: '1.0.0',
+  license: 'BSD-2-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+pkgconfig = import('pkgconfig')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+public_inc = include_directories('include')
+private_inc = include_directories('include', 'src')
+# For everything that is installed, and for the examples.
+strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes']
+
+threads_dep = dependency('threads')
+dl_dep = cc.has_function('dlopen') ? declare_dependency() : cc.find_library('dl')
+uring_dep = dependency('liburing', version: '>= 2.1', required: get_option('uring'))
+verbs_dep = dependency('libibverbs', required: get_option('verbs'))
+fabric_dep = dependency('libfabric', version: '>= 1.17', required: get_option('fabric'))
+
+subdir('src')
+if not meson.is_subproject()
+  if get_option('examples')
+    subdir('examples')
+  endif
+  subdir('docs')
+  subdir('tests')
+endif

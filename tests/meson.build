@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+if get_option('bench')
+  subdir('bench')
+endif
+
+cmocka_dep = dependency('cmocka', required: get_option('tests'))
+if not cmocka_dep.found()
+  subdir_done()
+endif
+
+# A test that cannot run under a sanitizer, or learns nothing there, is not declared there.
+sanitized = get_option('b_sanitize') != 'none'
+
+support_inc = include_directories('support')
+support_lib = static_library('support', 'support/support.c',
+  include_directories: public_inc, dependencies: cmocka_dep)
+support_dep = declare_dependency(link_with: support_lib, include_directories: support_inc,
+  dependencies: [cmocka_dep, threads_dep])
+
+# Runs its arguments where there is an RDMA device; `in_guest` always uses the guest.
+with_rdma = find_program('vm/with-rdma')
+in_guest = find_program('vm/in-guest')
+
+subdir('unit')
+subdir('system')
+subdir('vm')
+subdir('model')
+subdir('fuzz')

@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: BSD-2-Clause
+subdir('pages')
+subdir('faults')
+subdir('backend')
+subdir('fabric')
+subdir('cuda')
+subdir('peer')
+subdir('host')
+subdir('neighbours')
+subdir('ports')
+subdir('inject')
+subdir('tools')
+subdir('package')
