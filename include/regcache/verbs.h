@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* libibverbs, EFA included, as a backend. Link with libregcache-verbs. */
+#ifndef REGCACHE_VERBS_H
+#define REGCACHE_VERBS_H
+
+#include <regcache.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct ibv_pd;
+
+enum {						  /* flags of regcache_verbs_backend() */
+	REGCACHE_VERBS_RELAXED_ORDERING = 1 << 0, /* for every region of this backend */
+};
+
+/*
+ * Fills in `backend`, whose `size` the caller has set, with the rights and limits of the device.
+ * A region's desc is its struct ibv_mr. The protection domain must outlive the backend.
+ */
+REGCACHE_API int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags,
+					struct regcache_backend *backend);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
