@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Regions as memory regions of a protection domain. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <regcache/verbs.h>
+
+#include "backend/describe.h"
+#include "internal.h"
+
+struct verbs_domain {
+	struct ibv_pd *pd;
+	unsigned ordering; /* access flags of every registration */
+};
+
+static unsigned access_flags(uint32_t rights)
+{
+	unsigned flags = 0;
+
+	if (rights & REGCACHE_LOCAL_WRITE)
+		flags |= IBV_ACCESS_LOCAL_WRITE;
+	if (rights & REGCACHE_REMOTE_READ)
+		flags |= IBV_ACCESS_REMOTE_READ;
+	/* Verbs grants these two only together with local write. */
+	if (rights & REGCACHE_REMOTE_WRITE)
+		flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+	if (rights & REGCACHE_REMOTE_ATOMIC)
+		flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
+	return flags;
+}
+
+static struct ibv_mr *reg_dmabuf(struct ibv_pd *pd, const struct regcache_request *req,
+				 const struct regcache_region *region, unsigned flags)
+{
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+	uint64_t widened = req->addr - region->addr;
+
+	if ((req->fd_offset ^ req->addr) % page || req->fd_offset < widened) {
+		errno = EINVAL;
+		return NULL;
+	}
+	return ibv_reg_dmabuf_mr(pd, req->fd_offset - widened, region->len, region->iova, req->fd,
+				 (int)flags);
+}
+
+static int verbs_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	const struct verbs_domain *domain = ctx;
+	unsigned flags = access_flags(region->access) | domain->ordering;
+	struct ibv_mr *mr;
+
+	/* An errno left over from before could be one that means "evict". */
+	errno = 0;
+	if (req->flags & REGCACHE_GET_DMABUF)
+		mr = reg_dmabuf(domain->pd, req, region, flags);
+	else
+		mr = ibv_reg_mr(domain->pd, (void *)region->addr, region->len, flags);
+	if (!mr)
+		return errno ? -abs(errno) : -EIO;
+	region->lkey = mr->lkey;
+	region->rkey = mr->rkey;
+	region->desc = mr;
+	return 0;
+}
+
+static int verbs_dereg(void *ctx, struct regcache_region *region)
+{
+	(void)ctx;
+	return -abs(ibv_dereg_mr(region->desc));
+}
+
+static int read_device(struct ibv_context *context, struct regcache_backend *backend)
+{
+	struct ibv_device_attr device;
+	int err = ibv_query_device(context, &device);
+
+	if (err)
+		return -abs(err);
+	backend->max_regions = device.max_mr > 0 ? (size_t)device.max_mr : 0;
+	backend->max_len = device.max_mr_size < SIZE_MAX ? (size_t)device.max_mr_size : 0;
+	backend->access = REGCACHE_LOCAL_WRITE | REGCACHE_REMOTE_READ | REGCACHE_REMOTE_WRITE;
+	if (device.atomic_cap != IBV_ATOMIC_NONE)
+		backend->access |= REGCACHE_REMOTE_ATOMIC;
+	return rgc_efa_limit_rights(context, &device, &backend->access);
+}
+
+int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_backend *backend)
+{
+	struct regcache_backend ours = {
+		.reg = verbs_reg,
+		.dereg = verbs_dereg,
+		.close = free,
+		.flags = REGCACHE_BACKEND_ANY_THREAD,
+	};
+	struct verbs_domain *domain;
+	int err;
+
+	if (rgc_backend_check(backend) || !pd || flags & ~(uint32_t)REGCACHE_VERBS_RELAXED_ORDERING)
+		return -EINVAL;
+	err = read_device(pd->context, &ours);
+	if (err)
+		return err;
+	if (!rgc_verbs_fork_is_harmless())
+		ours.flags |= REGCACHE_BACKEND_FLUSH_ON_FORK;
+
+	domain = malloc(sizeof(*domain));
+	if (!domain)
+		return -ENOMEM;
+	domain->pd = pd;
+	domain->ordering =
+		flags & REGCACHE_VERBS_RELAXED_ORDERING ? IBV_ACCESS_RELAXED_ORDERING : 0;
+	ours.ctx = domain;
+	rgc_backend_describe(backend, &ours);
+	return 0;
+}
