@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Compiler hints and address ranges. */
+#ifndef RGC_BASE_H
+#define RGC_BASE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+_Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
+
+#define RGC_LINE 64
+#define RGC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define RGC_OWNER(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+#define RGC_LIKELY(x) __builtin_expect(!!(x), 1)
+#define RGC_UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define RGC_INLINE static inline __attribute__((always_inline))
+#define RGC_NOINLINE __attribute__((noinline))
+#define RGC_HIDDEN __attribute__((visibility("hidden")))
+
+/*
+ * For a value that has one writer at a time and is read without its lock. They pair with nothing:
+ * the reader treats what it gets as a hint, or validates it by another, ordered access.
+ */
+#define RGC_PEEK(ptr) __atomic_load_n(ptr, __ATOMIC_RELAXED)
+#define RGC_POKE(ptr, value) __atomic_store_n(ptr, value, __ATOMIC_RELAXED)
+
+struct rgc_range {
+	uintptr_t start, end; /* end is excluded */
+};
+
+#define RGC_EVERYTHING ((struct rgc_range){ 0, UINTPTR_MAX })
+
+static inline uintptr_t rgc_min(uintptr_t a, uintptr_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uintptr_t rgc_max(uintptr_t a, uintptr_t b)
+{
+	return a > b ? a : b;
+}
+
+/* A range that would wrap stops at the top of the address space. */
+static inline struct rgc_range rgc_range_of(uintptr_t addr, size_t len)
+{
+	return (struct rgc_range){ addr, len > UINTPTR_MAX - addr ? UINTPTR_MAX : addr + len };
+}
+
+static inline size_t rgc_range_len(struct rgc_range range)
+{
+	return range.end - range.start;
+}
+
+static inline bool rgc_range_overlaps(struct rgc_range a, struct rgc_range b)
+{
+	return a.start < b.end && b.start < a.end;
+}
+
+static inline bool rgc_range_covers(struct rgc_range outer, struct rgc_range inner)
+{
+	return outer.start <= inner.start && inner.end <= outer.end;
+}
+
+static inline struct rgc_range rgc_range_hull(struct rgc_range a, struct rgc_range b)
+{
+	return (struct rgc_range){ rgc_min(a.start, b.start), rgc_max(a.end, b.end) };
+}
+
+/* `align` is a power of two. A value that would wrap becomes the last multiple instead. */
+static inline uintptr_t rgc_round_up(uintptr_t value, size_t align)
+{
+	return rgc_range_of(value, align - 1).end & ~(align - 1);
+}
+
+/* Covers `range`, unless that reaches into the last `align` bytes of the address space. */
+static inline struct rgc_range rgc_range_round(struct rgc_range range, size_t align)
+{
+	return (struct rgc_range){ range.start & ~(align - 1), rgc_round_up(range.end, align) };
+}
+
+#endif

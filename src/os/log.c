@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "os/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "os/syscall.h"
+
+void rgc_append(char *text, size_t size, const char *format, ...)
+{
+	size_t len = strlen(text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text + len, size - len, format, args);
+	va_end(args);
+}
+
+void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
+{
+	static const char *const labels[] = { "", "error", "warning", "info", "debug" };
+	char message[768], line[sizeof(message) + 128] = "";
+	va_list args;
+
+	if (level > log->level)
+		return;
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	if (log->callback) {
+		log->callback(log->arg, level, message);
+		return;
+	}
+	rgc_append(line, sizeof(line), "regcache: %s: %s%s%s\n", labels[level], log->name,
+		   log->name[0] ? ": " : "", message);
+	rgc_write_all(STDERR_FILENO, line, strlen(line));
+}
+
+const char *rgc_error_text(int err)
+{
+#if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 32)
+	const char *text = strerrordesc_np(-err);
+
+	return text ? text : "Unknown error";
+#else
+	return strerror(-err);
+#endif
+}

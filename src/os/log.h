@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Messages, for those who asked for them. Never from a hook or the userfaultfd thread. */
+#ifndef RGC_LOG_H
+#define RGC_LOG_H
+
+#include <regcache.h>
+
+#include "os/base.h"
+
+#define RGC_PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+struct rgc_log {
+	void (*callback)(void *arg, int level, const char *message); /* NULL: standard error */
+	void *arg;
+	int level; /* the most detailed one to pass on; 0: none */
+	char name[64];
+};
+
+RGC_PRINTF(3, 4) void rgc_log(const struct rgc_log *log, int level, const char *format, ...);
+
+/* Appends to a string, as far as it fits. */
+RGC_PRINTF(3, 4) void rgc_append(char *text, size_t size, const char *format, ...);
+
+/* Like strerror(-err), without its locks and allocations. */
+const char *rgc_error_text(int err);
+
+#endif

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "os/memory.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "os/syscall.h"
+
+#define ADVICE_COLLAPSE 25 /* Linux 6.1 */
+
+size_t rgc_page_size(void)
+{
+	static size_t size;
+
+	if (!RGC_PEEK(&size))
+		RGC_POKE(&size, getauxval(AT_PAGESZ));
+	return RGC_PEEK(&size);
+}
+
+void *rgc_map(size_t size)
+{
+	long addr = RGC_SYSCALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+
+	if (rgc_failed(addr))
+		return NULL;
+	/* The flag keeps this out of the host's VMAs, which are watched whole. */
+	RGC_SYSCALL(SYS_madvise, addr, size, MADV_RANDOM);
+	/* Where huge pages are the default, the first touch would cost 2 MiB. */
+	if (size >= RGC_HUGE_PAGE)
+		RGC_SYSCALL(SYS_madvise, addr, size, MADV_NOHUGEPAGE);
+	return (void *)addr;
+}
+
+void *rgc_map_aligned(size_t size, size_t align)
+{
+	char *wide, *addr;
+
+	size = rgc_round_up(size, rgc_page_size());
+	wide = rgc_map(size + align);
+	if (!wide)
+		return NULL;
+	addr = wide + (-(uintptr_t)wide & (align - 1));
+	if (addr != wide)
+		rgc_unmap(wide, (size_t)(addr - wide));
+	rgc_unmap(addr + size, align - (size_t)(addr - wide));
+	return addr;
+}
+
+void rgc_unmap(void *addr, size_t size)
+{
+	if (addr)
+		RGC_SYSCALL(SYS_munmap, addr, size);
+}
+
+void rgc_discard(void *addr, size_t size)
+{
+	RGC_SYSCALL(SYS_madvise, addr, size, MADV_DONTNEED);
+}
+
+void rgc_collapse(void *addr, size_t size)
+{
+	RGC_SYSCALL(SYS_madvise, addr, size, MADV_HUGEPAGE);
+	RGC_SYSCALL(SYS_madvise, addr, size, ADVICE_COLLAPSE);
+}

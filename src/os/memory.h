@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The library's own memory. It comes from the kernel, never from the host's allocator. */
+#ifndef RGC_MEMORY_H
+#define RGC_MEMORY_H
+
+#include "os/base.h"
+
+#define RGC_HUGE_PAGE ((size_t)2 << 20)
+
+size_t rgc_page_size(void);
+
+/* Zeroed pages that cost nothing until they are touched, or NULL. */
+void *rgc_map(size_t size);
+void *rgc_map_aligned(size_t size, size_t align);
+/* Ignores NULL. */
+void rgc_unmap(void *addr, size_t size);
+/* Gives the pages back. The range stays readable, for readers that hold no lock. */
+void rgc_discard(void *addr, size_t size);
+/* Asks for huge pages under a range that is in full use, where they waste nothing. */
+void rgc_collapse(void *addr, size_t size);
+
+#endif

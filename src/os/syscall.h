@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* System calls that bypass libc: they leave errno alone, and no hook sees them. */
+#ifndef RGC_SYSCALL_H
+#define RGC_SYSCALL_H
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "os/base.h"
+
+/* Returns the result, or a negative errno. Every raw call of the library goes through here. */
+long rgc_syscall(long nr, long a, long b, long c, long d, long e, long f);
+
+#define RGC_SYSCALL_(nr, a, b, c, d, e, f, ...)                                                    \
+	rgc_syscall(nr, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define RGC_SYSCALL(...) RGC_SYSCALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+static inline bool rgc_failed(long result)
+{
+	return result < 0 && result > -4096;
+}
+
+uint64_t rgc_now_ns(void);
+void rgc_nap(uint64_t ns);
+
+/* A descriptor of ours. The host may close it and reuse its number at any time. */
+struct rgc_fd {
+	int number; /* 0: not open. The standard streams' numbers are never kept */
+	uint64_t device, inode;
+};
+
+/* Takes over the result of a call that opens a descriptor. Returns 0 or a negative errno. */
+int rgc_fd_adopt(struct rgc_fd *fd, long opened);
+bool rgc_fd_is_ours(const struct rgc_fd *fd);
+void rgc_fd_close(struct rgc_fd *fd);
+
+long rgc_open_to_read(const char *path);
+/* Reads the start of a file as a string. Returns 0 or a negative errno. */
+int rgc_read_text(const char *path, char *text, size_t size);
+int rgc_write_all(int fd, const char *text, size_t len);
+
+#endif

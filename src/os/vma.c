@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "os/vma.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "os/memory.h"
+
+#define MAPS "/proc/self/maps"
+#define SMAPS "/proc/self/smaps"
+#define NAME_SIZE 128
+
+/* PROCMAP_QUERY, from Linux 6.11. */
+#define QUERY_IOCTL 0xc0686611u
+enum {
+	QUERY_SHARED = 0x08,
+	QUERY_COVERING_OR_NEXT = 0x10
+};
+
+struct query {
+	uint64_t size, flags, addr;
+	uint64_t start, end, vma_flags, page_size, offset, inode;
+	uint32_t major, minor, name_size, build_id_size;
+	uint64_t name, build_id;
+};
+
+struct lines {
+	long fd;
+	int err;
+	size_t at, len;
+	char buffer[1024];
+	char line[192]; /* the start of one: no name that matters is long */
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static enum rgc_backing backing_of(bool shared, uint64_t inode, const char *name)
+{
+	if (shared)
+		return RGC_BACKING_SHARED;
+	if (!strcmp(name, "[heap]"))
+		return RGC_BACKING_HEAP;
+	if (!strcmp(name, "/anon_hugepage (deleted)") || !strcmp(name, "/dev/zero"))
+		return RGC_BACKING_ANONYMOUS;
+	if (inode)
+		return RGC_BACKING_FILE;
+	if (!name[0] || starts_with(name, "[stack") || starts_with(name, "[anon:"))
+		return RGC_BACKING_ANONYMOUS;
+	return RGC_BACKING_SHARED;
+}
+
+static int ask_kernel(int fd, uintptr_t addr, struct rgc_vma *vma)
+{
+	char name[NAME_SIZE] = "";
+	struct query query = {
+		.size = sizeof(query),
+		.flags = QUERY_COVERING_OR_NEXT,
+		.addr = addr,
+		.name_size = sizeof(name),
+		.name = (uintptr_t)name,
+	};
+	long err = RGC_SYSCALL(SYS_ioctl, fd, QUERY_IOCTL, &query);
+
+	if (err == -ENAMETOOLONG || err == -E2BIG) {
+		query.name = query.name_size = 0;
+		err = RGC_SYSCALL(SYS_ioctl, fd, QUERY_IOCTL, &query);
+	}
+	if (err)
+		return err < 0 ? (int)err : -ENOTTY;
+	/* Some other file, now under this number, may accept any request. */
+	if (query.end <= addr)
+		return -ENOTTY;
+	*vma = (struct rgc_vma){
+		.range = { query.start, query.end },
+		.inode = query.inode,
+		.page_size = query.page_size,
+		.backing = backing_of(query.vma_flags & QUERY_SHARED, query.inode, name),
+		.prot = (int)(query.vma_flags & (PROT_READ | PROT_WRITE | PROT_EXEC)),
+		.is_stack = !strcmp(name, "[stack]"),
+	};
+	return 0;
+}
+
+static bool next_line(struct lines *lines)
+{
+	size_t used = 0;
+
+	for (;;) {
+		const char *from = lines->buffer + lines->at;
+		const char *newline = memchr(from, '\n', lines->len - lines->at);
+		size_t len = newline ? (size_t)(newline - from) : lines->len - lines->at;
+		size_t fits = rgc_min(len, sizeof(lines->line) - 1 - used);
+		long got;
+
+		memcpy(lines->line + used, from, fits);
+		used += fits;
+		lines->line[used] = '\0';
+		if (newline) {
+			lines->at += len + 1;
+			return true;
+		}
+		got = RGC_SYSCALL(SYS_read, lines->fd, lines->buffer, sizeof(lines->buffer));
+		if (got <= 0) {
+			lines->err = (int)got;
+			return false;
+		}
+		lines->at = 0;
+		lines->len = (size_t)got;
+	}
+}
+
+static uint64_t take_number(const char **text, unsigned base)
+{
+	uint64_t value = 0;
+
+	for (;; ++*text) {
+		if (**text >= '0' && **text <= '9')
+			value = value * base + (unsigned)(**text - '0');
+		else if (base == 16 && **text >= 'a' && **text <= 'f')
+			value = value * base + (unsigned)(**text - 'a' + 10);
+		else
+			return value;
+	}
+}
+
+static const char *next_field(const char *text)
+{
+	while (*text && *text != ' ')
+		text++;
+	while (*text == ' ')
+		text++;
+	return text;
+}
+
+/* Parses "START-END PERMS OFFSET DEVICE INODE NAME". */
+static bool parse_line(const char *text, struct rgc_vma *vma)
+{
+	const char *perms;
+
+	vma->range.start = take_number(&text, 16);
+	if (*text++ != '-')
+		return false;
+	vma->range.end = take_number(&text, 16);
+	perms = next_field(text);
+	if (strnlen(perms, 4) < 4)
+		return false;
+	text = next_field(next_field(next_field(perms)));
+	vma->inode = take_number(&text, 10);
+	text = next_field(text);
+	vma->backing = backing_of(perms[3] == 's', vma->inode, text);
+	vma->is_stack = !strcmp(text, "[stack]");
+	vma->prot = (perms[0] == 'r' ? PROT_READ : 0) | (perms[1] == 'w' ? PROT_WRITE : 0) |
+		    (perms[2] == 'x' ? PROT_EXEC : 0);
+	return true;
+}
+
+/* Only smaps has page sizes, and it walks page tables, so it is read only where they may differ. */
+static size_t read_page_size(uintptr_t start)
+{
+	struct lines lines = { .fd = rgc_open_to_read(SMAPS) };
+	struct rgc_vma vma = { 0 }, next;
+	size_t size = rgc_page_size();
+
+	if (lines.fd < 0)
+		return size;
+	while (vma.range.start <= start && next_line(&lines)) {
+		const char *value = next_field(lines.line);
+
+		if (parse_line(lines.line, &next))
+			vma.range = next.range;
+		else if (vma.range.start == start && starts_with(lines.line, "KernelPageSize:"))
+			size = take_number(&value, 10) << 10;
+	}
+	RGC_SYSCALL(SYS_close, lines.fd);
+	return size;
+}
+
+int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
+{
+	struct lines lines = { .fd = rgc_open_to_read(MAPS) };
+	struct rgc_vma vma = { 0 };
+
+	if (lines.fd < 0)
+		return lines.fd == -ENOENT ? -ENOSYS : (int)lines.fd;
+	while (next_line(&lines))
+		if (parse_line(lines.line, &vma) && visit(arg, &vma))
+			break;
+	RGC_SYSCALL(SYS_close, lines.fd);
+	return lines.err;
+}
+
+struct search {
+	uintptr_t addr;
+	struct rgc_vma found;
+};
+
+static bool reaches_past(void *arg, const struct rgc_vma *vma)
+{
+	struct search *search = arg;
+
+	search->found = *vma;
+	return vma->range.end > search->addr;
+}
+
+static int read_maps(uintptr_t addr, struct rgc_vma *vma)
+{
+	struct search search = { .addr = addr };
+	int err = rgc_vma_walk(reaches_past, &search);
+
+	if (err)
+		return err;
+	if (search.found.range.end <= addr)
+		return -ENOENT;
+	*vma = search.found;
+	vma->page_size = rgc_page_size();
+	if (vma->inode && !((vma->range.start | vma->range.end) & (RGC_HUGE_PAGE - 1)))
+		vma->page_size = read_page_size(vma->range.start);
+	return 0;
+}
+
+int rgc_vma_find(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma)
+{
+	struct rgc_fd once = { 0 };
+	int err = -EBADF;
+
+	if (!maps)
+		maps = &once;
+	if (maps->number)
+		err = ask_kernel(maps->number, addr, vma);
+	if (err && !rgc_fd_is_ours(maps)) {
+		maps->number = 0;
+		err = rgc_fd_adopt(maps, rgc_open_to_read(MAPS));
+		if (!err)
+			err = ask_kernel(maps->number, addr, vma);
+		else if (err == -ENOENT)
+			err = -ENOSYS;
+	}
+	rgc_fd_close(&once);
+	return err && err != -ENOENT ? read_maps(addr, vma) : err;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the kernel says of our mappings. Safe inside a hook: it neither allocates nor locks. */
+#ifndef RGC_VMA_H
+#define RGC_VMA_H
+
+#include "os/syscall.h"
+
+enum rgc_backing {
+	RGC_BACKING_ANONYMOUS, /* private, hugetlb included */
+	RGC_BACKING_HEAP,      /* the same, and grown by brk() */
+	RGC_BACKING_FILE,      /* a private mapping of a file */
+	RGC_BACKING_SHARED,    /* anything else: shared, or the kernel's own */
+};
+
+struct rgc_vma {
+	struct rgc_range range;
+	uint64_t inode; /* for SysV memory, its id */
+	size_t page_size;
+	enum rgc_backing backing;
+	int prot;
+	bool is_stack; /* the main thread's */
+};
+
+/*
+ * Finds the VMA that holds `addr`, or else the next one; -ENOENT if there is none. `maps` keeps a
+ * descriptor between calls, for one thread at a time. It may be NULL.
+ */
+int rgc_vma_find(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma);
+
+/* Visits every VMA in order, until `visit` returns true. Page sizes are left 0. */
+int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg);
+
+#endif
