@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/hooks.h"
+
+#include <link.h>
+#include <string.h>
+
+#include "monitor/selftest.h"
+#include "monitor/stubs.h"
+#include "os/fork.h"
+#include "os/log.h"
+
+#define MAX_GUARDS 64
+
+/* Code as it was when the self-test passed: each function's entry, and each site. */
+static struct guard {
+	const uint8_t *at;
+	uint32_t bytes;
+} guards[MAX_GUARDS];
+static _Atomic size_t guard_count;
+
+static atomic_bool active, see_brk;
+
+struct install {
+	const struct rgc_libc *libc;
+	bool patched[RGC_FUNCTIONS];
+	struct guard guards[MAX_GUARDS];
+	size_t guarded;
+	int err;
+};
+
+static long hook(const struct rgc_call *call, const struct rgc_link *self)
+{
+	return active ? rgc_intercept(call, self) : rgc_perform(call, self);
+}
+
+static void guard(struct install *install, const uint8_t *at)
+{
+	if (install->guarded < MAX_GUARDS)
+		install->guards[install->guarded++].at = at;
+}
+
+static uint32_t code_at(const uint8_t *at)
+{
+	uint32_t bytes;
+
+	memcpy(&bytes, at, sizeof(bytes));
+	return bytes;
+}
+
+bool rgc_hooks_are_intact(void)
+{
+	size_t count = guard_count;
+
+	for (size_t i = 0; i < count; i++)
+		if (code_at(RGC_PEEK(&guards[i].at)) != RGC_PEEK(&guards[i].bytes))
+			return false;
+	return true;
+}
+
+static bool leads_to_us(const struct rgc_link *link)
+{
+	while (link && link->handler != hook)
+		link = link->next;
+	return link;
+}
+
+/*
+ * A function with no site may have been overwritten by another library, which then makes the call
+ * through syscall(). The self-test decides.
+ */
+static void patch_function(struct install *install, enum rgc_function which)
+{
+	const struct rgc_libc_function *function = &install->libc->functions[which];
+	uint8_t *code = (uint8_t *)(uintptr_t)function->own;
+
+	if (!code)
+		return;
+	guard(install, code);
+	for (size_t at = 0; !install->err && at + rgc_cpu->site_size <= function->size;
+	     at += rgc_cpu->step) {
+		const struct rgc_stub *theirs = rgc_stub_of(code + at);
+		struct rgc_link link = { hook, theirs ? &theirs->link : NULL };
+
+		/* Where sizes are guessed, a patched site may be the next function's. */
+		if (theirs ? theirs->nr != function->nr
+			   : !rgc_cpu->is_site(code + at, function->nr))
+			continue;
+		if (!leads_to_us(link.next))
+			install->err = rgc_stub_install(code + at, function->nr, link);
+		install->patched[which] = true;
+		if (at)
+			guard(install, code + at);
+	}
+}
+
+static int patch_all(struct dl_phdr_info *unused, size_t size, void *arg)
+{
+	struct install *install = arg;
+
+	(void)unused;
+	(void)size;
+	/* syscall() comes first. If even it is not recognised, nothing is touched. */
+	for (int i = 0; i < RGC_FUNCTIONS && (!i || install->patched[RGC_FN_SYSCALL]); i++)
+		patch_function(install, (enum rgc_function)i);
+	return 1;
+}
+
+/* Returns the name of a function that does not reach us, or NULL. */
+static const char *self_test(const struct install *install)
+{
+	const struct rgc_libc_function *functions = install->libc->functions;
+
+	if (!install->patched[RGC_FN_SYSCALL])
+		return functions[RGC_FN_SYSCALL].name;
+	for (int i = 0; i < RGC_FN_BRK; i++) {
+		enum rgc_function which = (enum rgc_function)i;
+
+		if (functions[i].own && (!rgc_selftest_call(which, functions[i].own) ||
+					 (functions[i].called != functions[i].own &&
+					  !rgc_selftest_call(which, functions[i].called))))
+			return functions[i].name;
+	}
+	see_brk = install->patched[RGC_FN_BRK] &&
+		  rgc_selftest_call(RGC_FN_BRK, functions[RGC_FN_BRK].own);
+	return NULL;
+}
+
+int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
+{
+	struct install install = { .libc = libc };
+	const char *deaf;
+
+	if (!rgc_cpu) {
+		rgc_append(why, size, "not written for this processor");
+		return -ENOTSUP;
+	}
+	/* The loader's lock is the one lock that every copy of the library can take. */
+	if (rgc_fork_was_raw())
+		patch_all(NULL, 0, &install);
+	else
+		dl_iterate_phdr(patch_all, &install);
+	if (install.err) {
+		rgc_append(why, size,
+			   "libc cannot be patched (%s); PR_SET_MDWE, MemoryDenyWriteExecute or "
+			   "SELinux may forbid it",
+			   rgc_error_text(install.err));
+		return install.err;
+	}
+
+	/* Read before the test, so that a change made during it is noticed afterwards. */
+	for (size_t i = 0; i < install.guarded; i++)
+		install.guards[i].bytes = code_at(install.guards[i].at);
+	active = true;
+	deaf = self_test(&install);
+	if (deaf) {
+		active = false;
+		rgc_append(why, size,
+			   "%s() failed the self-test: this libc is not recognised, or another "
+			   "library has replaced it",
+			   deaf);
+		return -ENOTSUP;
+	}
+	for (size_t i = 0; i < install.guarded; i++) {
+		RGC_POKE(&guards[i].at, install.guards[i].at);
+		RGC_POKE(&guards[i].bytes, install.guards[i].bytes);
+	}
+	guard_count = install.guarded;
+	return 0;
+}
+
+void rgc_hooks_stop(void)
+{
+	active = false;
+}
+
+bool rgc_hooks_see_brk(void)
+{
+	return see_brk;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Wraps a memory system call in the reports that it calls for. */
+#ifndef RGC_INTERCEPT_H
+#define RGC_INTERCEPT_H
+
+#include <setjmp.h>
+
+#include "os/syscall.h"
+
+#define RGC_NR_PROCESS_MADVISE 440
+
+/* The calls that rgc_intercept() has something to say about. */
+#define RGC_MEMORY_CALLS                                                                           \
+	SYS_mmap, SYS_munmap, SYS_mremap, SYS_madvise, SYS_brk, SYS_shmat, SYS_shmdt,              \
+		SYS_remap_file_pages, RGC_NR_PROCESS_MADVISE
+
+/* Other copies of the library, of any version, use these two structs: they never change. */
+struct rgc_call {
+	long nr;
+	long arg[6];
+};
+
+struct rgc_link {
+	long (*handler)(const struct rgc_call *call, const struct rgc_link *self);
+	const struct rgc_link *next; /* makes the call; NULL: the kernel does */
+};
+
+/* A thread that runs a self-test points rgc_thread.witness at one of these. */
+struct rgc_witness {
+	long nr, first_arg;
+	bool seen;
+	bool refuse;	 /* fail the call without making it */
+	jmp_buf *escape; /* or leave it this way */
+};
+
+/* Runs inside munmap() and its kin, on any thread, under any lock, in any signal handler. */
+long rgc_intercept(const struct rgc_call *call, const struct rgc_link *self);
+/* Makes the call and reports nothing. */
+long rgc_perform(const struct rgc_call *call, const struct rgc_link *self);
+
+#endif

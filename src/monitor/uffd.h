@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The process's one userfaultfd: write-protect mode with nothing protected, so it never faults. */
+#ifndef RGC_UFFD_H
+#define RGC_UFFD_H
+
+#include "os/base.h"
+
+/* These three are serialised by the caller. `why` gets the reason for a failure. */
+int rgc_uffd_start(char *why, size_t size);
+void rgc_uffd_stop(void);
+/* In a forked child, whose copy of the descriptor acts on the parent. */
+void rgc_uffd_disown(void);
+
+/* These need it started. */
+bool rgc_uffd_watches_files(void);
+/* True once the host is known to have closed the descriptor. */
+bool rgc_uffd_is_lost(void);
+int rgc_uffd_register(struct rgc_range range, bool anonymous);
+/* 0, or -EAGAIN while some change has yet to be read by the handler. */
+int rgc_uffd_probe(void);
+/* The same, but -ENOENT if a page of the range, which was registered, no longer is. */
+int rgc_uffd_probe_range(struct rgc_range range);
+/* Returns once every event that has been read has been reported. */
+void rgc_uffd_wait(void);
+
+/* These are safe inside a hook, started or not. */
+
+/* True if the range is all registered, and small enough that rgc_uffd_unregister() is a saving. */
+bool rgc_uffd_worth_unregistering(struct rgc_range range);
+/* For a range that has been reported and is still marked: its unmap will not wait for the handler.
+ */
+void rgc_uffd_unregister(struct rgc_range range);
+/* The heap is shrinking to end at `top`. Its last page must be unregistered for it to grow again.
+ */
+void rgc_uffd_release_heap_top(uintptr_t top);
+
+#endif

@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The thread that reads userfaultfd events. A thread that unmaps watched memory sleeps until its
+ * event is read, perhaps holding any lock in the process. So nothing here allocates, unmaps, logs,
+ * calls a backend or waits for a lock.
+ */
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "monitor/monitor.h"
+#include "monitor/report.h"
+#include "monitor/uffd.h"
+#include "monitor/uffd_private.h"
+#include "os/lock.h"
+#include "os/memory.h"
+#include "os/vma.h"
+
+#define NR_CLOSE_RANGE 436
+#define CLOSE_UNSHARED 2
+
+/* How long hits probe the kernel after an unmap that bypassed the hooks. */
+#define SUSPECT_NS UINT64_C(250000000)
+
+struct handler {
+	struct rgc_uffd *uffd;
+	uint64_t suspect_until; /* 0: not suspicious */
+	bool rung;
+	size_t count;
+	struct rgc_mark marks[RGC_MARKS + 1];
+	/* A madvise() explains one event for each of its pages, and they come in order. */
+	struct {
+		uint32_t generation;
+		uintptr_t up_to;
+	} explained[RGC_MARKS + 1];
+};
+
+/*
+ * Keeps the descriptor in a table of this thread's own. If the host closes the number, the watches
+ * then go on being reported, and whatever it opens next is never read from here.
+ */
+static int isolate(int fd)
+{
+	long err = RGC_SYSCALL(NR_CLOSE_RANGE, fd + 1, UINT32_MAX, CLOSE_UNSHARED);
+
+	return (int)(err ? err : RGC_SYSCALL(NR_CLOSE_RANGE, 0, fd - 1, 0));
+}
+
+static bool wait_for_event(int fd, uint64_t timeout_ns)
+{
+	struct timespec limit = { 0, (long)timeout_ns };
+	struct pollfd poll = { .fd = fd, .events = POLLIN };
+
+	return RGC_SYSCALL(SYS_ppoll, &poll, 1, timeout_ns ? &limit : NULL) > 0;
+}
+
+/* Before the read, which lets the oldest event's thread go on and clear its mark. */
+static void copy_marks(struct handler *self)
+{
+	uint32_t from = 0;
+
+	for (self->count = 0; self->count < RGC_COUNT(self->marks) &&
+			      rgc_marks_next(from, &self->marks[self->count]);
+	     self->count++)
+		from = self->marks[self->count].slot + 1;
+}
+
+static bool was_announced(struct handler *self, struct rgc_range range, enum rgc_change change)
+{
+	for (size_t i = 0; i < self->count; i++) {
+		const struct rgc_mark *mark = &self->marks[i];
+
+		if (mark->change != change || !rgc_range_covers(mark->range, range))
+			continue;
+		if (change == RGC_CHANGE_UNMAP)
+			return true;
+		if (self->explained[mark->slot].generation == mark->generation &&
+		    self->explained[mark->slot].up_to > range.start)
+			continue;
+		self->explained[mark->slot].generation = mark->generation;
+		self->explained[mark->slot].up_to = range.end;
+		return true;
+	}
+	return false;
+}
+
+/* The event comes before the pages go, and only a hook can tell when they have. */
+static void on_remove(struct handler *self, struct rgc_range range)
+{
+	if (was_announced(self, range, RGC_CHANGE_DISCARD))
+		return;
+	rgc_report(range, RGC_CHANGE_TAINT);
+	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
+	rgc_gate |= RGC_GATE_PATCHES;
+}
+
+/* The event comes after the address is free for reuse. Returns true if no hook announced it. */
+static bool on_unmap(struct handler *self, struct rgc_range range)
+{
+	rgc_report(range, RGC_CHANGE_UNMAP);
+	if (was_announced(self, range, RGC_CHANGE_UNMAP))
+		return false;
+	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
+	rgc_uffd_release_heap_top(range.start);
+	self->suspect_until = rgc_now_ns() + SUSPECT_NS;
+	rgc_gate |= RGC_GATE_SUSPECT | RGC_GATE_PATCHES;
+	return true;
+}
+
+static void on_message(struct handler *self, const struct uffd_msg *message)
+{
+	struct rgc_range range = { message->arg.remove.start, message->arg.remove.end };
+	struct rgc_uffd *uffd = self->uffd;
+	uint32_t seen;
+
+	switch (message->event) {
+	case UFFD_EVENT_REMOVE:
+		seen = RGC_UFFD_SAW_REMOVE;
+		break;
+	case UFFD_EVENT_UNMAP:
+		seen = RGC_UFFD_SAW_UNMAP;
+		break;
+	case UFFD_EVENT_REMAP:
+		seen = RGC_UFFD_SAW_REMAP;
+		range = rgc_range_of(message->arg.remap.from, message->arg.remap.len);
+		break;
+	default:
+		return;
+	}
+	if (range.start < range.end && rgc_range_covers(uffd->own, range)) {
+		uffd->saw |= seen;
+		self->rung = uffd->stopping;
+	} else if (seen == RGC_UFFD_SAW_REMOVE) {
+		on_remove(self, range);
+	} else if (on_unmap(self, range) && seen == RGC_UFFD_SAW_REMAP) {
+		rgc_report_to_listeners(REGCACHE_EVENT_MAP,
+					rgc_range_of(message->arg.remap.to, rgc_range_len(range)));
+	}
+}
+
+static void read_one(struct handler *self)
+{
+	struct rgc_uffd *uffd = self->uffd;
+	struct uffd_msg message = { 0 };
+
+	if (uffd->testing && rgc_uffd_ioctl_probe(uffd->fd) == -EAGAIN)
+		uffd->saw |= RGC_UFFD_SAW_PENDING;
+	copy_marks(self);
+	/* The read lets the event's thread resume, so gets must be held back from before it. */
+	uffd->round++;
+	rgc_gate |= RGC_GATE_REPORTING;
+	if (RGC_SYSCALL(SYS_read, uffd->fd, &message, sizeof(message)) == sizeof(message))
+		on_message(self, &message);
+	rgc_gate &= ~(uint32_t)RGC_GATE_REPORTING;
+	uffd->round++;
+	if (uffd->waiters)
+		rgc_futex_wake(&uffd->round, INT32_MAX);
+}
+
+/*
+ * Registering first proves that the VMA is not another userfaultfd's, which older kernels would let
+ * us unregister. Unregistering walks page tables, so private memory is asked about first.
+ */
+static bool unregister_vma(void *arg, const struct rgc_vma *vma)
+{
+	const struct rgc_uffd *uffd = arg;
+	bool may_be_ours = vma->inode ? uffd->registered_files
+				      : rgc_uffd_ioctl_continue(uffd->fd, vma->range) != -ENOENT;
+
+	if (may_be_ours && rgc_uffd_ioctl_register(uffd->fd, vma->range) == 0)
+		rgc_uffd_ioctl_unregister(uffd->fd, vma->range);
+	return false;
+}
+
+/*
+ * Closing the descriptor is not enough while a forked child has a copy: our unmaps would wait for a
+ * reader for ever. Registrations move and grow with their VMAs, so all of those are visited.
+ */
+static void wind_down(struct handler *self)
+{
+	struct rgc_uffd *uffd = self->uffd;
+	bool moved;
+
+	do {
+		moved = false;
+		rgc_vma_walk(unregister_vma, uffd);
+		rgc_uffd_ioctl_unregister(uffd->fd, uffd->own);
+		while (rgc_uffd_ioctl_probe(uffd->fd) == -EAGAIN)
+			if (wait_for_event(uffd->fd, SUSPECT_NS / 1000)) {
+				read_one(self);
+				moved = true;
+			}
+	} while (moved);
+	RGC_SYSCALL(SYS_close, uffd->fd);
+}
+
+void *rgc_uffd_handler(void *arg)
+{
+	struct handler self = { .uffd = arg };
+	struct rgc_uffd *uffd = arg;
+	int err = isolate(uffd->fd);
+
+	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-uffd");
+	uffd->started = (uint32_t)(1 - err);
+	rgc_futex_wake(&uffd->started, 1);
+	if (err)
+		return NULL;
+
+	while (!self.rung) {
+		if (wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : 0))
+			read_one(&self);
+		if (self.suspect_until && rgc_now_ns() > self.suspect_until) {
+			self.suspect_until = 0;
+			rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
+		}
+	}
+	wind_down(&self);
+	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
+	return NULL;
+}

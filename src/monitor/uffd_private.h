@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Shared by the descriptor's side of userfaultfd and its thread. */
+#ifndef RGC_UFFD_PRIVATE_H
+#define RGC_UFFD_PRIVATE_H
+
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+
+#include "os/syscall.h"
+
+enum { /* What the handler saw on the test pages */
+	RGC_UFFD_SAW_REMOVE = 1 << 0,
+	RGC_UFFD_SAW_REMAP = 1 << 1,
+	RGC_UFFD_SAW_UNMAP = 1 << 2,
+	RGC_UFFD_SAW_PENDING = 1 << 3, /* the probe said so */
+	RGC_UFFD_SAW_ALL = (1 << 4) - 1,
+};
+
+/* In memory that fork wipes. */
+struct rgc_uffd {
+	atomic_bool running, lost, testing, stopping;
+	atomic_bool registered_files;
+	bool watches_files;
+	int fd;
+	/* Pages of ours, whose events are for the self-test or wake the handler. */
+	struct rgc_range own;
+	_Atomic uint32_t saw;
+	_Atomic uint32_t started; /* 1, or 1 plus an errno */
+	_Atomic uint32_t round;	  /* odd from before each read() until its event is reported */
+	_Atomic uint32_t waiters;
+};
+
+void *rgc_uffd_handler(void *uffd);
+
+/* On any descriptor. */
+int rgc_uffd_ioctl_register(int fd, struct rgc_range range);
+int rgc_uffd_ioctl_unregister(int fd, struct rgc_range range);
+/* -EINVAL when idle, -EAGAIN while a change is pending. */
+int rgc_uffd_ioctl_probe(int fd);
+/* -ENOENT unless the range lies within one registered VMA. */
+int rgc_uffd_ioctl_continue(int fd, struct rgc_range range);
+
+#endif
