@@ -29,7 +29,7 @@ enum { /* Rights. Local read is always granted. */
 	REGCACHE_REMOTE_ATOMIC = 1 << 3,
 };
 
-enum { /* regcache_config.flags */
+enum {					/* regcache_config.flags */
 	REGCACHE_MERGE = 1 << 0,	/* a miss may absorb the regions that it overlaps */
 	REGCACHE_EXACT_ACCESS = 1 << 1, /* a hit never has more remote rights than asked */
 	REGCACHE_NO_IDLE = 1 << 2,	/* share while held, deregister at the last put */
@@ -38,13 +38,13 @@ enum { /* regcache_config.flags */
 	REGCACHE_TIME_REG = 1 << 5,	/* measure regcache_stats.reg_ns */
 };
 
-enum { /* regcache_request.flags */
+enum {				       /* regcache_request.flags */
 	REGCACHE_GET_FIND = 1 << 0,    /* a hit or -ENOENT; never registers */
 	REGCACHE_GET_PRIVATE = 1 << 1, /* exact bytes and rights, unshared, gone at its last put */
 	REGCACHE_GET_DMABUF = 1 << 2,  /* fd and fd_offset name the memory; implies PRIVATE */
 };
 
-enum { /* regcache_backend.flags */
+enum {						 /* regcache_backend.flags */
 	REGCACHE_BACKEND_ANY_THREAD = 1 << 0,	 /* a thread of the library's may run dereg() */
 	REGCACHE_BACKEND_FLUSH_ON_FORK = 1 << 1, /* fork() first deregisters the idle regions */
 };
@@ -93,6 +93,12 @@ struct regcache_region {
 	uint64_t lkey, rkey;
 	void *desc; /* struct ibv_mr *, fi_mr_desc(), ... */
 	uint32_t access;
+};
+
+/* For a backend made of backends: a region of its own making, to hand to a member. */
+struct regcache_region_part {
+	struct regcache_region region;
+	uint64_t reserved;
 };
 
 /*
@@ -172,7 +178,7 @@ REGCACHE_API int regcache_get_ex(struct regcache *cache, const struct regcache_r
 				 const struct regcache_region **region);
 /*
  * The target's check of an incoming access. Takes a reference. -ENOENT: no such key; -ERANGE:
- * out of bounds; -EACCES: a right is missing.
+ * out of bounds; -EACCES: a right is missing; -EAGAIN: a page change is being reported.
  */
 REGCACHE_API int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_t len,
 				  uint32_t access, const struct regcache_region **region);
@@ -182,6 +188,8 @@ REGCACHE_API void regcache_put(struct regcache *cache, const struct regcache_reg
 
 /* The backend's data_size zeroed bytes; they never move. */
 REGCACHE_API void *regcache_region_data(const struct regcache_region *region);
+/* Makes regcache_region_data(&part->region) return `data`, which has an even address. */
+REGCACHE_API void regcache_region_part_init(struct regcache_region_part *part, void *data);
 /* 0 if a held region is kept and its pages are known to be unchanged, else -ESTALE. */
 REGCACHE_API int regcache_check(struct regcache *cache, const struct regcache_region *region);
 

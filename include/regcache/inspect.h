@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-enum { /* regcache_region_info.flags */
+enum {				       /* regcache_region_info.flags */
 	REGCACHE_REGION_KEPT = 1 << 0, /* gets may hit it; else it goes at its last put */
 	REGCACHE_REGION_HOT = 1 << 1,  /* it has proved itself, and scans do not evict it */
 };
@@ -50,10 +50,9 @@ REGCACHE_API int regcache_dump(struct regcache *cache, int fd);
  * Visits each setting as regcache_open() would read it, and each unknown REGCACHE_ variable.
  * `config` may be NULL. -EINVAL, after visiting them all, if the open would fail.
  */
-REGCACHE_API int regcache_list_settings(const struct regcache_config *config,
-					void (*visit)(void *arg,
-						      const struct regcache_setting *setting),
-					void *arg);
+REGCACHE_API int
+regcache_list_settings(const struct regcache_config *config,
+		       void (*visit)(void *arg, const struct regcache_setting *setting), void *arg);
 
 #ifdef __cplusplus
 }

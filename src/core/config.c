@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/config.h"
+
+#include <regcache/inspect.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "monitor/monitor.h"
+#include "os/limits.h"
+#include "os/parse.h"
+#include "os/sized.h"
+
+#define PREFIX "REGCACHE_"
+#define DEFAULT_MAX_REGIONS 65536
+#define CONFIG_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_config, size)
+#define KNOWN_FLAGS                                                                                \
+	((uint32_t)(REGCACHE_MERGE | REGCACHE_EXACT_ACCESS | REGCACHE_NO_IDLE |                    \
+		    REGCACHE_KEEP_SHARED | REGCACHE_FI_ENV | REGCACHE_TIME_REG))
+
+/* regcache-run tells the command's own process from its children by this. */
+#define RUN_PID PREFIX "RUN_PID"
+
+enum {
+	LOG,
+	DISABLE,
+	MONITOR,
+	MAX_REGIONS,
+	MAX_BYTES,
+	KEEP_SHARED,
+	STATS,
+	SETTINGS
+};
+
+struct value {
+	size_t number;
+	const char *word; /* if it is not a size */
+};
+
+struct type {
+	bool (*parse)(const char *text, struct value *value);
+	const char *problem;
+};
+
+struct setting {
+	struct value value;
+	const char *origin;
+	const char *bad_name, *bad_text; /* a variable that could not be read */
+};
+
+static const char *const levels[] = { "off", "error", "warn", "info", "debug" };
+
+static struct value switch_value(bool on)
+{
+	return (struct value){ on, on ? "on" : "off" };
+}
+
+static bool parse_switch(const char *text, struct value *value)
+{
+	bool on = false;
+
+	if (rgc_parse_switch(text, &on))
+		return false;
+	*value = switch_value(on);
+	return true;
+}
+
+static bool parse_size(const char *text, struct value *value)
+{
+	return rgc_parse_size(text, &value->number) == 0;
+}
+
+static bool parse_monitor(const char *text, struct value *value)
+{
+	value->word = rgc_monitor_name(text);
+	return value->word;
+}
+
+static bool parse_level(const char *text, struct value *value)
+{
+	static const char *const spellings[] = {
+		"off none no false 0", "error errors",	"warn warning warnings",
+		"info on yes true 1",  "debug trace 2",
+	};
+
+	for (size_t level = 0; level < RGC_COUNT(levels); level++)
+		if (rgc_parse_word(text, spellings[level])) {
+			*value = (struct value){ level, levels[level] };
+			return true;
+		}
+	return false;
+}
+
+static const struct type switch_type = { parse_switch, "expected 1, on, yes, 0, off or no" };
+static const struct type size_type = { parse_size, "expected a number like 4096, 1.5G or inf" };
+static const struct type monitor_type = { parse_monitor, "expected " RGC_MONITOR_NAMES };
+static const struct type level_type = { parse_level, "expected off, error, warn, info or debug" };
+
+static const struct variable {
+	const char *name, *libfabric_name;
+	const struct type *type;
+} variables[SETTINGS] = {
+	[LOG] = { PREFIX "LOG", NULL, &level_type },
+	[DISABLE] = { PREFIX "DISABLE", NULL, &switch_type },
+	[MONITOR] = { PREFIX "MONITOR", "FI_MR_CACHE_MONITOR", &monitor_type },
+	[MAX_REGIONS] = { PREFIX "MAX_REGIONS", "FI_MR_CACHE_MAX_COUNT", &size_type },
+	[MAX_BYTES] = { PREFIX "MAX_BYTES", "FI_MR_CACHE_MAX_SIZE", &size_type },
+	[KEEP_SHARED] = { PREFIX "KEEP_SHARED", NULL, &switch_type },
+	[STATS] = { PREFIX "STATS", NULL, &switch_type },
+};
+
+/* A bad value is reported even where something else would have outranked it. */
+static void read_variable(struct setting *setting, int which, const char *name)
+{
+	bool libfabrics = name != variables[which].name;
+	const char *text = rgc_getenv(name);
+	struct value value = { 0 };
+
+	/* libfabric has monitors that we lack, and reads a size of 0 as its default. */
+	if (!text || (libfabrics && which == MONITOR && rgc_parse_word(text, "import kdreg2")))
+		return;
+	if (!variables[which].type->parse(text, &value)) {
+		setting->bad_name = name;
+		setting->bad_text = text;
+	} else if (!setting->origin && !(libfabrics && which == MAX_BYTES && !value.number)) {
+		setting->value = value;
+		setting->origin = name;
+	}
+}
+
+static struct value default_value(int which, const struct regcache_config *config)
+{
+	size_t level = config->log ? REGCACHE_LOG_INFO : 0;
+
+	switch (which) {
+	case LOG:
+		return (struct value){ level, levels[level] };
+	case MONITOR:
+		return (struct value){ 0, "auto" };
+	case MAX_REGIONS:
+		return (struct value){ DEFAULT_MAX_REGIONS, NULL };
+	case MAX_BYTES:
+		return (struct value){ rgc_share_of_ram() / 2, NULL };
+	default:
+		return switch_value(false);
+	}
+}
+
+static void resolve(const struct regcache_config *config, struct setting settings[SETTINGS])
+{
+	memset(settings, 0, SETTINGS * sizeof(*settings));
+	settings[MONITOR].value.word = config->monitor ? config->monitor->name : NULL;
+	settings[MAX_REGIONS].value.number = config->max_regions;
+	settings[MAX_BYTES].value.number = config->max_bytes;
+	if (config->flags & REGCACHE_KEEP_SHARED)
+		settings[KEEP_SHARED].value = switch_value(true);
+
+	for (int i = 0; i < SETTINGS; i++) {
+		struct setting *setting = &settings[i];
+
+		if (setting->value.number || setting->value.word)
+			setting->origin = "program";
+		read_variable(setting, i, variables[i].name);
+		if (config->flags & REGCACHE_FI_ENV && variables[i].libfabric_name)
+			read_variable(setting, i, variables[i].libfabric_name);
+		if (!setting->origin) {
+			setting->value = default_value(i, config);
+			setting->origin = "default";
+		}
+	}
+}
+
+static bool is_named(const char *assignment, size_t len, const char *name)
+{
+	return strlen(name) == len && !strncmp(assignment, name, len);
+}
+
+/* Finds the next of our variables that means nothing. Returns its value, or NULL. */
+static const char *next_unknown(char ***at, char *name, size_t size)
+{
+	while (*at && **at && !getauxval(AT_SECURE)) {
+		const char *assignment = *(*at)++;
+		size_t len = strcspn(assignment, "=");
+		bool known = is_named(assignment, len, RUN_PID);
+
+		for (int i = 0; i < SETTINGS; i++)
+			known |= is_named(assignment, len, variables[i].name);
+		if (known || strncmp(assignment, PREFIX, strlen(PREFIX)) != 0 || !assignment[len])
+			continue;
+		name[0] = '\0';
+		rgc_append(name, size, "%.*s", (int)len, assignment);
+		return assignment + len + 1;
+	}
+	return NULL;
+}
+
+/* Returns NULL, or what is wrong. */
+static const char *read_struct(const struct regcache_config *theirs, struct regcache_config *config)
+{
+	*config = (struct regcache_config){ .size = sizeof(*config) };
+	if (theirs && rgc_sized_read(config, sizeof(*config), theirs, CONFIG_SIZE_1_0))
+		return "its size is not set, or it has fields that this version does not know";
+	if (config->flags & ~KNOWN_FLAGS)
+		return "it has unknown flags";
+	if (config->align & (config->align - 1))
+		return "its alignment is not a power of two";
+	return NULL;
+}
+
+int rgc_config_read(const struct regcache_config *theirs, struct rgc_config *ours)
+{
+	struct setting settings[SETTINGS];
+	struct regcache_config config;
+	const char *problem = read_struct(theirs, &config);
+	char **at = environ, name[64];
+	int err = problem ? -EINVAL : 0;
+
+	resolve(&config, settings);
+	*ours = (struct rgc_config){
+		.log = { config.log, config.log_arg, (int)settings[LOG].value.number, "" },
+		.flags = config.flags,
+		.align = config.align,
+		.max_regions = settings[MAX_REGIONS].value.number,
+		.max_bytes = settings[MAX_BYTES].value.number,
+		.monitor = config.monitor,
+		.monitor_name = settings[MONITOR].value.word,
+		.print_stats = settings[STATS].value.number,
+	};
+	ours->disabled = settings[DISABLE].value.number || !ours->max_regions || !ours->max_bytes;
+	if (settings[KEEP_SHARED].value.number)
+		ours->flags |= REGCACHE_KEEP_SHARED;
+	if (ours->print_stats)
+		ours->flags |= REGCACHE_TIME_REG;
+	rgc_append(ours->log.name, sizeof(ours->log.name), "%s", config.name ? config.name : "");
+	/* Whoever misspelt the level was asking for messages. */
+	if (settings[LOG].bad_name)
+		ours->log.level = REGCACHE_LOG_WARN;
+
+	if (problem)
+		rgc_log(&ours->log, REGCACHE_LOG_ERROR, "the configuration is refused: %s",
+			problem);
+	for (int i = 0; i < SETTINGS; i++)
+		if (settings[i].bad_name) {
+			rgc_log(&ours->log, REGCACHE_LOG_ERROR, "%s=\"%.200s\": %s",
+				settings[i].bad_name, settings[i].bad_text,
+				variables[i].type->problem);
+			err = -EINVAL;
+		}
+	while (next_unknown(&at, name, sizeof(name)))
+		rgc_log(&ours->log, REGCACHE_LOG_WARN, "%s is not a setting, and is ignored", name);
+	return err;
+}
+
+int regcache_list_settings(const struct regcache_config *config,
+			   void (*visit)(void *arg, const struct regcache_setting *setting),
+			   void *arg)
+{
+	struct regcache_setting shown = { .size = sizeof(shown) };
+	struct setting settings[SETTINGS];
+	struct regcache_config ours;
+	char **at = environ, text[64];
+	int err = 0;
+
+	if (!visit || read_struct(config, &ours))
+		return -EINVAL;
+	resolve(&ours, settings);
+	for (int i = 0; i < SETTINGS; i++) {
+		const struct setting *setting = &settings[i];
+
+		text[0] = '\0';
+		if (setting->value.word || setting->value.number == SIZE_MAX)
+			rgc_append(text, sizeof(text), "%s",
+				   setting->value.word ? setting->value.word : "inf");
+		else
+			rgc_append(text, sizeof(text), "%zu", setting->value.number);
+		shown.name = variables[i].name;
+		shown.value = setting->bad_name ? setting->bad_text : text;
+		shown.origin = setting->bad_name ? setting->bad_name : setting->origin;
+		shown.problem = setting->bad_name ? variables[i].type->problem : NULL;
+		visit(arg, &shown);
+		if (setting->bad_name)
+			err = -EINVAL;
+	}
+	shown.name = shown.origin = text;
+	shown.problem = "not a setting, and ignored";
+	while ((shown.value = next_unknown(&at, text, sizeof(text))))
+		visit(arg, &shown);
+	return err;
+}

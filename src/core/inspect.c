@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Statistics, and the list of a cache's regions. */
+#include <inttypes.h>
+#include <regcache/inspect.h>
+#include <unistd.h>
+
+#include "core/cache.h"
+#include "os/sized.h"
+#include "os/syscall.h"
+
+#define STATS_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_stats, hits)
+
+const char *regcache_version(void)
+{
+	return RGC_VERSION;
+}
+
+/* Takes the lock, once the changes that have returned have reached the cache. */
+static void settle_and_lock(struct regcache *cache)
+{
+	if (cache->ready)
+		rgc_monitor_admit(cache->host.monitor, (struct rgc_range){ 0, 0 });
+	rgc_cache_lock(cache);
+}
+
+int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats)
+{
+	struct regcache_stats ours;
+
+	if (!cache || rgc_sized_check(stats, STATS_SIZE_1_0))
+		return -EINVAL;
+	settle_and_lock(cache);
+	ours = cache->stats;
+	rgc_cache_unlock(cache);
+	ours.hits = rgc_lanes_hits(&cache->lanes);
+	ours.dereg_errors = cache->dereg_errors;
+	rgc_sized_write(stats, &ours, sizeof(ours));
+	return 0;
+}
+
+/* Keeps a name to one word, so that it cannot pass for other fields or lines. */
+static void append_word(char *line, size_t size, const char *label, const char *word)
+{
+	rgc_append(line, size, " %s=", label);
+	for (word = *word ? word : "-"; *word; word++)
+		rgc_append(line, size, "%c",
+			   (unsigned char)*word <= ' ' || *word == '=' ? '_' : *word);
+}
+
+int rgc_print_stats(struct regcache *cache, int fd)
+{
+#define FIELD(name)                                                                                \
+	{                                                                                          \
+#name, offsetof(struct regcache_stats, name)                                       \
+	}
+	static const struct {
+		const char *name;
+		size_t offset;
+	} fields[] = {
+		FIELD(hits),
+		FIELD(misses),
+		FIELD(merges),
+		FIELD(upgrades),
+		FIELD(evictions),
+		FIELD(invalidations),
+		FIELD(unwatched),
+		FIELD(reg_errors),
+		FIELD(dereg_errors),
+		FIELD(regions),
+		FIELD(bytes),
+		FIELD(dead_bytes),
+		FIELD(miss_new),
+		FIELD(miss_evicted),
+		FIELD(miss_invalidated),
+		FIELD(miss_rights),
+		FIELD(miss_unwatched),
+		FIELD(miss_private),
+		FIELD(unwatched_no_monitor),
+		FIELD(unwatched_shared),
+		FIELD(unwatched_changing),
+		FIELD(unwatched_refused),
+		FIELD(over_limit),
+		FIELD(reg_ns),
+	};
+#undef FIELD
+	struct regcache_stats stats = { .size = sizeof(stats) };
+	char line[1280] = "regcache:";
+	uint64_t value;
+
+	regcache_read_stats(cache, &stats);
+	append_word(line, sizeof(line), "name", cache->config.log.name);
+	rgc_append(line, sizeof(line), " pid=%d", (int)getpid());
+	append_word(line, sizeof(line), "monitor", cache->host.monitor->name);
+	for (size_t i = 0; i < RGC_COUNT(fields); i++) {
+		memcpy(&value, (const char *)&stats + fields[i].offset, sizeof(value));
+		rgc_append(line, sizeof(line), " %s=%" PRIu64, fields[i].name, value);
+	}
+	value = stats.misses ? stats.reg_ns / stats.misses * stats.hits / 1000 : 0;
+	rgc_append(line, sizeof(line), " saved_us=%" PRIu64 "\n", value);
+	return rgc_write_all(fd, line, strlen(line));
+}
+
+static struct regcache_region_info describe(struct regcache *cache, struct rgc_entry *entry)
+{
+	enum rgc_place place = rgc_place_of(entry);
+	bool hot = place == RGC_PLACE_MAIN || place == RGC_PLACE_PARKED_MAIN ||
+		   (rgc_is_kept(entry) && entry->state & RGC_REFERENCED);
+
+	return (struct regcache_region_info){
+		.size = sizeof(struct regcache_region_info),
+		.region = entry->region,
+		.space = rgc_entry_key(entry).space,
+		.memory = rgc_entry_key(entry).memory,
+		.holds = rgc_holds_count(&cache->lanes, entry),
+		.flags = (place < RGC_PLACE_LOOSE ? REGCACHE_REGION_KEPT : 0u) |
+			 (hot ? REGCACHE_REGION_HOT : 0u),
+	};
+}
+
+int regcache_walk(struct regcache *cache,
+		  int (*visit)(void *arg, const struct regcache_region_info *info), void *arg)
+{
+	struct regcache_region_info *infos;
+	size_t size, count = 0;
+	int result = 0;
+
+	if (!cache || !visit)
+		return -EINVAL;
+	settle_and_lock(cache);
+	size = (cache->entries + 1) * sizeof(*infos);
+	infos = rgc_map(size);
+	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING); node && infos;
+	     node = rgc_tree_next(node, RGC_EVERYTHING))
+		infos[count++] = describe(cache, rgc_entry_at_node(node));
+	rgc_cache_unlock(cache);
+	if (!infos)
+		return -ENOMEM;
+	for (size_t i = 0; i < count && !result; i++)
+		result = visit(arg, &infos[i]);
+	rgc_unmap(infos, size);
+	return result;
+}
+
+static int print_region(void *fd, const struct regcache_region_info *info)
+{
+	const struct regcache_region *region = &info->region;
+	char line[320] = "";
+
+	rgc_append(line, sizeof(line),
+		   "region: addr=%#" PRIxPTR " len=%zu access=%#x space=%" PRIu64
+		   " memory=%#x lkey=%#" PRIx64 " rkey=%#" PRIx64 " holds=%u kept=%d hot=%d\n",
+		   region->addr, region->len, region->access, info->space, info->memory,
+		   region->lkey, region->rkey, info->holds, !!(info->flags & REGCACHE_REGION_KEPT),
+		   !!(info->flags & REGCACHE_REGION_HOT));
+	return rgc_write_all(*(const int *)fd, line, strlen(line));
+}
+
+int regcache_dump(struct regcache *cache, int fd)
+{
+	int err = cache ? rgc_print_stats(cache, fd) : -EINVAL;
+
+	return err ? err : regcache_walk(cache, print_region, &fd);
+}

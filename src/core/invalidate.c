@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How news of changed pages reaches a cache. */
+#include "core/cache.h"
+
+static bool concerns(const struct regcache *cache, const struct rgc_event *event,
+		     struct rgc_key key)
+{
+	if (event->kind == RGC_EVENT_SPACE)
+		return key.space == event->detail;
+	return !event->detail ||
+	       (uintptr_t)rgc_subscription_for(cache, key.memory) == event->detail;
+}
+
+static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry)
+{
+	if (entry->state & RGC_LIVE) {
+		cache->stats.invalidations++;
+		rgc_ghosts_note(&cache->ghosts, rgc_entry_key(entry), entry->region.addr,
+				RGC_FATE_INVALIDATED);
+	}
+	rgc_bar(cache, entry, &cache->dead);
+}
+
+/*
+ * Runs inside munmap(), perhaps under the allocator's lock: it must not allocate, log or call a
+ * backend. The next caller deregisters what is marked here.
+ */
+static void apply(void *owner, const struct rgc_event *event)
+{
+	struct regcache *cache = owner;
+
+	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
+		if (rgc_range_overlaps(pending->what.range, event->range) &&
+		    concerns(cache, event, pending->what.key))
+			pending->spoiled = true;
+	for (struct rgc_node *node = rgc_tree_first(&cache->tree, event->range), *next; node;
+	     node = next) {
+		next = rgc_tree_next(node, event->range);
+		if (concerns(cache, event, rgc_entry_key(rgc_entry_at_node(node))))
+			invalidate_entry(cache, rgc_entry_at_node(node));
+	}
+	rgc_note_dead(cache);
+}
+
+static void overflow(void *owner, uint32_t kinds_lost)
+{
+	struct rgc_event everything = { RGC_EVERYTHING, 0, RGC_EVENT_MONITOR };
+
+	(void)kinds_lost;
+	apply(owner, &everything);
+}
+
+const struct rgc_inbox_ops rgc_cache_inbox_ops = { apply, overflow };
+
+static void post(struct regcache *cache, uint32_t kind, uint64_t detail, uintptr_t addr, size_t len)
+{
+	struct rgc_event event = { rgc_range_of(addr, len), detail, kind };
+
+	if (event.range.start < event.range.end)
+		rgc_inbox_post(&cache->inbox, &rgc_cache_inbox_ops, cache, &event);
+}
+
+void regcache_invalidate(struct regcache *cache, uint64_t space, uintptr_t addr, size_t len)
+{
+	if (cache)
+		post(cache, RGC_EVENT_SPACE, space, addr, len);
+}
+
+static void hear(void *arg, uint32_t event, uintptr_t addr, size_t len)
+{
+	const struct rgc_subscription *subscription = arg;
+
+	(void)event;
+	post(subscription->cache, RGC_EVENT_MONITOR, (uintptr_t)subscription, addr, len);
+}
+
+void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
+		   struct regcache_monitor *monitor, uint32_t kind)
+{
+	subscription->hearer.events = REGCACHE_EVENT_UNMAP;
+	subscription->hearer.notify = hear;
+	subscription->hearer.arg = subscription;
+	subscription->cache = cache;
+	subscription->monitor = monitor;
+	subscription->kind = kind;
+	rgc_monitor_subscribe(monitor, &subscription->hearer);
+}
+
+const struct rgc_subscription *rgc_device_subscription(const struct regcache *cache,
+						       uint32_t memory)
+{
+	for (uint32_t i = 0; i < cache->device_count && !cache->config.disabled; i++)
+		if (cache->devices[i].kind == REGCACHE_MEMORY_KIND(memory))
+			return &cache->devices[i];
+	return cache->host.monitor->any_memory ? &cache->host : NULL;
+}
+
+struct regcache_monitor *regcache_monitor_of(struct regcache *cache)
+{
+	return cache ? cache->host.monitor : NULL;
+}
+
+int regcache_monitor_attach(struct regcache *cache, uint32_t kind, struct regcache_monitor *monitor)
+{
+	uint32_t count;
+	int err;
+
+	/* A system monitor would vouch for addresses that it cannot see. */
+	if (!cache || !monitor || !kind || kind != REGCACHE_MEMORY_KIND(kind) || monitor->gate_mask)
+		return -EINVAL;
+	rgc_lock(&cache->setup);
+	count = cache->device_count;
+	err = count == RGC_MAX_DEVICE_KINDS ? -ENOSPC : 0;
+	for (uint32_t i = 0; i < count; i++)
+		if (cache->devices[i].kind == kind)
+			err = -EEXIST;
+	if (!err) {
+		struct rgc_subscription *subscription = &cache->devices[count];
+
+		rgc_subscribe(cache, subscription, monitor, kind);
+		cache->device_count = count + 1;
+		/* What the host's monitor vouched for until now, it no longer hears about. */
+		hear(subscription, REGCACHE_EVENT_UNMAP, 0, SIZE_MAX);
+	}
+	rgc_unlock(&cache->setup);
+	return err;
+}
+
+bool rgc_validate(struct regcache *cache, struct rgc_entry *entry)
+{
+	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
+
+	if (!watcher || !watcher->ops.valid ||
+	    watcher->ops.valid(watcher->ops.ctx, entry->region.addr, entry->region.len,
+			       rgc_side_of(entry)->token))
+		return true;
+	rgc_cache_lock(cache);
+	invalidate_entry(cache, entry);
+	rgc_cache_unlock(cache);
+	return false;
+}

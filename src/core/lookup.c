@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Finds a region that serves a get, and takes hold of it. */
+#include "core/cache.h"
+
+/* How many regions that cover a range a reader without the lock will look through. */
+#define PATIENCE 1024
+
+static bool covers(const struct rgc_lookup *lookup, const struct rgc_entry *entry)
+{
+	struct rgc_range range =
+		rgc_range_of(RGC_PEEK(&entry->region.addr), RGC_PEEK(&entry->region.len));
+
+	return rgc_range_covers(range, lookup->want.range) && entry->state & RGC_LIVE &&
+	       rgc_key_equal(rgc_entry_key(entry), lookup->want.key);
+}
+
+static bool has_rights(const struct rgc_lookup *lookup, const struct rgc_entry *entry)
+{
+	return rgc_rights_suit(lookup->cache, RGC_PEEK(&entry->region.access), lookup->want.access);
+}
+
+/* Returns true if it took hold. */
+static bool offer(struct rgc_lookup *lookup, struct rgc_entry *entry)
+{
+	enum rgc_grip grip;
+
+	if (!covers(lookup, entry))
+		return false;
+	if (!has_rights(lookup, entry)) {
+		lookup->wrong_rights = true;
+		lookup->their_rights |= RGC_PEEK(&entry->region.access);
+		return false;
+	}
+	grip = rgc_hold_try(lookup->lane, entry);
+	if (grip == RGC_GRIP_NONE)
+		return false;
+	lookup->held = entry;
+	/* It may have been reused for another range before the hold. */
+	lookup->slipped =
+		grip == RGC_GRIP_SLIPPED || !covers(lookup, entry) || !has_rights(lookup, entry);
+	return true;
+}
+
+static bool offer_node(void *arg, struct rgc_node *node)
+{
+	struct rgc_lookup *lookup = arg;
+
+	lookup->saw_nothing = false;
+	return offer(lookup, rgc_entry_at_node(node));
+}
+
+bool rgc_lookup_confirm(struct rgc_lookup *lookup)
+{
+	if (RGC_LIKELY(!lookup->slipped && (!(lookup->held->state & RGC_SPECIAL) ||
+					    rgc_validate(lookup->cache, lookup->held))))
+		return true;
+	rgc_put(lookup->cache, lookup->held);
+	lookup->held = NULL;
+	return false;
+}
+
+/* A hit does not wait for the lock: if it is taken, a later one will do this. */
+static void restore_hint(struct regcache *cache, const struct rgc_entry *entry)
+{
+	if (!rgc_trylock(&cache->inbox.lock))
+		return;
+	if (entry->state & RGC_LIVE)
+		rgc_index_restore(&cache->index, &cache->pool, entry);
+	rgc_cache_unlock(cache);
+}
+
+bool rgc_lookup(struct rgc_lookup *lookup)
+{
+	struct regcache *cache = lookup->cache;
+	uint32_t guess = rgc_index_guess(&cache->index, lookup->want.range.start +
+								rgc_index_offset(lookup->want.key));
+
+	if (offer(lookup, rgc_pool_entry(&cache->pool, guess)))
+		return rgc_lookup_confirm(lookup);
+	lookup->version = cache->tree.version;
+	lookup->saw_nothing = true;
+	if (!rgc_tree_search(&cache->tree, lookup->want.range, PATIENCE, offer_node, lookup) ||
+	    !rgc_lookup_confirm(lookup))
+		return false;
+	if (!guess)
+		restore_hint(cache, lookup->held);
+	return true;
+}
+
+bool rgc_lookup_locked(struct rgc_lookup *lookup)
+{
+	struct rgc_tree *tree = &lookup->cache->tree;
+
+	lookup->wrong_rights = false;
+	lookup->their_rights = 0;
+	if (lookup->saw_nothing && lookup->version == tree->version)
+		return false;
+	return rgc_tree_search(tree, lookup->want.range, SIZE_MAX, offer_node, lookup);
+}

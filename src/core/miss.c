@@ -1,0 +1,376 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A miss lists itself as pending, has its range watched, registers with no lock held, and is kept
+ * only if no event touched the range meanwhile.
+ */
+#include "core/cache.h"
+
+/* A thread that waited for another's registration and still cannot use it makes its own. */
+#define MAX_WAITS 4
+
+/* Not errors: the attempt was given up, and the next is planned. */
+#define AGAIN 1
+#define HIT 2
+
+struct miss {
+	struct regcache *cache;
+	struct rgc_lookup *lookup;
+	const struct regcache_request *req;
+	struct regcache_monitor *monitor; /* NULL: it cannot be kept */
+	struct rgc_want exact;
+	size_t align; /* 0: no more widening of any kind */
+	int waits;
+
+	/* Of the attempt under way */
+	struct rgc_pending pending;
+	struct rgc_entry *entry;
+	uint32_t widening;
+	enum rgc_verdict verdict;
+	struct rgc_tally tally;
+};
+
+static const char *const remedies[RGC_VERDICTS] = {
+	[RGC_UNWATCHED_NO_MONITOR] =
+		"no monitor watches this kind of memory; regcache-info says why for the host's, "
+		"and a device's needs regcache_monitor_attach()",
+	[RGC_UNWATCHED_SHARED] = "it is a shared or file mapping; if nobody truncates those or "
+				 "punches holes in them, set REGCACHE_KEEP_SHARED=1",
+	[RGC_UNWATCHED_CHANGING] =
+		"its pages were changing, or have been discarded by a call that bypassed the "
+		"hooks; use libc's madvise() and the auto monitor",
+	[RGC_UNWATCHED_REFUSED] =
+		"the monitor cannot watch it: it is unmapped, another userfaultfd's, at the top of "
+		"the heap, or beyond our share of vm.max_map_count; see the manual's monitors page",
+};
+
+static bool is_private(const struct miss *miss)
+{
+	return miss->req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF);
+}
+
+static bool is_wider_than(const struct rgc_want *what, struct rgc_range range, uint32_t access)
+{
+	return !rgc_range_covers(range, what->range) || what->access != access;
+}
+
+static struct rgc_pending *find_leader(const struct miss *miss)
+{
+	const struct rgc_want *want = &miss->lookup->want;
+	struct rgc_pending *other;
+
+	/* Inside a callback, the leader may be this very thread. */
+	if (rgc_thread.callbacks || miss->waits == MAX_WAITS)
+		return NULL;
+	for (other = miss->cache->pending; other; other = other->next)
+		if (!other->spoiled && rgc_range_covers(other->what.range, want->range) &&
+		    rgc_key_equal(other->what.key, want->key) &&
+		    rgc_rights_suit(miss->cache, other->what.access, want->access))
+			break;
+	return other;
+}
+
+static void unlock_and_await(struct miss *miss, struct rgc_pending *leader)
+{
+	struct rgc_waiter self = { .next = leader->waiters };
+
+	leader->waiters = &self;
+	rgc_cache_unlock(miss->cache);
+	while (!self.released)
+		rgc_futex_wait(&self.released, 0, 0);
+	miss->waits++;
+}
+
+static void plan(struct miss *miss)
+{
+	struct rgc_want *what = &miss->pending.what;
+
+	*what = miss->exact;
+	miss->widening = 0;
+	if (!miss->align)
+		return;
+	what->range = rgc_range_round(what->range, miss->align);
+	if (!rgc_range_covers(what->range, miss->exact.range) ||
+	    rgc_range_len(what->range) > miss->cache->backend.max_len)
+		what->range = miss->exact.range;
+	if (miss->monitor)
+		miss->widening = rgc_widen(miss->lookup, what);
+}
+
+/* Returns 0 with an entry and the miss listed, or HIT, AGAIN or an error. */
+static int begin(struct miss *miss)
+{
+	struct regcache *cache = miss->cache;
+	struct rgc_pending *leader;
+
+	rgc_cache_lock(cache);
+	if (miss->monitor && rgc_lookup_locked(miss->lookup)) {
+		rgc_cache_unlock(cache);
+		return rgc_lookup_confirm(miss->lookup) ? HIT : AGAIN;
+	}
+	if (miss->req->flags & REGCACHE_GET_FIND) {
+		rgc_cache_unlock(cache);
+		return -ENOENT;
+	}
+	leader = miss->monitor ? find_leader(miss) : NULL;
+	if (leader) {
+		unlock_and_await(miss, leader);
+		return AGAIN;
+	}
+	miss->entry = rgc_pool_take(&cache->pool);
+	if (miss->entry) {
+		plan(miss);
+		miss->pending.spoiled = !miss->monitor;
+		miss->pending.waiters = NULL;
+		miss->pending.next = cache->pending;
+		cache->pending = &miss->pending;
+		cache->entries++;
+	}
+	rgc_cache_unlock(cache);
+	return miss->entry ? 0 : -ENOMEM;
+}
+
+/* Needs the lock. */
+static void unlist(struct miss *miss)
+{
+	struct regcache *cache = miss->cache;
+	struct rgc_pending **link = &cache->pending;
+
+	while (*link != &miss->pending)
+		link = &(*link)->next;
+	*link = miss->pending.next;
+	cache->stats.reg_errors += miss->tally.errors;
+	cache->stats.reg_ns += miss->tally.ns;
+	miss->tally = (struct rgc_tally){ 0 };
+	for (struct rgc_waiter *waiter = miss->pending.waiters, *next; waiter; waiter = next) {
+		next = waiter->next;
+		waiter->released = 1;
+		rgc_futex_wake(&waiter->released, 1); /* harmless if it has already left */
+	}
+}
+
+/* Gives the entry its key and its watch. It is not live, so no other thread acts on these. */
+static void describe_entry(struct miss *miss, uint64_t token)
+{
+	const struct rgc_key key = miss->exact.key;
+	struct regcache_monitor *watcher = miss->verdict == RGC_WATCHED ? miss->monitor : NULL;
+	struct rgc_side *side = rgc_side_of(miss->entry);
+	uint64_t state = RGC_IS_ENTRY;
+
+	if (watcher && !watcher->ops.valid && !watcher->ops.unwatch)
+		watcher = NULL;
+	if (key.space || key.memory || watcher) {
+		RGC_POKE(&side->space, key.space);
+		RGC_POKE(&side->memory, key.memory);
+		side->watcher = watcher;
+		side->token = token;
+		state |= RGC_SPECIAL;
+	}
+	/* Pairs with nothing: rgc_place() publishes the entry. */
+	atomic_store_explicit(&miss->entry->state, state, memory_order_relaxed);
+}
+
+/* Returns 0, or AGAIN if another range would do better. */
+static int watch(struct miss *miss)
+{
+	const struct rgc_want *what = &miss->pending.what;
+	struct rgc_watch watch = {
+		.range = what->range,
+		.keep_shared = miss->cache->config.flags & REGCACHE_KEEP_SHARED,
+	};
+
+	if (miss->monitor)
+		miss->verdict = miss->monitor->class->watch(miss->monitor, &watch);
+	describe_entry(miss, watch.token);
+	if (!miss->monitor || !miss->align)
+		return 0;
+	if (miss->verdict == RGC_WATCHED) {
+		if (miss->cache->config.align || watch.page_size <= miss->align)
+			return 0;
+		miss->align = watch.page_size;
+		return AGAIN;
+	}
+	/* The trouble may be in the pages that were added. */
+	if (!is_wider_than(what, rgc_range_round(miss->exact.range, rgc_page_size()),
+			   miss->exact.access))
+		return 0;
+	miss->align = 0;
+	return AGAIN;
+}
+
+/* Needs the lock. */
+static void count_miss(struct miss *miss, struct rgc_ghost ghost)
+{
+	struct regcache_stats *stats = &miss->cache->stats;
+
+	stats->misses++;
+	if (is_private(miss))
+		stats->miss_private++;
+	else if (miss->verdict != RGC_WATCHED)
+		stats->miss_unwatched++;
+	else if (miss->lookup->wrong_rights)
+		stats->miss_rights++;
+	else if (ghost.fate == RGC_FATE_UNKNOWN)
+		stats->miss_new++;
+	else if (ghost.fate == RGC_FATE_INVALIDATED)
+		stats->miss_invalidated++;
+	else
+		stats->miss_evicted++;
+}
+
+/* Needs the lock. */
+static void count_unwatched(struct regcache_stats *stats, enum rgc_verdict verdict)
+{
+	stats->unwatched++;
+	stats->unwatched_no_monitor += verdict == RGC_UNWATCHED_NO_MONITOR;
+	stats->unwatched_shared += verdict == RGC_UNWATCHED_SHARED;
+	stats->unwatched_changing += verdict == RGC_UNWATCHED_CHANGING;
+	stats->unwatched_refused += verdict == RGC_UNWATCHED_REFUSED;
+}
+
+static struct rgc_ghost recall(const struct miss *miss)
+{
+	return rgc_ghosts_recall(&miss->cache->ghosts, miss->exact.key,
+				 miss->pending.what.range.start);
+}
+
+static void abandon(struct miss *miss, bool for_good)
+{
+	struct regcache *cache = miss->cache;
+
+	rgc_unwatch(miss->entry, miss->pending.what.range);
+	rgc_cache_lock(cache);
+	unlist(miss);
+	if (for_good)
+		count_miss(miss, recall(miss));
+	cache->entries--;
+	rgc_pool_return(&cache->pool, miss->entry);
+	rgc_cache_unlock(cache);
+}
+
+/* Needs the lock. */
+static enum rgc_place find_place(struct miss *miss, struct rgc_ghost ghost, struct rgc_batch *batch)
+{
+	const struct rgc_want *what = &miss->pending.what;
+	struct regcache *cache = miss->cache;
+	enum rgc_place place;
+
+	if (is_private(miss))
+		return RGC_PLACE_LOOSE;
+	if (miss->verdict != RGC_WATCHED) {
+		count_unwatched(&cache->stats, miss->verdict);
+		return RGC_PLACE_LOOSE;
+	}
+	cache->stats.merges += !!(miss->widening & RGC_WIDENED_BY_MERGE);
+	cache->stats.upgrades += !!(miss->widening & RGC_WIDENED_BY_UPGRADE);
+	if (miss->widening)
+		rgc_supersede(cache, what, batch);
+	if (cache->config.flags & REGCACHE_NO_IDLE)
+		return RGC_PLACE_WHILE_HELD;
+	place = rgc_make_room(cache, what, ghost, batch);
+	cache->stats.over_limit += place == RGC_PLACE_LOOSE;
+	return place;
+}
+
+static void warn_once(const struct miss *miss)
+{
+	struct regcache *cache = miss->cache;
+	uint32_t bit = 1u << miss->verdict;
+
+	if (!(cache->warned & bit) && !(atomic_fetch_or(&cache->warned, bit) & bit))
+		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
+			"%zu bytes at %#lx are registered but not kept: %s", miss->req->len,
+			(unsigned long)miss->req->addr, remedies[miss->verdict]);
+}
+
+static void publish(struct miss *miss)
+{
+	struct regcache *cache = miss->cache;
+	struct rgc_batch batch;
+	struct rgc_ghost ghost;
+	enum rgc_place place;
+
+	rgc_cache_lock(cache);
+	unlist(miss);
+	if (miss->pending.spoiled && miss->verdict == RGC_WATCHED)
+		miss->verdict = RGC_UNWATCHED_CHANGING;
+	batch = rgc_take_dead(cache);
+	ghost = recall(miss);
+	count_miss(miss, ghost);
+	place = find_place(miss, ghost, &batch);
+	rgc_place(cache, miss->entry, place);
+	rgc_unlock_and_bury(cache, batch);
+
+	if (place != RGC_PLACE_LOOSE)
+		rgc_reaper_start(cache);
+	else if (miss->verdict != RGC_WATCHED && !is_private(miss))
+		warn_once(miss);
+	miss->lookup->held = miss->entry;
+}
+
+static int attempt(struct miss *miss)
+{
+	const struct rgc_want *what = &miss->pending.what;
+	int result = begin(miss);
+
+	if (result)
+		return result;
+	result = watch(miss);
+	if (!result)
+		result = rgc_register(miss->cache, miss->req, what, miss->entry, &miss->tally);
+	if (!result) {
+		publish(miss);
+		return 0;
+	}
+	/* Widening is only an optimisation. */
+	if (result < 0 && is_wider_than(what, miss->exact.range, miss->exact.access)) {
+		miss->align = 0;
+		result = AGAIN;
+	}
+	abandon(miss, result < 0);
+	if (result < 0)
+		rgc_explain_failure(miss->cache, what, result);
+	return result;
+}
+
+/* Device memory comes in pieces smaller than a page, whose neighbours may not be there. */
+static size_t first_alignment(const struct miss *miss)
+{
+	const struct regcache *cache = miss->cache;
+
+	if (is_private(miss))
+		return 0;
+	if (cache->config.align)
+		return cache->config.align;
+	return REGCACHE_MEMORY_KIND(miss->req->memory) ? 1 : rgc_page_size();
+}
+
+int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool trusted)
+{
+	struct regcache *cache = lookup->cache;
+	const struct rgc_subscription *subscription = rgc_subscription_for(cache, req->memory);
+	struct miss miss = {
+		.cache = cache,
+		.lookup = lookup,
+		.req = req,
+		.monitor = trusted ? subscription->monitor : NULL,
+		.exact = lookup->want,
+		.verdict = subscription ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR,
+	};
+	int result;
+
+	miss.align = first_alignment(&miss);
+	miss.exact.range = rgc_range_round(lookup->want.range, cache->backend.align);
+	if (!rgc_range_covers(miss.exact.range, lookup->want.range) ||
+	    rgc_range_len(miss.exact.range) > cache->backend.max_len) {
+		rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
+			"%zu bytes at %#lx, aligned for the backend, are more than it can register",
+			req->len, (unsigned long)req->addr);
+		return -EINVAL;
+	}
+	do
+		result = attempt(&miss);
+	while (result == AGAIN);
+	if (result == HIT)
+		rgc_count_hit(&cache->lanes, lookup->lane);
+	return result < 0 ? result : 0;
+}

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opening and closing a cache, and readying it again after a fork. */
+#include <unistd.h>
+
+#include "core/cache.h"
+#include "os/fork.h"
+#include "os/sized.h"
+#include "os/syscall.h"
+
+#define BACKEND_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_backend, dereg)
+#define BACKEND_FLAGS ((uint32_t)(REGCACHE_BACKEND_ANY_THREAD | REGCACHE_BACKEND_FLUSH_ON_FORK))
+#define MAX_DATA_SIZE ((size_t)64 << 10)
+#define NAP_NS 50000
+
+/* Spells out its defaults. Returns NULL, or what is wrong. */
+static const char *read_backend(const struct regcache_backend *theirs,
+				struct regcache_backend *ours)
+{
+	if (rgc_sized_read(ours, sizeof(*ours), theirs, BACKEND_SIZE_1_0))
+		return "it is NULL, its size is not set, or it has fields that this version lacks";
+	if (!ours->reg || !ours->dereg)
+		return "it needs both reg() and dereg()";
+	if (ours->flags & ~BACKEND_FLAGS || ours->access & ~RGC_RIGHTS)
+		return "it has unknown flags or rights";
+	if (ours->align & (ours->align - 1))
+		return "its alignment is not a power of two";
+	if (ours->data_size > MAX_DATA_SIZE)
+		return "its data_size is over 64 KiB";
+	ours->align = ours->align ? ours->align : 1;
+	ours->max_len = ours->max_len ? ours->max_len : SIZE_MAX;
+	ours->access = ours->access ? ours->access : RGC_RIGHTS;
+	ours->max_regions = ours->max_regions ? ours->max_regions : SIZE_MAX;
+	return NULL;
+}
+
+static void log_monitor(const struct regcache *cache, const struct regcache_monitor_info *info)
+{
+	static const char *const names[] = { "hooks", "uffd", "probe", "reloc", "the host's word" };
+	char live[64] = "";
+
+	for (size_t i = 0; i < RGC_COUNT(names); i++)
+		if (info->live & 1u << i)
+			rgc_append(live, sizeof(live), "%s%s", live[0] ? " + " : "", names[i]);
+	rgc_log(&cache->config.log, info->missing ? REGCACHE_LOG_WARN : REGCACHE_LOG_INFO,
+		"monitor %s: %s%s%s", info->name, live[0] ? live : "none, so nothing is kept",
+		info->reason[0] ? ". " : "", info->reason);
+}
+
+static int choose_monitor(struct regcache *cache, struct regcache_monitor **monitor)
+{
+	const struct rgc_config *config = &cache->config;
+	struct regcache_monitor_info info = { .size = sizeof(info) };
+	int err;
+
+	cache->owns_monitor = config->disabled || !config->monitor;
+	if (cache->owns_monitor) {
+		err = rgc_monitor_open(config->disabled ? RGC_MONITOR_NONE : config->monitor_name,
+				       &info, monitor);
+	} else {
+		*monitor = config->monitor;
+		err = regcache_monitor_query(*monitor, &info);
+	}
+	if (err == -ENOTSUP)
+		rgc_log(&config->log, REGCACHE_LOG_ERROR, "monitor %s does not work here. %s",
+			info.name, info.reason);
+	if (err)
+		return err;
+	log_monitor(cache, &info);
+	if (!info.live) /* That has been said. */
+		cache->warned = 1u << RGC_UNWATCHED_NO_MONITOR;
+	return 0;
+}
+
+int rgc_cache_start(struct regcache *cache)
+{
+	int err = 0;
+
+	rgc_monitor_revive(cache->host.monitor);
+	rgc_lock(&cache->setup);
+	if (!cache->ready) {
+		err = rgc_index_init(&cache->index);
+		if (!err)
+			err = rgc_pool_init(&cache->pool, cache->backend.data_size,
+					    ++cache->generation);
+		cache->ready = !err;
+	}
+	rgc_unlock(&cache->setup);
+	return err;
+}
+
+static void stop_hearing(struct regcache *cache)
+{
+	rgc_monitor_unsubscribe(cache->host.monitor, &cache->host.hearer);
+	for (uint32_t i = 0; i < cache->device_count; i++)
+		rgc_monitor_unsubscribe(cache->devices[i].monitor, &cache->devices[i].hearer);
+}
+
+/* A forked child's copy of its parent's entries stays mapped: they may still be looked at. */
+static void destroy(struct regcache *cache)
+{
+	if (cache->owns_monitor && cache->host.monitor)
+		regcache_monitor_close(cache->host.monitor);
+	rgc_keys_destroy(&cache->keys);
+	rgc_ghosts_destroy(&cache->ghosts);
+	rgc_index_destroy(&cache->index);
+	rgc_pool_destroy(&cache->pool);
+	rgc_lanes_destroy(&cache->lanes);
+	rgc_wiped_unmap(cache, sizeof(*cache), RGC_CACHE_INHERITED);
+}
+
+int regcache_open(const struct regcache_backend *backend, const struct regcache_config *config,
+		  struct regcache **cache)
+{
+	struct regcache_monitor *monitor = NULL;
+	struct regcache_backend device;
+	struct rgc_config settings;
+	struct regcache *fresh;
+	const char *problem = read_backend(backend, &device);
+	int err = rgc_config_read(config, &settings);
+
+	if (problem)
+		rgc_log(&settings.log, REGCACHE_LOG_ERROR, "the backend is refused: %s", problem);
+	if (err || problem || !cache)
+		return -EINVAL;
+	fresh = rgc_wiped_map(sizeof(*fresh), RGC_CACHE_INHERITED);
+	if (!fresh)
+		return -ENOMEM;
+	fresh->backend = device;
+	fresh->config = settings;
+	fresh->config.max_regions = rgc_min(settings.max_regions, device.max_regions);
+	fresh->exact_rights = settings.flags & REGCACHE_EXACT_ACCESS ? RGC_REMOTE_RIGHTS : 0;
+
+	err = choose_monitor(fresh, &monitor);
+	if (err)
+		goto out_destroy;
+	fresh->gate_mask = monitor->gate_mask;
+	rgc_subscribe(fresh, &fresh->host, monitor, REGCACHE_MEMORY_HOST);
+	err = rgc_cache_start(fresh);
+	if (!err)
+		err = rgc_process_add(fresh);
+	if (err)
+		goto out_stop;
+	*cache = fresh;
+	return 0;
+
+out_stop:
+	stop_hearing(fresh);
+out_destroy:
+	destroy(fresh);
+	return err;
+}
+
+static bool is_anything_held(struct regcache *cache)
+{
+	bool held;
+
+	rgc_cache_lock(cache);
+	held = cache->entries != cache->stats.regions;
+	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING); node && !held;
+	     node = rgc_tree_next(node, RGC_EVERYTHING)) {
+		struct rgc_entry *entry = rgc_entry_at_node(node);
+
+		held = entry->state & RGC_UNBIASED || rgc_holds_count(&cache->lanes, entry);
+	}
+	rgc_cache_unlock(cache);
+	return held;
+}
+
+/* Another thread's put may have let go of its region and still be deregistering. */
+static void await_errands(struct regcache *cache)
+{
+	uint64_t begun;
+
+	rgc_cache_lock(cache);
+	begun = cache->errands_begun;
+	rgc_cache_unlock(cache);
+	while (cache->errands_done < begun)
+		rgc_nap(NAP_NS);
+}
+
+int regcache_close(struct regcache *cache)
+{
+	if (!cache)
+		return -EINVAL;
+	if (is_anything_held(cache)) {
+		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
+			"cannot close while a region is held; regcache_dump() lists them");
+		return -EBUSY;
+	}
+	rgc_process_remove(cache);
+	rgc_reaper_stop(cache);
+	if (cache->config.print_stats && cache->ready)
+		rgc_print_stats(cache, STDERR_FILENO);
+	/* dereg() may unmap, and so kill regions that the same flush had not reached. */
+	while (regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0)
+		;
+	await_errands(cache);
+	stop_hearing(cache);
+	if (cache->backend.close)
+		cache->backend.close(cache->backend.ctx);
+	destroy(cache);
+	return 0;
+}

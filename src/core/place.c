@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The life of an entry. It only moves down this list:
+ *
+ *   kept, or shared while held   in the tree and the index; live
+ *   loose                        in the tree, for its key and for invalidation
+ *   nowhere                      known to its holders alone
+ *   in a batch                   about to be deregistered
+ */
+#include "core/cache.h"
+
+void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place place)
+{
+	uint64_t state = entry->state + 1;
+
+	rgc_set_place(entry, place);
+	state |= rgc_is_kept(entry) ? RGC_BIAS : RGC_UNBIASED;
+	if (place != RGC_PLACE_LOOSE)
+		state |= RGC_LIVE;
+	/* Pairs with a hit's load of the state, after which it trusts the region. */
+	atomic_store_explicit(&entry->state, state, memory_order_release);
+	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry));
+	if (cache->keys.buckets)
+		rgc_keys_add(cache, entry);
+	if (rgc_is_kept(entry))
+		rgc_queue_join(cache, entry);
+	if (place != RGC_PLACE_LOOSE)
+		rgc_index_add(&cache->index, &cache->pool, entry);
+}
+
+/* For an entry that is no longer live. */
+static void make_loose(struct regcache *cache, struct rgc_entry *entry)
+{
+	if (rgc_place_of(entry) >= RGC_PLACE_LOOSE)
+		return;
+	if (rgc_is_kept(entry))
+		rgc_queue_leave(cache, entry);
+	rgc_index_remove(&cache->index, entry);
+	rgc_set_place(entry, RGC_PLACE_LOOSE);
+}
+
+static void take_out(struct regcache *cache, struct rgc_entry *entry)
+{
+	if (rgc_place_of(entry) == RGC_PLACE_NOWHERE)
+		return;
+	rgc_tree_remove(&cache->tree, &rgc_links_of(entry)->node);
+	if (cache->keys.buckets)
+		rgc_keys_remove(cache, entry);
+	rgc_set_place(entry, RGC_PLACE_NOWHERE);
+}
+
+void rgc_condemn(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	if (entry->state & RGC_LIVE)
+		entry->state &= ~RGC_LIVE;
+	make_loose(cache, entry);
+	take_out(cache, entry);
+	rgc_links_of(entry)->next = batch->first;
+	batch->first = rgc_id_of(entry);
+	batch->count++;
+	cache->entries--;
+	if (batch == &cache->dead)
+		cache->stats.dead_bytes += entry->region.len;
+}
+
+void rgc_loosen(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	uint64_t state;
+
+	if (rgc_place_of(entry) >= RGC_PLACE_LOOSE)
+		return;
+	state = rgc_holds_sweep(&cache->lanes, entry, RGC_LIVE);
+	make_loose(cache, entry);
+	/* Without the bias, whoever brings the count to 0 deregisters it: a put, or we. */
+	if (!(state & RGC_UNBIASED) &&
+	    (atomic_fetch_add(&entry->state, RGC_UNBIASED - RGC_BIAS) & RGC_COUNT_MASK) == RGC_BIAS)
+		rgc_condemn(cache, entry, batch);
+}
+
+void rgc_bar(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	rgc_loosen(cache, entry, batch);
+	take_out(cache, entry);
+}

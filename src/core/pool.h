@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where a cache's entries come from. */
+#ifndef RGC_POOL_H
+#define RGC_POOL_H
+
+#include "core/entry.h"
+
+struct rgc_pool {
+	struct rgc_chunk *chunks[RGC_MAX_CHUNKS];
+	uint32_t next_id;	   /* the first that has never been used */
+	uint32_t free;		   /* a list, for the lock's holder */
+	_Atomic uint32_t returned; /* a list that anyone may push on; it is only taken whole */
+	uint32_t generation;
+	size_t data_stride;
+};
+
+/* Id 0 gives an entry that covers nothing. */
+static inline struct rgc_entry *rgc_pool_entry(const struct rgc_pool *pool, uint32_t id)
+{
+	return &RGC_PEEK(&pool->chunks[id >> RGC_CHUNK_SHIFT])->entries[id % RGC_CHUNK_ENTRIES];
+}
+
+int rgc_pool_init(struct rgc_pool *pool, size_t data_size, uint32_t generation);
+void rgc_pool_destroy(struct rgc_pool *pool);
+
+/* Needs the cache's lock. NULL: out of memory. */
+struct rgc_entry *rgc_pool_take(struct rgc_pool *pool);
+/* Needs no lock. */
+void rgc_pool_return(struct rgc_pool *pool, struct rgc_entry *entry);
+
+#endif

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the open caches do when the process forks or exits. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/cache.h"
+#include "os/fork.h"
+#include "os/syscall.h"
+
+#define NAP_NS 50000
+
+static void *_Atomic list_lock; /* for writers; the list is whole after each store */
+static struct regcache *_Atomic caches;
+static pthread_once_t fork_once = PTHREAD_ONCE_INIT, exit_once = PTHREAD_ONCE_INIT;
+
+/* `visit` runs with no lock held, since it may reach a backend, which may open a cache. */
+static void for_each_cache(void (*visit)(struct regcache *cache))
+{
+	rgc_lock(list_lock);
+	for (struct regcache *cache = caches; cache; cache = cache->next_in_process) {
+		if (!cache->ready)
+			continue;
+		cache->visitors++;
+		rgc_unlock(list_lock);
+		visit(cache);
+		rgc_lock(list_lock);
+		cache->visitors--;
+	}
+	rgc_unlock(list_lock);
+}
+
+/* A held region cannot be deregistered, but it is hit no more: fork may cost it its pages. */
+static void drop_regions(struct regcache *cache)
+{
+	struct rgc_batch batch;
+
+	if (!(cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK))
+		return;
+	rgc_cache_lock(cache);
+	batch = rgc_take_dead(cache);
+	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
+		pending->spoiled = true;
+	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING), *next; node;
+	     node = next) {
+		next = rgc_tree_next(node, RGC_EVERYTHING);
+		rgc_loosen(cache, rgc_entry_at_node(node), &batch);
+	}
+	rgc_unlock_and_bury(cache, batch);
+}
+
+/* Afterwards too, for what other threads registered in between. */
+static void around_fork(void)
+{
+	for_each_cache(drop_regions);
+}
+
+static void print_stats(struct regcache *cache)
+{
+	if (cache->config.print_stats)
+		rgc_print_stats(cache, STDERR_FILENO);
+}
+
+static void at_exit(void)
+{
+	for_each_cache(print_stats);
+}
+
+static void install_fork_handlers(void)
+{
+	pthread_atfork(around_fork, around_fork, NULL);
+}
+
+static void install_exit_handler(void)
+{
+	atexit(at_exit);
+}
+
+static bool is_listed(const struct regcache *cache)
+{
+	return cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK || cache->config.print_stats;
+}
+
+int rgc_process_add(struct regcache *cache)
+{
+	if (!is_listed(cache))
+		return 0;
+	if (!rgc_wiped_once(&list_lock, sizeof(struct rgc_lock)))
+		return -ENOMEM;
+	if (cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK)
+		pthread_once(&fork_once, install_fork_handlers);
+	if (cache->config.print_stats)
+		pthread_once(&exit_once, install_exit_handler);
+	rgc_lock(list_lock);
+	cache->next_in_process = caches;
+	caches = cache;
+	rgc_unlock(list_lock);
+	return 0;
+}
+
+void rgc_process_remove(struct regcache *cache)
+{
+	struct regcache *_Atomic *link = &caches;
+
+	if (!is_listed(cache))
+		return;
+	rgc_lock(list_lock);
+	while (cache->visitors) {
+		rgc_unlock(list_lock);
+		rgc_nap(NAP_NS);
+		rgc_lock(list_lock);
+	}
+	while (*link != cache)
+		link = &(*link)->next_in_process;
+	*link = cache->next_in_process;
+	rgc_unlock(list_lock);
+}

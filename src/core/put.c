@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a holder can do with a region. */
+#include "core/cache.h"
+
+/* Returns dereg()'s result, if it came to that. */
+static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry *entry)
+{
+	struct rgc_batch batch = { 0 };
+
+	rgc_cache_lock(cache);
+	if (!rgc_is_kept(entry)) {
+		rgc_condemn(cache, entry, &batch);
+		return rgc_unlock_and_bury(cache, batch);
+	}
+	rgc_unpark(cache, entry);
+	/* With nothing held, only this keeps another thread from closing the cache under us. */
+	cache->errands_begun++;
+	rgc_cache_unlock(cache);
+	cache->errands_done++;
+	return 0;
+}
+
+static bool drop(struct regcache *cache, struct rgc_entry *entry)
+{
+	return rgc_hold_drop(cache->lanes.of[rgc_thread.number], entry);
+}
+
+void rgc_put(struct regcache *cache, struct rgc_entry *entry)
+{
+	if (drop(cache, entry))
+		after_last_put(cache, entry);
+}
+
+static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *entry)
+{
+	if (rgc_is_inherited(cache, entry))
+		return;
+	if (cache->inbox.pending)
+		rgc_reap(cache);
+	rgc_put(cache, entry);
+}
+
+void regcache_put(struct regcache *cache, const struct regcache_region *region)
+{
+	struct rgc_entry *entry = rgc_entry_of(region);
+	uint64_t one = rgc_slot_tag(entry) + 1;
+	struct rgc_lane *lane;
+
+	if (RGC_UNLIKELY(!cache || !region))
+		return;
+	lane = cache->lanes.of[rgc_thread.number];
+	if (RGC_UNLIKELY(!lane || cache->inbox.pending ||
+			 !atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &one, 0)))
+		put_slowly(cache, entry);
+}
+
+void regcache_hold(struct regcache *cache, const struct regcache_region *region)
+{
+	if (cache && region)
+		rgc_entry_of(region)->state++;
+}
+
+int regcache_retire(struct regcache *cache, const struct regcache_region *region)
+{
+	struct rgc_entry *entry = rgc_entry_of(region);
+	struct rgc_batch none = { 0 };
+
+	if (!cache || !region)
+		return -EINVAL;
+	if (rgc_is_inherited(cache, entry))
+		return -EINPROGRESS;
+	rgc_cache_lock(cache);
+	rgc_bar(cache, entry, &none); /* our hold keeps it out of the batch */
+	rgc_unlock_and_bury(cache, rgc_take_dead(cache));
+	return drop(cache, entry) ? after_last_put(cache, entry) : -EINPROGRESS;
+}
+
+int regcache_check(struct regcache *cache, const struct regcache_region *region)
+{
+	struct rgc_entry *entry = rgc_entry_of(region);
+	const struct rgc_subscription *subscription;
+
+	if (!cache || !region)
+		return -EINVAL;
+	subscription = rgc_subscription_for(cache, rgc_entry_key(entry).memory);
+	if (rgc_is_inherited(cache, entry) || !subscription ||
+	    !rgc_monitor_admit(subscription->monitor, rgc_entry_range(entry)))
+		return -ESTALE;
+	if (rgc_inbox_has_events(&cache->inbox)) {
+		rgc_cache_lock(cache);
+		rgc_cache_unlock(cache);
+	}
+	return entry->state & RGC_LIVE && rgc_validate(cache, entry) ? 0 : -ESTALE;
+}

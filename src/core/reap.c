@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Deregistration: by the next caller, on request, or by a thread while nobody calls. */
+#include <sys/prctl.h>
+
+#include "core/cache.h"
+#include "os/syscall.h"
+
+/* The reaper leaves the dead to the cache's callers for this long, and is woken at most as often.
+ */
+#define REAPER_DELAY_MS 10
+
+enum {
+	REAPER_UNTRIED,
+	REAPER_TRIED,
+	REAPER_RUNNING
+};
+enum {
+	MOOD_WATCHFUL,
+	MOOD_ASLEEP,
+	MOOD_STOPPING
+};
+
+void rgc_note_dead(struct regcache *cache)
+{
+	uint32_t asleep = MOOD_ASLEEP;
+
+	if (!cache->dead.count || cache->inbox.pending & RGC_HAS_DEAD)
+		return;
+	cache->inbox.pending |= RGC_HAS_DEAD;
+	if (cache->reaper.mood == asleep &&
+	    atomic_compare_exchange_strong(&cache->reaper.mood, &asleep, MOOD_WATCHFUL))
+		rgc_futex_wake(&cache->reaper.mood, 1);
+}
+
+struct rgc_batch rgc_take_dead(struct regcache *cache)
+{
+	struct rgc_batch batch = cache->dead;
+
+	if (batch.count) {
+		cache->dead = (struct rgc_batch){ 0 };
+		cache->stats.dead_bytes = 0;
+		cache->inbox.pending &= ~RGC_HAS_DEAD;
+	}
+	return batch;
+}
+
+void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range)
+{
+	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
+
+	if (watcher && watcher->ops.unwatch)
+		watcher->ops.unwatch(watcher->ops.ctx, range.start, rgc_range_len(range),
+				     rgc_side_of(entry)->token);
+}
+
+static int bury(struct regcache *cache, struct rgc_entry *entry)
+{
+	struct rgc_range range = rgc_node_range(&rgc_links_of(entry)->node);
+	int err;
+
+	rgc_thread.callbacks++;
+	err = cache->backend.dereg(cache->backend.ctx, &entry->region);
+	rgc_unwatch(entry, range);
+	rgc_thread.callbacks--;
+	if (err) {
+		err = err > 0 ? -err : err;
+		cache->dereg_errors++;
+		rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
+			"cannot deregister %zu bytes at %#lx: %s", rgc_range_len(range),
+			(unsigned long)range.start, rgc_error_text(err));
+	}
+	rgc_pool_return(&cache->pool, entry);
+	return err;
+}
+
+int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
+{
+	int first_err = 0;
+
+	cache->errands_begun += batch.count;
+	rgc_cache_unlock(cache);
+	while (batch.count--) {
+		struct rgc_entry *entry = rgc_pool_entry(&cache->pool, batch.first);
+		int err;
+
+		batch.first = rgc_links_of(entry)->next;
+		err = bury(cache, entry);
+		first_err = first_err ? first_err : err;
+		cache->errands_done++; /* after the last of these the cache may be gone */
+	}
+	return first_err;
+}
+
+void rgc_reap(struct regcache *cache)
+{
+	rgc_cache_lock(cache);
+	rgc_unlock_and_bury(cache, rgc_take_dead(cache));
+}
+
+int regcache_flush(struct regcache *cache, enum regcache_flush what)
+{
+	struct rgc_batch batch;
+
+	if (!cache || (unsigned)what > REGCACHE_FLUSH_IDLE)
+		return -EINVAL;
+	if (!cache->ready)
+		return 0;
+	rgc_monitor_admit(cache->host.monitor, (struct rgc_range){ 0, 0 });
+	rgc_cache_lock(cache);
+	batch = rgc_take_dead(cache);
+	if (what != REGCACHE_FLUSH_DEAD)
+		rgc_evict(cache, what == REGCACHE_FLUSH_IDLE ? SIZE_MAX : 1, &batch);
+	rgc_unlock_and_bury(cache, batch);
+	return (int)batch.count;
+}
+
+static void *run_reaper(void *arg)
+{
+	struct regcache *cache = arg;
+	_Atomic uint32_t *mood = &cache->reaper.mood;
+
+	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-reaper");
+	for (;;) {
+		uint32_t watchful = MOOD_WATCHFUL;
+
+		rgc_futex_wait(mood, MOOD_WATCHFUL, REAPER_DELAY_MS);
+		/* Asleep before looking: rgc_note_dead() sees the mood, or we see its flag. */
+		if (!atomic_compare_exchange_strong(mood, &watchful, MOOD_ASLEEP))
+			return NULL;
+		if (cache->inbox.pending)
+			rgc_reap(cache);
+		while (*mood == MOOD_ASLEEP)
+			rgc_futex_wait(mood, MOOD_ASLEEP, 0);
+	}
+}
+
+void rgc_reaper_start(struct regcache *cache)
+{
+	struct rgc_reaper *reaper = &cache->reaper;
+
+	if (RGC_LIKELY(reaper->phase != REAPER_UNTRIED ||
+		       !(cache->backend.flags & REGCACHE_BACKEND_ANY_THREAD)) ||
+	    atomic_fetch_or(&reaper->phase, REAPER_TRIED) != REAPER_UNTRIED)
+		return;
+	if (rgc_thread_start(&reaper->thread, run_reaper, cache) == 0)
+		reaper->phase |= REAPER_RUNNING;
+}
+
+void rgc_reaper_stop(struct regcache *cache)
+{
+	struct rgc_reaper *reaper = &cache->reaper;
+
+	if (!(reaper->phase & REAPER_RUNNING))
+		return;
+	reaper->mood = MOOD_STOPPING;
+	rgc_futex_wake(&reaper->mood, 1);
+	pthread_join(reaper->thread, NULL);
+}
