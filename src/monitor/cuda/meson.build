@@ -1,1 +1,3 @@
 # SPDX-License-Identifier: BSD-2-Clause
+core_sources += files('driver.c', 'monitor.c')
+core_headers += files('../../../include/regcache/cuda.h')
