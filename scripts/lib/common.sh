@@ -5,6 +5,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 base_packages=(gcc libc6-dev meson ninja-build pkg-config python3 liburing-dev)
 absent_packages=()
+# shellcheck disable=SC2034 # for the scripts that need little of the project
+only_uring=(-D{verbs,fabric,openmpi,man,tests}'=disabled')
 
 say() {
 	printf '%s: %s\n' "${0##*/}" "$*" >&2

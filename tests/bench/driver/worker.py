@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Starts the workers, and has them take their samples in turn."""
+
+import os
+import select
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from results import PEERS, Workload
+
+HANG_SECONDS = 120.0
+
+
+@dataclass
+class Plan:
+    folder: Path
+    threads: int
+    rounds: int
+    samples: int
+    ms: int
+    patience: float
+
+    def program(self, subject: str) -> Path:
+        return self.folder.absolute() / f"bench-{subject}"
+
+
+class Stopped(Exception):
+    """A worker will give no more samples."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Worker:
+    """One process, which holds one subject set up for one workload."""
+
+    def __init__(self, plan: Plan, subject: str, workload: str) -> None:
+        self.is_peer = subject in PEERS
+        self.patience = (plan.patience if self.is_peer else HANG_SECONDS) + plan.ms / 1000
+        self.errors = tempfile.TemporaryFile()
+        self.unread = b""
+        options = ["--driven", f"--ms={plan.ms}", f"--threads={plan.threads}"]
+        self.process = subprocess.Popen(
+            [str(plan.program(subject)), workload, *options],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.errors,
+            bufsize=0,
+        )
+
+    def read_line(self, deadline: float) -> str:
+        assert self.process.stdout
+        while b"\n" not in self.unread:
+            wait = max(0.0, deadline - time.monotonic())
+            if not select.select([self.process.stdout], [], [], wait)[0]:
+                status = "skip" if self.is_peer else "fail"
+                raise Stopped(status, f"no answer within {self.patience:.0f} s")
+            more = os.read(self.process.stdout.fileno(), 4096)
+            if not more:
+                code = self.process.wait()
+                self.errors.seek(0)
+                said = " ".join(self.errors.read(400).decode(errors="replace").split())
+                how = f"signal {-code}" if code < 0 else f"status {code}"
+                raise Stopped("fail", f"ended with {how}. {said}".strip())
+            self.unread += more
+        line, self.unread = self.unread.split(b"\n", 1)
+        return line.decode(errors="replace")
+
+    def expect(self, wanted: str) -> list[str]:
+        """Other lines are a peer's own log."""
+        deadline = time.monotonic() + self.patience
+        while True:
+            kind, *fields = self.read_line(deadline).split("\t")
+            if kind == wanted:
+                return fields
+            if kind in ("skip", "fail"):
+                raise Stopped(kind, " ".join(fields))
+
+    def sample(self) -> tuple[str, dict[str, float]]:
+        """Returns the subject's version, and the figures."""
+        assert self.process.stdin
+        try:
+            self.process.stdin.write(b"\n")
+        except BrokenPipeError:
+            pass  # expect() finds out why
+        version, *fields = self.expect("sample")
+        pairs = (field.split("=") for field in fields)
+        return version, {name: float(value) for name, value in pairs}
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.errors.close()
+
+
+def list_workloads(plan: Plan, subject: str) -> list[Workload]:
+    command = [str(plan.program(subject)), "--list", f"--threads={plan.threads}"]
+    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    rows = (line.split("\t")[1:] for line in lines.splitlines() if line.startswith("workload\t"))
+    return [
+        Workload(name, about, unit, int(threads), kind == "once")
+        for name, about, unit, threads, kind in rows
+    ]
+
+
+def run_together(
+    plan: Plan, workload: Workload, subjects: list[str], versions: dict[str, str]
+) -> None:
+    """The workers set up side by side; then only one at a time is awake."""
+    workers: dict[str, Worker] = {}
+    turns = 1 if workload.once else plan.samples
+    try:
+        for subject in subjects:
+            workers[subject] = Worker(plan, subject, workload.name)
+        for turn in range(-1, turns):
+            # No subject always follows the same one.
+            for subject in subjects[:: -1 if turn % 2 == 0 else 1]:
+                series = workload.series[subject]
+                if series.status != "ok":
+                    continue
+                try:
+                    if turn < 0:
+                        workers[subject].expect("ready")
+                    else:
+                        versions[subject], figures = workers[subject].sample()
+                        series.samples.append(figures)
+                except Stopped as stopped:
+                    series.status, series.reason = stopped.status, str(stopped)
+                    workers.pop(subject).stop()
+    finally:
+        for worker in workers.values():
+            worker.stop()
+
+
+def run_round(plan: Plan, workload: Workload, versions: dict[str, str]) -> None:
+    """Each round has new processes, since where things lie in memory moves the figures."""
+    subjects = [subject for subject, series in workload.series.items() if series.status == "ok"]
+    # Starting may be part of a single sample; and a user's processes share one memlock allowance.
+    if workload.once or (workload.name.startswith("pin-") and os.geteuid() != 0):
+        for subject in subjects:
+            run_together(plan, workload, [subject], versions)
+    else:
+        run_together(plan, workload, subjects, versions)

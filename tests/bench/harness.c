@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs a workload's lanes side by side, times them, and checks that they hit or missed. */
+#include "bench.h"
+#include "device.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Long enough that reading the clock once a batch costs under 0.1%. */
+#define BATCH_NS 100000
+
+const struct workload *workload;
+size_t lane_count, cpu_count;
+
+static struct lane *lanes;
+static cpu_set_t allowed;
+static pthread_barrier_t barrier;
+static atomic_size_t arrived;
+static _Atomic uint64_t started;
+static uint64_t duration;
+static char notes[512];
+
+uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void relax(void)
+{
+	if (lane_count > cpu_count)
+		sched_yield();
+}
+
+char *map_area(size_t len)
+{
+	size_t fence = (size_t)sysconf(_SC_PAGESIZE);
+	char *base = mmap(NULL, len + 2 * fence, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (base == MAP_FAILED || mprotect(base + fence, len, PROT_READ | PROT_WRITE))
+		skip("cannot map %zu bytes: %s", len, strerror(errno));
+	return base + fence;
+}
+
+void note(const char *name, double value)
+{
+	size_t used = strlen(notes);
+
+	snprintf(notes + used, sizeof(notes) - used, "\t%s=%.6g", name, value);
+}
+
+void open_subject(void)
+{
+	subject.open(workload->limit, lane_count > 1);
+}
+
+/*
+ * A sample is too short for the scheduler to spread its lanes. Threads that the subject started
+ * when it was opened keep every CPU.
+ */
+static void pin_lane(const struct lane *lane)
+{
+	size_t skipped = lane->id % cpu_count;
+	cpu_set_t one;
+
+	for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (CPU_ISSET(cpu, &allowed) && skipped-- == 0) {
+			CPU_ZERO(&one);
+			CPU_SET(cpu, &one);
+			sched_setaffinity(0, sizeof(one), &one);
+			return;
+		}
+	}
+}
+
+/* Waking takes long enough for the first lane to run alone, so the last to arrive starts all. */
+static uint64_t start_together(void)
+{
+	if (++arrived == lane_count)
+		started = now_ns();
+	while (!started)
+		relax();
+	return started;
+}
+
+static void run_batches(struct lane *lane, uint64_t deadline)
+{
+	uint64_t before = now_ns();
+	size_t batch = 1;
+
+	do {
+		uint64_t after;
+
+		workload->run(lane, batch);
+		lane->ops += batch;
+		after = now_ns();
+		if (after - before < BATCH_NS)
+			batch *= 2;
+		before = after;
+	} while (before < deadline);
+}
+
+static double run_lane(struct lane *lane)
+{
+	struct device_calls before = device_calls;
+	uint64_t deadline;
+	double value = 0;
+
+	if (lane_count > 1)
+		pin_lane(lane);
+	lane->ops = 0;
+	deadline = start_together() + duration;
+	if (workload->measure)
+		value = workload->measure(lane);
+	else if (workload->run_until)
+		workload->run_until(lane, deadline);
+	else
+		run_batches(lane, deadline);
+	lane->end = now_ns();
+	lane->regs = device_calls.regs - before.regs;
+	lane->deregs = device_calls.deregs - before.deregs;
+	return value;
+}
+
+static void *lane_main(void *lane)
+{
+	for (;;) {
+		pthread_barrier_wait(&barrier);
+		run_lane(lane);
+		pthread_barrier_wait(&barrier);
+	}
+	return NULL;
+}
+
+static void *idle_main(void *arg)
+{
+	for (;;)
+		pause();
+	return arg;
+}
+
+static void start_thread(void *(*body)(void *), void *arg)
+{
+	pthread_t thread;
+	int err = pthread_create(&thread, NULL, body, arg);
+
+	if (err)
+		skip("cannot start %zu threads: %s", lane_count, strerror(err));
+}
+
+void start_lanes(size_t count)
+{
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		fail("sched_getaffinity: %s", strerror(errno));
+	cpu_count = (size_t)CPU_COUNT(&allowed);
+	lane_count = count;
+	lanes = (struct lane *)map_area(count * sizeof(*lanes));
+	pthread_barrier_init(&barrier, NULL, (unsigned)count);
+	for (size_t i = 0; i < count; i++) {
+		lanes[i].id = i;
+		lanes[i].random = (i + 1) * UINT64_C(0x9e3779b97f4a7c15);
+		if (i)
+			start_thread(lane_main, &lanes[i]);
+	}
+	/* glibc skips its locking in a process with one thread, and no real host has only one. */
+	start_thread(idle_main, NULL);
+}
+
+static void check_misses(const struct lane *sum)
+{
+	double least = workload->min_misses, most = workload->max_misses;
+
+	if (subject.lacks & NEEDS_MEMORY && !workload->getless)
+		least = most = 1;
+	if (!sum->ops)
+		fail("no operation was done");
+	if ((double)sum->regs < least * (double)sum->ops ||
+	    (double)sum->regs > most * (double)sum->ops)
+		fail("%" PRIu64 " registrations in %" PRIu64 " operations; expected %g%% to %g%%",
+		     sum->regs, sum->ops, 100 * least, 100 * most);
+}
+
+void take_sample(uint64_t duration_ns)
+{
+	size_t busy = lane_count < cpu_count ? lane_count : cpu_count;
+	struct lane sum = { 0 };
+	double value;
+
+	duration = duration_ns;
+	arrived = 0;
+	started = 0;
+	notes[0] = '\0';
+	pthread_barrier_wait(&barrier);
+	value = run_lane(&lanes[0]);
+	pthread_barrier_wait(&barrier);
+
+	for (size_t i = 0; i < lane_count; i++) {
+		/* A lane that only disturbs the others counts no operations. */
+		if (!lanes[i].ops)
+			continue;
+		sum.ops += lanes[i].ops;
+		sum.regs += lanes[i].regs;
+		sum.deregs += lanes[i].deregs;
+		if (lanes[i].end > sum.end)
+			sum.end = lanes[i].end;
+	}
+	check_misses(&sum);
+	if (workload->conclude)
+		value = workload->conclude();
+	else if (!workload->measure)
+		value = (double)(sum.end - started) * (double)busy / (double)sum.ops;
+	printf("sample\t%s\tvalue=%.6g\tops=%" PRIu64 "\tregs=%" PRIu64 "\tderegs=%" PRIu64 "%s\n",
+	       subject.version(), value, sum.ops, sum.regs, sum.deregs, notes);
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "subject/regcache.h"
+#include "device.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include <regcache/inspect.h>
+#include <regcache/monitor.h>
+
+struct regcache *cache;
+
+static int reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	(void)ctx;
+	(void)req;
+	region->lkey = device_reg((void *)region->addr, region->len);
+	return 0;
+}
+
+static int dereg(void *ctx, struct regcache_region *region)
+{
+	(void)ctx;
+	device_dereg(region->lkey);
+	return 0;
+}
+
+static void open_cache(size_t limit, bool threaded)
+{
+	struct regcache_backend backend = { .size = sizeof(backend), .reg = reg, .dereg = dereg };
+	struct regcache_config config = {
+		.size = sizeof(config),
+		.max_regions = limit ? limit : SIZE_MAX,
+		.max_bytes = SIZE_MAX,
+	};
+	int err = regcache_open(&backend, &config, &cache);
+
+	(void)threaded;
+	if (err)
+		fail("regcache_open: %s", strerror(-err));
+}
+
+static const char *version(void)
+{
+	struct regcache_monitor_info info = { .size = sizeof(info) };
+	static char text[128];
+
+	if (regcache_monitor_query(regcache_monitor_of(cache), &info))
+		fail("cannot query the monitor");
+	snprintf(text, sizeof(text), "regcache %s, monitor %s:%s%s%s%s%s", regcache_version(),
+		 info.name, info.live & REGCACHE_MECHANISM_HOOKS ? " hooks" : "",
+		 info.live & REGCACHE_MECHANISM_RELOC ? " reloc" : "",
+		 info.live & REGCACHE_MECHANISM_UFFD ? " uffd" : "",
+		 info.live & REGCACHE_MECHANISM_PROBE ? " probe" : "",
+		 info.missing ? " (incomplete)" : "");
+	return text;
+}
+
+const struct subject subject = { .version = version, .open = open_cache };

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Misses, unmapping, and what a cache costs to open and to fill. */
+#include "workload.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/* Each buffer comes round once in LAP gets, so no policy can hit more than LIMIT in LAP. */
+enum {
+	LIMIT = 1024,
+	LAP = 1 << 17,
+	VMAS = 50000
+};
+
+/* PROCMAP_QUERY, which is newer than many systems' headers. Its argument is 104 bytes. */
+#define QUERY_IOCTL _IOWR('f', 17, char[104])
+
+static char *area;
+
+/* A full-period LCG: every buffer once, in scattered order. */
+static void run_scattered(struct lane *lane, size_t ops)
+{
+	size_t at = lane->cursor;
+
+	while (ops--) {
+		at = (at * 1664525 + 1013904223) % LAP;
+		cycle(area + at * STRIDE, BUFFER);
+	}
+	lane->cursor = at;
+}
+
+static void run_in_order(struct lane *lane, size_t ops)
+{
+	size_t at = lane->cursor;
+
+	while (ops--)
+		cycle(area + ++at % LAP * STRIDE, BUFFER);
+	lane->cursor = at;
+}
+
+/* One lap, which ends where the samples begin. */
+static void setup_lap(void)
+{
+	open_subject();
+	area = map_area(LAP * STRIDE);
+	workload->run(&(struct lane){ 0 }, LAP);
+	if (device_calls.regs - device_calls.deregs > 2 * LIMIT)
+		fail("the cache does not keep to its limit");
+}
+
+static void setup_one_region(void)
+{
+	area = open_with_buffers(1);
+}
+
+static void run_unrelated(struct lane *lane, size_t ops)
+{
+	(void)lane;
+	while (ops--)
+		munmap(map_buffer(BUFFER), BUFFER);
+}
+
+static void run_cached(struct lane *lane, size_t ops)
+{
+	(void)lane;
+	while (ops--)
+		map_cycle_unmap(workload->len);
+}
+
+/* Makes the ioctl fail as it does before Linux 6.11. */
+static void hide_procmap_query(void)
+{
+	const unsigned low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0;
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 (unsigned)offsetof(struct seccomp_data, args[1]) + low_half),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, QUERY_IOCTL, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOTTY),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { sizeof(code) / sizeof(code[0]), code };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+		skip("seccomp: %s", strerror(errno));
+	if (ioctl(-1, QUERY_IOCTL, NULL) != -1 || errno != ENOTTY)
+		fail("the filter does not catch PROCMAP_QUERY");
+}
+
+/*
+ * Buffers with inaccessible gaps, and so two VMAs for each. The hole at the top is where the
+ * kernel puts the next mappings: /proc/self/maps lists them after all the others.
+ */
+static void setup_vmas(void)
+{
+	const size_t hole = 64 * MIB;
+
+	hide_procmap_query();
+	area = map_area(VMAS / 2 * STRIDE + hole);
+	for (size_t i = 0; i < VMAS / 2; i++) {
+		if (mprotect(area + i * STRIDE + BUFFER, STRIDE - BUFFER, PROT_NONE))
+			skip("cannot make %d VMAs: %s", VMAS, strerror(errno));
+	}
+	open_subject();
+	cycle(area, BUFFER);
+	munmap(area + VMAS / 2 * STRIDE, hole);
+}
+
+/* Scattered, since the cost may depend on where the VMA is in the list. 7919 is prime. */
+static double measure_first_gets(struct lane *lane)
+{
+	const uint64_t patience = 100000000, start = now_ns();
+
+	do {
+		for (int i = 0; i < 8; i++)
+			cycle(area + ++lane->ops * 7919 % (VMAS / 2) * STRIDE, BUFFER);
+	} while (lane->ops < 1000 && now_ns() - start < patience);
+	return (double)(now_ns() - start) / (double)lane->ops;
+}
+
+/*
+ * From exec, because UCX patches libc in a constructor, where the others do it in their open. The
+ * subject "none" shows what starting any process costs.
+ */
+static double measure_open(struct lane *lane)
+{
+	char *buffer = map_area(BUFFER);
+	uint64_t start = now_ns(), open_ns;
+
+	open_subject();
+	cycle(buffer, BUFFER);
+	open_ns = now_ns() - start;
+	lane->ops = 1;
+	note("load", (double)load_ns);
+	note("open", (double)open_ns);
+	return (double)(load_ns + open_ns);
+}
+
+/* statm and status are only estimates; this walks the page tables. */
+static double anonymous_bytes(void)
+{
+	FILE *file = fopen("/proc/self/smaps_rollup", "r");
+	double kib = -1;
+	char line[128];
+
+	if (!file)
+		skip("/proc/self/smaps_rollup: %s", strerror(errno));
+	while (fgets(line, sizeof(line), file)) {
+		if (strncmp(line, "Anonymous:", 10) == 0)
+			kib = strtod(line + 10, NULL);
+	}
+	fclose(file);
+	if (kib < 0)
+		skip("/proc/self/smaps_rollup does not give anonymous memory");
+	return kib * 1024;
+}
+
+/* The buffers are never touched, so what the process grows by is bookkeeping. */
+static double measure_memory(struct lane *lane)
+{
+	double before = anonymous_bytes();
+
+	area = map_area(workload->count * STRIDE);
+	for (; lane->ops < workload->count; lane->ops++)
+		cycle(area + lane->ops * STRIDE, BUFFER);
+	/* An index that hits fill in is bookkeeping too. */
+	for (size_t i = 0; i < workload->count; i++)
+		cycle(area + i * STRIDE, BUFFER);
+	return (anonymous_bytes() - before) / (double)workload->count;
+}
+
+#define ALL_MISS .min_misses = 1, .max_misses = 1
+/* A short sample may hold all the hits of a lap. */
+#define EVICTING .limit = LIMIT, .min_misses = 0.95, .max_misses = 1, .setup = setup_lap
+
+const struct workload miss_workloads[] = {
+	{ "miss-scattered", "Miss and evict: scattered", EVICTING, .run = run_scattered },
+	{ "miss-in-order", "Miss and evict: in address order", EVICTING, .run = run_in_order },
+	{ "map-unrelated", "mmap and munmap of unrelated memory", .needs = NEEDS_MONITOR,
+	  .getless = true, .setup = setup_one_region, .run = run_unrelated },
+	{ "map-cached", "mmap, get, put and munmap", .needs = NEEDS_MONITOR, .len = BUFFER,
+	  ALL_MISS, .setup = setup_one_region, .run = run_cached },
+	{ "map-1t", "mmap, get, put and munmap of 1 TiB", .needs = NEEDS_MONITOR, .len = TIB,
+	  ALL_MISS, .setup = setup_one_region, .run = run_cached },
+	{ "vmas-map", "50,000 VMAs, no PROCMAP_QUERY: mmap, get, put and munmap",
+	  .needs = NEEDS_MONITOR, .len = BUFFER, ALL_MISS, .setup = setup_vmas, .run = run_cached },
+	{ "vmas-first", "50,000 VMAs, no PROCMAP_QUERY: the first get in a VMA",
+	  .needs = NEEDS_MONITOR, ALL_MISS, .once = true, .setup = setup_vmas,
+	  .measure = measure_first_gets },
+	{ "open", "Load, open and first get", .needs = NEEDS_MONITOR, .times_loading = true,
+	  ALL_MISS, .once = true, .measure = measure_open },
+	{ "memory", "Bookkeeping for each of 100k regions", "bytes", .needs = NEEDS_MEMORY,
+	  .count = 100000, ALL_MISS, .once = true, .setup = setup_one_region,
+	  .measure = measure_memory },
+	{ 0 },
+};

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Hits on several threads. The figure is the time for a get and a put, on each busy CPU. */
+#include "workload.h"
+
+#include <stdatomic.h>
+
+enum {
+	WINDOW = 64,
+	PARCEL = 64,
+	PARCELS = 8
+};
+
+static char *area;
+
+/* Regions go from lane 0 to lane 1 by the parcel, so that the queue itself costs little. */
+static struct {
+	_Alignas(128) atomic_size_t sent;
+	_Alignas(128) atomic_size_t taken;
+	_Alignas(128) atomic_bool closed;
+	_Alignas(128) handle parcels[PARCELS][PARCEL];
+} queue;
+
+static void setup_own(void)
+{
+	area = open_with_buffers(lane_count);
+}
+
+static void setup_shared(void)
+{
+	area = open_with_buffers(workload->count);
+}
+
+static void run_own(struct lane *lane, size_t ops)
+{
+	char *buffer = area + lane->id * STRIDE;
+
+	while (ops--)
+		cycle(buffer, BUFFER);
+}
+
+static void run_shared(struct lane *lane, size_t ops)
+{
+	char *buffer = area;
+
+	(void)lane;
+	while (ops--)
+		cycle(buffer, BUFFER);
+}
+
+/* Each lane holds its last WINDOW picks, from the same WINDOW buffers as the others. */
+static void run_window(struct lane *lane, size_t ops)
+{
+	static _Thread_local handle window[WINDOW];
+	uint64_t random = lane->random;
+	size_t at = lane->cursor;
+
+	for (; at < WINDOW; at++, lane->ops++)
+		window[at] = get(area + at * STRIDE, BUFFER);
+	for (; ops--; at++) {
+		put(window[at % WINDOW]);
+		window[at % WINDOW] = get(area + pick(&random, WINDOW) * STRIDE, BUFFER);
+	}
+	lane->random = random;
+	lane->cursor = at;
+}
+
+static void send_parcels(struct lane *lane, uint64_t deadline)
+{
+	uint64_t random = lane->random;
+	size_t sent = queue.sent, count = workload->count;
+
+	do {
+		while (sent - queue.taken == PARCELS)
+			relax();
+		for (size_t i = 0; i < PARCEL; i++)
+			queue.parcels[sent % PARCELS][i] =
+				get(area + pick(&random, count) * STRIDE, BUFFER);
+		queue.sent = ++sent;
+		lane->ops += PARCEL;
+	} while (sent % 64 || now_ns() < deadline);
+	lane->random = random;
+	queue.closed = true;
+}
+
+static void take_parcels(void)
+{
+	size_t taken = queue.taken;
+
+	while (!queue.closed || taken != queue.sent) {
+		if (taken == queue.sent) {
+			relax();
+			continue;
+		}
+		for (size_t i = 0; i < PARCEL; i++)
+			put(queue.parcels[taken % PARCELS][i]);
+		queue.taken = ++taken;
+	}
+	queue.closed = false;
+}
+
+static void run_handoff(struct lane *lane, uint64_t deadline)
+{
+	if (lane->id == 0)
+		send_parcels(lane, deadline);
+	else
+		take_parcels();
+}
+
+const struct workload thread_workloads[] = {
+	{ "threads-own", "Threads: own buffers", .threads = THREADS_CHOSEN, .setup = setup_own,
+	  .run = run_own },
+	{ "threads-shared", "Threads: one buffer", .threads = THREADS_CHOSEN, .count = 1,
+	  .setup = setup_shared, .run = run_shared },
+	{ "threads-window", "Threads: each holds 64 shared buffers", .needs = NEEDS_FULL_CACHE,
+	  .threads = THREADS_CHOSEN, .count = WINDOW, .setup = setup_shared, .run = run_window },
+	{ "threads-handoff", "Threads: one gets, another puts", .needs = NEEDS_FULL_CACHE,
+	  .threads = 2, .count = 1000, .setup = setup_shared, .run_until = run_handoff },
+	{ "threads-64", "Threads: own buffers, oversubscribed", .threads = 64, .setup = setup_own,
+	  .run = run_own },
+	{ 0 },
+};
