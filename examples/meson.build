@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 subdir('basic')
+subdir('backend')
 subdir('verbs')
 subdir('fabric')
 subdir('peer')
