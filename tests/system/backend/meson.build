@@ -1,1 +1,29 @@
 # SPDX-License-Identifier: BSD-2-Clause
+foreach name : ['shm', 'pair', 'keys']
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name),
+      dependencies: [support_dep, regcache_dep]),
+    suite: 'backend', timeout: 300)
+endforeach
+
+if regcache_uring_dep.found()
+  test('uring', executable('test_uring', 'test_uring.c',
+      dependencies: [support_dep, regcache_uring_dep]),
+    suite: 'backend', timeout: 300)
+endif
+
+if regcache_verbs_dep.found()
+  efa_sources = files('test_efa.c', 'standin_verbs.c')
+  efa_deps = [support_dep, regcache_verbs_dep, dl_dep]
+  # The two ways that a process has libefa: loaded by libibverbs, and linked by the program.
+  standin_libefa = shared_library('efa', 'standin_efa.c', soversion: '1',
+    dependencies: verbs_dep.partial_dependency(compile_args: true, includes: true))
+  test('efa_loaded', executable('test_efa_loaded', efa_sources, dependencies: efa_deps),
+    args: standin_libefa, suite: 'backend', timeout: 300)
+  test('efa_linked', executable('test_efa_linked', efa_sources, 'standin_efa.c',
+      dependencies: efa_deps),
+    suite: 'backend', timeout: 300)
+endif
+
+if is_variable('own_backend_example')
+  test('own_backend', own_backend_example, suite: 'backend', timeout: 300)
+endif

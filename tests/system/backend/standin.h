@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A stand-in for devices that no test machine has, in place of the calls that the backend makes
+ * into libibverbs and libefa. It refuses what the real ones are documented to, and pins nothing.
+ */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include <infiniband/verbs.h>
+
+#define STANDIN_EFA_VENDOR 0x1d0f
+#define STANDIN_EFA_READ (1u << 0)
+#define STANDIN_EFA_WRITE (1u << 3)
+
+struct standin {
+	struct ibv_context context;
+	struct ibv_pd pd;
+	struct ibv_device_attr attr;
+	bool efa;
+	uint32_t efa_caps;
+	int query_error, efa_query_error, dereg_error;
+
+	atomic_int live;
+	uint32_t regs;
+	struct { /* the arguments of the last registration */
+		unsigned flags;
+		uint64_t iova, offset;
+		size_t len;
+		int fd;
+	} last;
+};
+
+extern enum ibv_fork_status standin_fork_status;
+
+static inline struct standin *standin_of(struct ibv_context *context)
+{
+	return (struct standin *)context;
+}
+
+#endif
