@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/watchset.h"
+
+#include "monitor/inbox.h"
+#include "support.h"
+
+#define PAGES 128
+#define ABSENT UINT32_MAX
+
+static struct rgc_range pages(size_t first, size_t count)
+{
+	return rgc_range_of((first + 16) * page_size(), count * page_size());
+}
+
+static uint32_t flags_at(size_t page)
+{
+	struct rgc_range range = pages(page, 1);
+	struct rgc_span span;
+
+	if (rgc_watchset_peek(range.start, &span) != RGC_PEEK_FOUND ||
+	    span.range.start > range.start)
+		return ABSENT;
+	return span.flags;
+}
+
+static void record(struct rgc_range range, uint32_t flags)
+{
+	rgc_watchset_lock();
+	assert_true(rgc_watchset_reserve(range));
+	rgc_watchset_record(range, flags);
+	rgc_watchset_unlock();
+}
+
+static int set_up(void **state)
+{
+	(void)state;
+	if (rgc_watchset_init())
+		return -1;
+	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_UNMAP);
+	return 0;
+}
+
+static void set_agrees_with_an_array_of_pages(void **state)
+{
+	uint32_t model[PAGES];
+	uint64_t random = 3;
+
+	(void)state;
+	for (size_t i = 0; i < PAGES; i++)
+		model[i] = ABSENT;
+	for (int step = 0; step < 20000; step++) {
+		size_t first = next_random(&random) % PAGES;
+		size_t count = rgc_min(1 + next_random(&random) % 24, PAGES - first);
+		uint32_t flags = RGC_SPAN_KNOWN | next_random(&random) % 2;
+		enum rgc_change change = 1u << next_random(&random) % 4;
+		bool touches = false;
+
+		for (size_t i = first; i < first + count; i++)
+			touches |= model[i] != ABSENT;
+		assert_int_equal(rgc_watchset_may_touch(pages(first, count)), touches);
+
+		if (change == RGC_CHANGE_DISCARD)
+			record(pages(first, count), flags);
+		else
+			rgc_watchset_post(pages(first, count), change);
+		for (size_t i = first; i < first + count; i++) {
+			uint32_t old = model[i] == ABSENT ? 0 : model[i];
+
+			if (change == RGC_CHANGE_DISCARD)
+				model[i] = flags | (old & RGC_SPAN_TAINTED);
+			else if (change == RGC_CHANGE_TAINT)
+				model[i] = old | RGC_SPAN_TAINTED;
+			else if (change == RGC_CHANGE_UNMAP || model[i] == ABSENT)
+				model[i] = ABSENT;
+			else
+				model[i] = old & RGC_SPAN_TAINTED;
+		}
+		for (size_t i = 0; i < PAGES; i++)
+			assert_int_equal(flags_at(i), model[i]);
+	}
+}
+
+static void events_posted_under_the_lock_are_applied_in_order(void **state)
+{
+	(void)state;
+	record(pages(0, 2), RGC_SPAN_KNOWN);
+	rgc_watchset_lock();
+	rgc_watchset_post(pages(0, 1), RGC_CHANGE_TAINT);
+	rgc_watchset_post(pages(0, 2), RGC_CHANGE_UNMAP);
+	rgc_watchset_post(pages(1, 1), RGC_CHANGE_TAINT);
+	assert_false(rgc_watchset_is_current());
+	assert_int_equal(flags_at(0), RGC_SPAN_KNOWN);
+	rgc_watchset_unlock();
+	assert_true(rgc_watchset_is_current());
+	assert_int_equal(flags_at(0), ABSENT);
+	assert_int_equal(flags_at(1), RGC_SPAN_TAINTED);
+}
+
+static void overflow_with(enum rgc_change change)
+{
+	record(pages(0, 2), RGC_SPAN_KNOWN);
+	rgc_watchset_lock();
+	for (int i = 0; i < RGC_INBOX_SLOTS; i++)
+		rgc_watchset_post(pages(9, 1), RGC_CHANGE_UNMAP);
+	rgc_watchset_post(pages(0, 1), change);
+	rgc_watchset_unlock();
+	assert_true(rgc_watchset_is_current());
+}
+
+static void a_lost_unmap_puts_everything_in_doubt(void **state)
+{
+	(void)state;
+	overflow_with(RGC_CHANGE_UNMAP);
+	assert_int_equal(flags_at(0), 0);
+	assert_int_equal(flags_at(1), 0);
+}
+
+static void a_lost_taint_taints_everything(void **state)
+{
+	(void)state;
+	overflow_with(RGC_CHANGE_TAINT);
+	assert_int_equal(flags_at(0), RGC_SPAN_TAINTED);
+	assert_int_equal(flags_at(50), RGC_SPAN_TAINTED);
+}
+
+static void a_taint_that_does_not_fit_is_not_forgotten(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < 130000; i++)
+		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_TAINT);
+	assert_int_equal(flags_at(0), RGC_SPAN_TAINTED);
+	assert_int_equal(flags_at(2 * (size_t)129999), RGC_SPAN_TAINTED);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(set_agrees_with_an_array_of_pages, set_up),
+		cmocka_unit_test_setup(events_posted_under_the_lock_are_applied_in_order, set_up),
+		cmocka_unit_test_setup(a_lost_unmap_puts_everything_in_doubt, set_up),
+		cmocka_unit_test_setup(a_lost_taint_taints_everything, set_up),
+		cmocka_unit_test_setup(a_taint_that_does_not_fit_is_not_forgotten, set_up),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
