@@ -199,10 +199,10 @@ static long on_brk(struct plan *plan, const struct rgc_call *call, const struct 
 	if (!wanted)
 		return rgc_perform(call, self);
 	top = rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
-	if (wanted < top) {
-		rgc_uffd_release_heap_top(wanted);
+	if (wanted != top)
+		rgc_uffd_release_heap_top(rgc_min(wanted, top));
+	if (wanted < top)
 		announce_and_unregister(plan, (struct rgc_range){ wanted, top });
-	}
 	result = rgc_perform(call, self);
 	if (wanted > top && result == call->arg[0])
 		mapped((struct rgc_range){ top, wanted });

@@ -30,8 +30,7 @@ bool rgc_uffd_worth_unregistering(struct rgc_range range);
 /* For a range that has been reported and is still marked: its unmap will not wait for the handler.
  */
 void rgc_uffd_unregister(struct rgc_range range);
-/* The heap is shrinking to end at `top`. Its last page must be unregistered for it to grow again.
- */
+/* Unregisters the heap's last page, which ends at `top`, so that brk() can extend its VMA. */
 void rgc_uffd_release_heap_top(uintptr_t top);
 
 #endif

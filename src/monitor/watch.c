@@ -89,9 +89,13 @@ static struct rgc_span classify(struct rgc_sight sight, const struct rgc_vma *vm
 	switch (vma->backing) {
 	case RGC_BACKING_HEAP:
 		span.flags = RGC_SPAN_HEAP;
-		/* brk() can extend only an unregistered top; else each call adds a VMA. */
+		/*
+		 * brk() can extend only an unregistered top; else each call adds a VMA. The top
+		 * page is taken if it is asked for and a hook will give it up again in time.
+		 */
 		end = rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
-		if (sight.uffd && end <= span.range.end)
+		if (sight.uffd && end <= span.range.end &&
+		    !(sight.brk && addr >= end - rgc_page_size()))
 			span.range.end = end - rgc_page_size();
 		break;
 	case RGC_BACKING_ANONYMOUS:
