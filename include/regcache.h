@@ -22,14 +22,16 @@ extern "C" {
 struct regcache;
 struct regcache_monitor;
 
-enum { /* Rights. Local read is always granted. */
+/* Rights. Local read is always granted. */
+enum {
 	REGCACHE_LOCAL_WRITE = 1 << 0,
 	REGCACHE_REMOTE_READ = 1 << 1,
 	REGCACHE_REMOTE_WRITE = 1 << 2,
 	REGCACHE_REMOTE_ATOMIC = 1 << 3,
 };
 
-enum {					/* regcache_config.flags */
+/* regcache_config.flags */
+enum {
 	REGCACHE_MERGE = 1 << 0,	/* a miss may absorb the regions that it overlaps */
 	REGCACHE_EXACT_ACCESS = 1 << 1, /* a hit never has more remote rights than asked */
 	REGCACHE_NO_IDLE = 1 << 2,	/* share while held, deregister at the last put */
@@ -38,18 +40,21 @@ enum {					/* regcache_config.flags */
 	REGCACHE_TIME_REG = 1 << 5,	/* measure regcache_stats.reg_ns */
 };
 
-enum {				       /* regcache_request.flags */
+/* regcache_request.flags */
+enum {
 	REGCACHE_GET_FIND = 1 << 0,    /* a hit or -ENOENT; never registers */
 	REGCACHE_GET_PRIVATE = 1 << 1, /* exact bytes and rights, unshared, gone at its last put */
 	REGCACHE_GET_DMABUF = 1 << 2,  /* fd and fd_offset name the memory; implies PRIVATE */
 };
 
-enum {						 /* regcache_backend.flags */
+/* regcache_backend.flags */
+enum {
 	REGCACHE_BACKEND_ANY_THREAD = 1 << 0,	 /* a thread of the library's may run dereg() */
 	REGCACHE_BACKEND_FLUSH_ON_FORK = 1 << 1, /* fork() first deregisters the idle regions */
 };
 
-enum { /* Kinds of memory. A host may give its own meaning to those from 128 to 255. */
+/* Kinds of memory. A host may give its own meaning to those from 128 to 255. */
+enum {
 	REGCACHE_MEMORY_HOST = 0,
 	REGCACHE_MEMORY_CUDA = 1,
 	REGCACHE_MEMORY_ROCM = 2,
@@ -62,7 +67,8 @@ enum { /* Kinds of memory. A host may give its own meaning to those from 128 to 
 #define REGCACHE_MEMORY_KIND(memory) (0xffu & (uint32_t)(memory))
 #define REGCACHE_MEMORY_DEVICE(memory) ((uint32_t)(memory) >> 8)
 
-enum { /* The levels that regcache_config.log receives */
+/* The levels that regcache_config.log receives */
+enum {
 	REGCACHE_LOG_ERROR = 1,
 	REGCACHE_LOG_WARN = 2,
 	REGCACHE_LOG_INFO = 3,

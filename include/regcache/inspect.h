@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-enum {				       /* regcache_region_info.flags */
+/* regcache_region_info.flags */
+enum {
 	REGCACHE_REGION_KEPT = 1 << 0, /* gets may hit it; else it goes at its last put */
 	REGCACHE_REGION_HOT = 1 << 1,  /* it has proved itself, and scans do not evict it */
 };

@@ -11,7 +11,8 @@ extern "C" {
 
 struct regcache_listener;
 
-enum {					   /* Mechanisms */
+/* Mechanisms */
+enum {
 	REGCACHE_MECHANISM_HOOKS = 1 << 0, /* libc's system-call sites are patched */
 	REGCACHE_MECHANISM_UFFD = 1 << 1,  /* userfaultfd events */
 	REGCACHE_MECHANISM_PROBE = 1 << 2, /* every hit asks the kernel */
@@ -19,7 +20,8 @@ enum {					   /* Mechanisms */
 	REGCACHE_MECHANISM_HOST = 1 << 4,  /* the host's own calls or callbacks */
 };
 
-enum {				       /* Events */
+/* Events */
+enum {
 	REGCACHE_EVENT_MAP = 1 << 0,   /* the range has been mapped */
 	REGCACHE_EVENT_UNMAP = 1 << 1, /* the range is losing its pages: unmapped or discarded */
 };

@@ -21,7 +21,8 @@
 /* In inbox.pending, so that a hit reads one word for this and for queued events. */
 #define RGC_HAS_DEAD UINT64_C(1)
 
-enum {				    /* rgc_event.kind */
+/* rgc_event.kind */
+enum {
 	RGC_EVENT_SPACE = 1 << 0,   /* the detail is a space */
 	RGC_EVENT_MONITOR = 1 << 1, /* the detail is the subscription that heard it */
 };

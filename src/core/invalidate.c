@@ -42,11 +42,12 @@ static void apply(void *owner, const struct rgc_event *event)
 	rgc_note_dead(cache);
 }
 
-static void overflow(void *owner, uint32_t kinds_lost)
+static void overflow(void *owner, uint32_t kinds_lost, struct rgc_range hull)
 {
 	struct rgc_event everything = { RGC_EVERYTHING, 0, RGC_EVENT_MONITOR };
 
 	(void)kinds_lost;
+	(void)hull;
 	apply(owner, &everything);
 }
 

@@ -7,6 +7,14 @@ enum {
 	SLOT_APPLIED
 };
 
+static void raise_to(_Atomic uintptr_t *bound, uintptr_t value)
+{
+	uintptr_t old = *bound;
+
+	while (old < value && !atomic_compare_exchange_weak(bound, &old, value))
+		;
+}
+
 static void enqueue(struct rgc_inbox *inbox, const struct rgc_event *event)
 {
 	struct rgc_inbox_slot *slot;
@@ -18,6 +26,8 @@ static void enqueue(struct rgc_inbox *inbox, const struct rgc_event *event)
 
 		ticket = inbox->head;
 		if (ticket - tail >= RGC_INBOX_SLOTS) {
+			raise_to(&inbox->lost_start_inverted, ~event->range.start);
+			raise_to(&inbox->lost_end, event->range.end);
 			inbox->kinds_lost |= event->kind;
 			inbox->lost++;
 			return;
@@ -53,7 +63,8 @@ void rgc_inbox_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, v
 	done += atomic_exchange(&inbox->lost, 0);
 	kinds_lost = atomic_exchange(&inbox->kinds_lost, 0);
 	if (kinds_lost)
-		ops->overflow(owner, kinds_lost);
+		ops->overflow(owner, kinds_lost,
+			      (struct rgc_range){ ~inbox->lost_start_inverted, inbox->lost_end });
 	inbox->pending -= done * RGC_INBOX_ONE;
 }
 

@@ -25,7 +25,7 @@ struct rgc_event {
 struct rgc_inbox_ops {
 	/* Both run with the lock held, perhaps inside munmap(). */
 	void (*apply)(void *owner, const struct rgc_event *event);
-	void (*overflow)(void *owner, uint32_t kinds_lost);
+	void (*overflow)(void *owner, uint32_t kinds_lost, struct rgc_range hull);
 };
 
 /* All zero when empty. */
@@ -34,6 +34,7 @@ struct rgc_inbox {
 	alignas(RGC_LINE) _Atomic uint64_t pending;
 	alignas(RGC_LINE) struct rgc_lock lock;
 	_Atomic uint32_t kinds_lost;
+	_Atomic uintptr_t lost_start_inverted, lost_end; /* round all that were ever lost */
 	_Atomic uint64_t lost, head, tail;
 	struct rgc_inbox_slot {
 		_Atomic uint32_t state;

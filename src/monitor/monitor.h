@@ -16,7 +16,8 @@ enum rgc_verdict {
 	RGC_VERDICTS,
 };
 
-enum { /* rgc_gate */
+/* rgc_gate */
+enum {
 	RGC_GATE_ALWAYS = 1 << 0,
 	RGC_GATE_REPORTING = 1 << 1, /* a thread may have resumed before its change is reported */
 	RGC_GATE_SUSPECT = 1 << 2,   /* something has lately been unmapping behind libc's back */

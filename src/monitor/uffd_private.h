@@ -8,7 +8,8 @@
 
 #include "os/syscall.h"
 
-enum { /* What the handler saw on the test pages */
+/* What the handler saw on the test pages */
+enum {
 	RGC_UFFD_SAW_REMOVE = 1 << 0,
 	RGC_UFFD_SAW_REMAP = 1 << 1,
 	RGC_UFFD_SAW_UNMAP = 1 << 2,

@@ -19,6 +19,7 @@ struct row {
 struct set {
 	_Atomic uint64_t version; /* odd while the rows are being changed */
 	size_t count;
+	size_t coarsened; /* the count after the last time */
 	uint64_t erasures;
 	struct rgc_inbox inbox;
 };
@@ -202,6 +203,23 @@ static bool fill_gaps(struct set *set, struct rgc_range range)
 	return true;
 }
 
+/* Makes room by tainting each span that separates two tainted ones. */
+static void coarsen(struct set *set)
+{
+	struct row *table = rows;
+
+	for (size_t i = 1; i + 1 < set->count; i++) {
+		struct rgc_span left = span_at(&table[i - 1]), right = span_at(&table[i + 1]);
+		struct rgc_span span = span_at(&table[i]);
+
+		if (left.flags & right.flags & RGC_SPAN_TAINTED &&
+		    left.range.end == span.range.start && span.range.end == right.range.start)
+			span.flags |= RGC_SPAN_TAINTED;
+		put_span(&table[i], span);
+	}
+	join(set, RGC_EVERYTHING);
+}
+
 /* Having no room to say where a taint is, says that it is everywhere. Unmaps carve it away. */
 static void saturate(struct set *set)
 {
@@ -244,6 +262,10 @@ static void edit(struct set *set, struct rgc_range range, enum edit how, uint32_
 		put_span(&rows[from], span);
 	}
 	join(set, range);
+	if (add == RGC_SPAN_TAINTED && set->count > set->coarsened + CAPACITY / 4) {
+		coarsen(set);
+		set->coarsened = set->count;
+	}
 out:
 	set->version++;
 }
@@ -258,11 +280,11 @@ static void apply(void *set, const struct rgc_event *event)
 		edit(set, event->range, EDIT_FLAGS, RGC_SPAN_TAINTED, 0);
 }
 
-static void overflow(void *set, uint32_t kinds_lost)
+static void overflow(void *set, uint32_t kinds_lost, struct rgc_range hull)
 {
-	edit(set, RGC_EVERYTHING, EDIT_FLAGS, RGC_SPAN_TAINTED, 0);
+	edit(set, hull, EDIT_FLAGS, RGC_SPAN_TAINTED, 0);
 	if (kinds_lost & RGC_CHANGE_TAINT)
-		edit(set, RGC_EVERYTHING, EDIT_FILL_AND_FLAGS, 0, RGC_SPAN_TAINTED);
+		edit(set, hull, EDIT_FILL_AND_FLAGS, 0, RGC_SPAN_TAINTED);
 }
 
 static const struct rgc_inbox_ops inbox_ops = { apply, overflow };

@@ -10,7 +10,8 @@
 
 #include "monitor/marks.h"
 
-enum { /* rgc_span.flags */
+/* rgc_span.flags */
+enum {
 	RGC_SPAN_ANONYMOUS = 0,
 	RGC_SPAN_HEAP = 1,
 	RGC_SPAN_PROGRAM = 2,

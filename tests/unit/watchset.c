@@ -107,20 +107,32 @@ static void overflow_with(enum rgc_change change)
 	assert_true(rgc_watchset_is_current());
 }
 
-static void a_lost_unmap_puts_everything_in_doubt(void **state)
+static void a_lost_unmap_leaves_its_range_in_doubt(void **state)
 {
 	(void)state;
 	overflow_with(RGC_CHANGE_UNMAP);
 	assert_int_equal(flags_at(0), 0);
-	assert_int_equal(flags_at(1), 0);
+	assert_int_equal(flags_at(1), RGC_SPAN_KNOWN);
 }
 
-static void a_lost_taint_taints_everything(void **state)
+static void a_lost_taint_still_taints(void **state)
 {
 	(void)state;
 	overflow_with(RGC_CHANGE_TAINT);
 	assert_int_equal(flags_at(0), RGC_SPAN_TAINTED);
-	assert_int_equal(flags_at(50), RGC_SPAN_TAINTED);
+	assert_int_equal(flags_at(1), RGC_SPAN_KNOWN);
+}
+
+static void scattered_taints_in_one_mapping_spare_the_others(void **state)
+{
+	(void)state;
+	record(pages(0, 1), RGC_SPAN_KNOWN);
+	record(pages(2, 260000), RGC_SPAN_KNOWN);
+	for (size_t i = 1; i <= 130000; i++)
+		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_TAINT);
+	assert_int_equal(flags_at(0), RGC_SPAN_KNOWN);
+	for (size_t i = 1; i <= 130000; i++)
+		assert_int_equal(flags_at(2 * i), RGC_SPAN_KNOWN | RGC_SPAN_TAINTED);
 }
 
 static void a_taint_that_does_not_fit_is_not_forgotten(void **state)
@@ -137,8 +149,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(set_agrees_with_an_array_of_pages, set_up),
 		cmocka_unit_test_setup(events_posted_under_the_lock_are_applied_in_order, set_up),
-		cmocka_unit_test_setup(a_lost_unmap_puts_everything_in_doubt, set_up),
-		cmocka_unit_test_setup(a_lost_taint_taints_everything, set_up),
+		cmocka_unit_test_setup(a_lost_unmap_leaves_its_range_in_doubt, set_up),
+		cmocka_unit_test_setup(a_lost_taint_still_taints, set_up),
+		cmocka_unit_test_setup(scattered_taints_in_one_mapping_spare_the_others, set_up),
 		cmocka_unit_test_setup(a_taint_that_does_not_fit_is_not_forgotten, set_up),
 	};
 
