@@ -35,11 +35,8 @@ static size_t size_of(void *code)
 	return GUESSED_SIZE;
 }
 
-void rgc_libc_find(struct rgc_libc *libc)
+void rgc_libc_name(struct rgc_libc *libc)
 {
-	bool is_static = rgc_program_is_static();
-	void *handle = is_static ? NULL : dlopen(LIBC, RTLD_LAZY | RTLD_NOLOAD);
-
 	*libc = (struct rgc_libc){ {
 		[RGC_FN_SYSCALL] = FUNCTION(syscall, RGC_ANY_CALL),
 		[RGC_FN_MMAP] = FUNCTION(mmap, SYS_mmap),
@@ -54,6 +51,14 @@ void rgc_libc_find(struct rgc_libc *libc)
 		[RGC_FN_SHMDT] = FUNCTION(shmdt, SYS_shmdt),
 		[RGC_FN_BRK] = FUNCTION(brk, SYS_brk),
 	} };
+}
+
+void rgc_libc_find(struct rgc_libc *libc)
+{
+	bool is_static = rgc_program_is_static();
+	void *handle = is_static ? NULL : dlopen(LIBC, RTLD_LAZY | RTLD_NOLOAD);
+
+	rgc_libc_name(libc);
 	for (size_t i = 0; i < RGC_FUNCTIONS; i++) {
 		struct rgc_libc_function *function = &libc->functions[i];
 		void *code = handle ? dlsym(handle, function->name) : NULL;

@@ -36,6 +36,8 @@ struct rgc_libc {
 	struct rgc_libc_function functions[RGC_FUNCTIONS];
 };
 
+/* Fills in all but `own`, from our GOT as it is now. */
+void rgc_libc_name(struct rgc_libc *libc);
 /* Takes the loader's lock, under which a constructor may be opening a cache: hold no lock. */
 void rgc_libc_find(struct rgc_libc *libc);
 

@@ -6,6 +6,7 @@
 
 #include "monitor/hooks.h"
 #include "monitor/monitor.h"
+#include "monitor/reloc.h"
 #include "monitor/report.h"
 #include "monitor/uffd.h"
 #include "monitor/watch.h"
@@ -59,6 +60,11 @@ static struct mechanism mechanisms[] = {
 	  .name = "userfaultfd",
 	  .start = rgc_uffd_start,
 	  .stop = rgc_uffd_stop },
+	{ .bit = REGCACHE_MECHANISM_RELOC,
+	  .name = "reloc",
+	  .start = rgc_reloc_start,
+	  .stop = rgc_reloc_stop,
+	  .is_intact = rgc_reloc_is_intact },
 };
 
 #define FOR_EACH(m)                                                                                \
@@ -87,6 +93,9 @@ static bool can_start(struct mechanism *mechanism)
 	else if (mechanism->bit & RGC_PATCHING && !is_pinned)
 		rgc_append(mechanism->why, sizeof(mechanism->why),
 			   "this code might be unloaded; link it with -z nodelete");
+	else if (mechanism->bit == REGCACHE_MECHANISM_RELOC && !see_allocator)
+		rgc_append(mechanism->why, sizeof(mechanism->why),
+			   "a sanitizer, valgrind or a second libc unmaps memory through no GOT");
 	return !mechanism->why[0];
 }
 

@@ -3,5 +3,6 @@ hooks_cpu = host_machine.cpu_family() in ['x86_64'] ? host_machine.cpu_family() 
 
 core_sources += files('audience.c', 'budget.c', 'hooks.c', 'hooks_@0@.c'.format(hooks_cpu),
                       'host.c', 'inbox.c', 'intercept.c', 'libc.c', 'marks.c', 'mechanisms.c',
-                      'monitor.c', 'report.c', 'selftest.c', 'stubs.c', 'system.c', 'uffd.c',
+                      'monitor.c', 'reloc.c', 'reloc_detour.c', 'reloc_elf.c', 'reloc_got.c',
+                      'reloc_stacks.c', 'report.c', 'selftest.c', 'stubs.c', 'system.c', 'uffd.c',
                       'uffd_handler.c', 'watch.c', 'watchset.c')

@@ -5,6 +5,7 @@
 
 #include "monitor/hooks.h"
 #include "monitor/mechanisms.h"
+#include "monitor/reloc_stacks.h"
 #include "monitor/report.h"
 #include "monitor/uffd.h"
 #include "monitor/watch.h"
@@ -105,6 +106,8 @@ static enum rgc_verdict system_watch(struct regcache_monitor *monitor, struct rg
 		.probes = live & PROBE,
 	};
 
+	if (live & RELOC)
+		rgc_stacks_taint_own();
 	return live ? rgc_watch(sight, watch) : RGC_UNWATCHED_NO_MONITOR;
 }
 

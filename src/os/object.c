@@ -22,6 +22,11 @@ static struct rgc_range extent_of(uintptr_t bias, const ElfW(Phdr) * headers, si
 	return rgc_range_round(extent, rgc_page_size());
 }
 
+struct rgc_range rgc_object_extent(const struct dl_phdr_info *info)
+{
+	return extent_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+}
+
 /* Reads the program's own headers, which needs no lock. */
 static const ElfW(Phdr) * program_header(uint32_t type)
 {
@@ -64,7 +69,7 @@ static bool find_library(struct rgc_range *range)
 #else
 static int widen_to_object(struct dl_phdr_info *info, size_t size, void *arg)
 {
-	struct rgc_range extent = extent_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+	struct rgc_range extent = rgc_object_extent(info);
 	struct rgc_range *range = arg;
 
 	(void)size;

@@ -14,6 +14,10 @@ enum rgc_object {
 /* What the address lies in, and where that object's pages end. */
 enum rgc_object rgc_object_at(uintptr_t addr, uintptr_t *end);
 
+struct dl_phdr_info;
+/* The pages that it spans. */
+struct rgc_range rgc_object_extent(const struct dl_phdr_info *info);
+
 bool rgc_program_is_static(void);
 
 /*
