@@ -186,7 +186,8 @@ static void check_misses(const struct lane *sum)
 		least = most = 1;
 	if (!sum->ops)
 		fail("no operation was done");
-	if ((double)sum->regs < least * (double)sum->ops ||
+	/* A policy may keep a cacheful through a lap, and a short sample may meet it all. */
+	if ((double)(sum->regs + workload->limit) < least * (double)sum->ops ||
 	    (double)sum->regs > most * (double)sum->ops)
 		fail("%" PRIu64 " registrations in %" PRIu64 " operations; expected %g%% to %g%%",
 		     sum->regs, sum->ops, 100 * least, 100 * most);

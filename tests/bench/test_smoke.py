@@ -51,8 +51,8 @@ class Smoke(unittest.TestCase):
                     self.assertEqual((ours["regs"], len(ours["samples"])), (0, 2))
                     uncached = workload["subjects"]["none"]
                     self.assertEqual(uncached["regs"], uncached["ops"])
-                if name.startswith(("miss-", "map-cached", "pin-fresh")):
-                    self.assertGreater(ours["regs"], 0.9 * ours["ops"])
+                if name.startswith(("map-cached", "vmas-", "pin-fresh")):
+                    self.assertEqual(ours["regs"], ours["ops"])
         self.assertEqual(data["workloads"]["trace-loop"]["subjects"]["regcache"]["lru"], 0)
 
     def test_peers_get_ratios_verdicts_and_bars(self) -> None:

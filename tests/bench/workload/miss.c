@@ -177,8 +177,7 @@ static double measure_memory(struct lane *lane)
 }
 
 #define ALL_MISS .min_misses = 1, .max_misses = 1
-/* A short sample may hold all the hits of a lap. */
-#define EVICTING .limit = LIMIT, .min_misses = 0.95, .max_misses = 1, .setup = setup_lap
+#define EVICTING .limit = LIMIT, .min_misses = 0.99, .max_misses = 1, .setup = setup_lap
 
 const struct workload miss_workloads[] = {
 	{ "miss-scattered", "Miss and evict: scattered", EVICTING, .run = run_scattered },

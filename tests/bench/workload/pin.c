@@ -92,7 +92,7 @@ const struct workload pin_workloads[] = {
 	FRESH("1m", "1 MiB", MIB),
 	FRESH("64m", "64 MiB", 64 * MIB),
 	{ "pin-stream", "Pinned transfer: 16 KiB, evicted before its next use",
-	  .needs = NEEDS_FULL_CACHE, .limit = STREAM_LIMIT, .min_misses = 0.9, .max_misses = 1,
+	  .needs = NEEDS_FULL_CACHE, .limit = STREAM_LIMIT, .min_misses = 0.98, .max_misses = 1,
 	  .setup = setup_stream, .run = run_stream },
 	{ 0 },
 };
