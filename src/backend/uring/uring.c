@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Regions as entries of a ring's table of registered buffers. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <liburing.h>
@@ -13,14 +15,31 @@
 #ifndef IORING_SETUP_SINGLE_ISSUER
 #define IORING_SETUP_SINGLE_ISSUER (1U << 12)
 #endif
+#ifndef IORING_FEAT_REG_REG_RING
+#define IORING_FEAT_REG_REG_RING (1U << 13)
+#endif
 
 #define MAX_SLOTS (1u << 16) /* an SQE's buf_index has 16 bits; the kernel may allow fewer */
 #define MAX_BUFFER_LEN ((size_t)1 << 30)
 
+/* Older kernels unpin an emptied slot a second later, and charge RLIMIT_MEMLOCK until then. */
+#define UNPIN_WITHIN_MS 2000
+#define UNPIN_POLL_MS 50
+
 struct uring_table {
 	int ring_fd;
 	struct rgc_slots *slots;
+	bool unpins_late;
+	_Atomic int64_t unpinned_by_ms; /* when every slot emptied so far will be */
 };
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 
 /*
  * Not through liburing: after io_uring_register_ring_fd() it names the ring by an index that is
@@ -49,6 +68,8 @@ static int slot_clear(struct uring_table *table, unsigned slot)
 {
 	int err = slot_set(table, slot, 0, 0);
 
+	if (table->unpins_late)
+		table->unpinned_by_ms = now_ms() + UNPIN_WITHIN_MS;
 	rgc_slots_release(table->slots, slot);
 	return err;
 }
@@ -80,6 +101,20 @@ static int slot_fill(struct uring_table *table, struct regcache_region *region)
 	return 0;
 }
 
+/* Without the wait, the cache would evict all that it has to no effect, and then fail the get. */
+static int fill_once_unpinned(struct uring_table *table, struct regcache_region *region)
+{
+	const struct timespec nap = { .tv_nsec = UNPIN_POLL_MS * 1000000L };
+	int64_t deadline = table->unpinned_by_ms;
+	int err = -ENOMEM;
+
+	while (err == -ENOMEM && now_ms() < deadline) {
+		nanosleep(&nap, NULL);
+		err = slot_fill(table, region);
+	}
+	return err;
+}
+
 static int uring_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
 {
 	int err;
@@ -89,7 +124,7 @@ static int uring_reg(void *ctx, const struct regcache_request *req, struct regca
 	err = slot_fill(ctx, region);
 	if ((err == -ENOSPC || err == -ENOMEM) && clear_orphans(ctx))
 		err = slot_fill(ctx, region);
-	return err;
+	return err == -ENOMEM ? fill_once_unpinned(ctx, region) : err;
 }
 
 static int uring_dereg(void *ctx, struct regcache_region *region)
@@ -138,6 +173,8 @@ int regcache_uring_backend(struct io_uring *ring, unsigned slots, struct regcach
 	if (!table)
 		return -ENOMEM;
 	table->ring_fd = ring->ring_fd;
+	/* No feature bit tells. This one came with Linux 6.3, the release before the change. */
+	table->unpins_late = !(ring->features & IORING_FEAT_REG_REG_RING);
 	table->slots = rgc_slots_create(slots);
 	err = table->slots ? register_empty_table(ring, slots) : -ENOMEM;
 	if (err) {

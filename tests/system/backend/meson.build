@@ -6,9 +6,13 @@ foreach name : ['shm', 'pair', 'keys']
 endforeach
 
 if regcache_uring_dep.found()
-  test('uring', executable('test_uring', 'test_uring.c',
-      dependencies: [support_dep, regcache_uring_dep]),
-    suite: 'backend', timeout: 300)
+  uring_test = executable('test_uring', 'test_uring.c',
+    dependencies: [support_dep, regcache_uring_dep])
+  test('uring', uring_test, suite: 'backend', timeout: 300)
+  if not sanitized
+    # The guest's kernel is one of those that unpin a buffer late.
+    test('uring_in_guest', in_guest, args: ['--', uring_test], suite: 'vm', timeout: 600)
+  endif
 endif
 
 if regcache_verbs_dep.found()
@@ -17,10 +21,11 @@ if regcache_verbs_dep.found()
   # The two ways that a process has libefa: loaded by libibverbs, and linked by the program.
   standin_libefa = shared_library('efa', 'standin_efa.c', soversion: '1',
     dependencies: verbs_dep.partial_dependency(compile_args: true, includes: true))
-  test('efa_loaded', executable('test_efa_loaded', efa_sources, dependencies: efa_deps),
+  test('efa_loaded', executable('test_efa_loaded', efa_sources,
+      dependencies: efa_deps, export_dynamic: true),
     args: standin_libefa, suite: 'backend', timeout: 300)
   test('efa_linked', executable('test_efa_linked', efa_sources, 'standin_efa.c',
-      dependencies: efa_deps),
+      dependencies: efa_deps, export_dynamic: true),
     suite: 'backend', timeout: 300)
 endif
 

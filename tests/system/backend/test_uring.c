@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The io_uring backend on a real ring. What a slot has pinned is read back through it. */
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <liburing.h>
@@ -9,6 +11,7 @@
 #include "fixture.h"
 
 #define SLOTS 4
+#define SPARE_UID 65533
 
 static struct io_uring ring;
 static pthread_mutex_t ring_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -239,6 +242,45 @@ CASE(child_works_and_leaves_the_parents_slots_alone)
 	assert_int_equal(stats_of(cache).misses, 1);
 }
 
+static int child_closes(void)
+{
+	return regcache_close(cache) ? 1 : 0;
+}
+
+CASE(child_that_closes_leaves_even_an_empty_table)
+{
+	open_ring(SLOTS, 0);
+	assert_child_succeeds(start_child(child_closes));
+	assert_true(sends(0, 'p'));
+}
+
+/* The limit is for all of a user's rings together, so root takes a uid that nobody else has. */
+static int child_outgrows_its_memlock_limit(void)
+{
+	const size_t len = 2 * MIB, count = 6;
+	char *buffers = map_fenced(count * len);
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	limit.rlim_cur = limit.rlim_max < 8 * MIB ? limit.rlim_max : 8 * MIB;
+	if (setrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    (geteuid() == 0 && (setuid(SPARE_UID) || prctl(PR_SET_DUMPABLE, 1))))
+		return 1;
+	if (io_uring_queue_init(4, &ring, 0) || regcache_uring_backend(&ring, count, &backend) ||
+	    regcache_open(&backend, NULL, &cache))
+		return 2;
+	for (size_t i = 0; i < count; i++)
+		if (try_get(buffers + i * len, len, 0))
+			return 3;
+	return stats_of(cache).evictions < count - 4 ? 4 : child_closes();
+}
+
+CASE(memlock_limit_is_met_by_eviction)
+{
+	make_ring(0);
+	assert_child_succeeds(start_child(child_outgrows_its_memlock_limit));
+}
+
 /* Each side's turn ends when it writes to the other. */
 static bool take_turns(int end)
 {
@@ -337,6 +379,8 @@ int main(void)
 		TEST(single_issuer_ring_is_left_to_its_thread),
 		TEST(ring_takes_one_backend_at_a_time),
 		TEST(child_works_and_leaves_the_parents_slots_alone),
+		TEST(child_that_closes_leaves_even_an_empty_table),
+		TEST(memlock_limit_is_met_by_eviction),
 		TEST(parent_leaves_a_living_childs_slot_alone_and_takes_it_back_afterwards),
 		TEST(table_outlives_the_parents_cache_while_a_child_has_a_slot),
 		TEST(child_cannot_write_to_the_parents_next_table),
