@@ -24,7 +24,8 @@ struct regcache_peer_card {
 	uint64_t words[16];
 };
 
-enum { /* Methods. Where a set of them is asked for, 0 means all. */
+/* Methods. Where a set of them is asked for, 0 means all. */
+enum {
 	REGCACHE_PEER_XPMEM = 1 << 0, /* maps any range; a bad one raises SIGBUS */
 	REGCACHE_PEER_CMA = 1 << 1,   /* the kernel copies any range */
 	REGCACHE_PEER_FD = 1 << 2,    /* maps what the owner has allocated or exported */

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "peer/memfd.h"
+
+#define PULSE_FAILED UINT32_MAX
+
+enum {
+	ROW_ADDR,
+	ROW_LEN
+};
+
+int rgc_directory_create(uint64_t nonce, struct rgc_directory **directory)
+{
+	void *memory;
+	int fd = rgc_memfd_map("regcache-directory", sizeof(**directory), &memory);
+
+	if (fd < 0)
+		return fd;
+	*directory = memory;
+	(*directory)->nonce = nonce;
+	return fd;
+}
+
+/* Asks the kernel which word it would wipe: the mutex that we took last heads the robust list. */
+static uint32_t pulse_word(struct rgc_directory *directory)
+{
+	struct robust_list_head *head;
+	uintptr_t offset;
+	size_t size;
+
+	if (syscall(SYS_get_robust_list, 0, &head, &size) || !head)
+		return PULSE_FAILED;
+	offset = (uintptr_t)head->list.next + (uintptr_t)head->futex_offset -
+		 (uintptr_t)&directory->pulse;
+	return offset < sizeof(directory->pulse.words) ? (uint32_t)offset / 4 + 1 : PULSE_FAILED;
+}
+
+void rgc_directory_start_pulse(struct rgc_directory *directory)
+{
+	pthread_mutexattr_t attr;
+	bool held;
+
+	/* Another thread takes the main thread's id when it execs, and so keeps its mutexes. */
+	if (directory->pulse_word || syscall(SYS_gettid) != getpid() ||
+	    pthread_mutexattr_init(&attr))
+		return;
+	held = !pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST) &&
+	       !pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED) &&
+	       !pthread_mutex_init(&directory->pulse.mutex, &attr) &&
+	       !pthread_mutex_trylock(&directory->pulse.mutex);
+	pthread_mutexattr_destroy(&attr);
+	directory->pulse_word = held ? pulse_word(directory) : PULSE_FAILED;
+}
+
+/* Acquires pair with write_row(): whoever sees a newer word sees the newer generation too. */
+static uint64_t read_word(const _Atomic uint64_t *word)
+{
+	return atomic_load_explicit(word, memory_order_acquire);
+}
+
+static void read_row(const _Atomic uint64_t *row, struct rgc_export *entry)
+{
+	for (size_t i = 0; i < RGC_EXPORT_WORDS; i++) {
+		uint64_t word = read_word(&row[i]);
+
+		memcpy((char *)entry + i * sizeof(word), &word, sizeof(word));
+	}
+}
+
+/* Releases pair with read_word(). */
+static void write_row(_Atomic uint64_t *row, const struct rgc_export *entry)
+{
+	uint64_t words[RGC_EXPORT_WORDS];
+
+	memcpy(words, entry, sizeof(words));
+	for (size_t i = 0; i < RGC_EXPORT_WORDS; i++)
+		atomic_store_explicit(&row[i], words[i], memory_order_release);
+}
+
+void rgc_directory_replace(struct rgc_directory *directory, uintptr_t addr, size_t len,
+			   const struct rgc_export *entry)
+{
+	const struct rgc_export_table *from = &directory->tables[directory->generation & 1];
+	struct rgc_export_table *to = &directory->tables[~directory->generation & 1];
+	uint64_t count = 0, dropped = 0;
+	struct rgc_export old;
+
+	for (uint64_t i = 0; i < from->count; i++) {
+		read_row(from->rows[i], &old);
+		if (old.addr < addr + len && addr < old.addr + old.len) {
+			dropped++;
+			continue;
+		}
+		if (entry && old.addr > addr) {
+			write_row(to->rows[count++], entry);
+			entry = NULL;
+		}
+		write_row(to->rows[count++], &old);
+	}
+	if (entry)
+		write_row(to->rows[count++], entry);
+	to->count = count;
+	directory->generation++;
+	directory->withdrawals += dropped;
+}
+
+static bool search(const struct rgc_export_table *table, uintptr_t addr, struct rgc_export *entry)
+{
+	uint64_t count = table->count, low = 0, high = count;
+
+	if (count > RGC_EXPORTS_MAX)
+		return false;
+	while (low < high) {
+		uint64_t middle = (low + high) / 2;
+		const _Atomic uint64_t *row = table->rows[middle];
+
+		if (read_word(&row[ROW_ADDR]) + read_word(&row[ROW_LEN]) > addr)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	if (low == count)
+		return false;
+	read_row(table->rows[low], entry);
+	return true;
+}
+
+bool rgc_directory_next(const struct rgc_directory *directory, uintptr_t addr,
+			struct rgc_export *entry)
+{
+	for (;;) {
+		uint64_t generation = directory->generation;
+		bool found = search(&directory->tables[generation & 1], addr, entry);
+
+		if (generation == directory->generation)
+			return found;
+	}
+}
+
+void rgc_directory_doubt(struct rgc_directory *directory, uintptr_t addr, size_t len)
+{
+	uintptr_t end = len > UINTPTR_MAX - addr ? UINTPTR_MAX : addr + len;
+	struct rgc_export entry;
+
+	while (rgc_directory_next(directory, addr, &entry) && entry.addr < end) {
+		_Atomic uint64_t *doubted = &directory->doubted[entry.slot];
+		uint64_t seen = *doubted;
+
+		while (seen < entry.id && !atomic_compare_exchange_weak(doubted, &seen, entry.id))
+			;
+		addr = (uintptr_t)(entry.addr + entry.len);
+	}
+}
+
+int rgc_directory_open(pid_t pid, const struct rgc_file *file, uint64_t nonce,
+		       const struct rgc_directory **directory)
+{
+	int err = 0, fd = rgc_proc_open_file(pid, file, O_RDONLY);
+	struct rgc_directory *mapped;
+	uint64_t found;
+
+	if (fd < 0)
+		return fd;
+	/* Read, not mapped: another file, under a recycled inode number, could be too short. */
+	if (pread(fd, &found, sizeof(found), offsetof(struct rgc_directory, nonce)) !=
+		    sizeof(found) ||
+	    found != nonce) {
+		close(fd);
+		return -ESTALE;
+	}
+	mapped = mmap(NULL, sizeof(*mapped), PROT_READ, MAP_SHARED, fd, 0);
+	if (mapped == MAP_FAILED)
+		err = -errno;
+	else
+		*directory = mapped;
+	close(fd);
+	return err;
+}
+
+void rgc_directory_close(const struct rgc_directory *directory)
+{
+	munmap((void *)directory, sizeof(*directory));
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The directory: memory that an owner writes and its peers read, listing what it exports.
+ *
+ * There are two sorted tables. The owner rewrites the one that is not current and then advances
+ * `generation`; a reader tries again if that moved under it. So no reader ever waits for an owner,
+ * which may be stopped or killed at any instruction.
+ */
+#ifndef RGC_PEER_DIRECTORY_H
+#define RGC_PEER_DIRECTORY_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "peer/proc.h"
+
+#define RGC_EXPORTS_MAX 4096
+
+struct rgc_export {
+	uint64_t addr, len;
+	uint64_t id; /* from 1, and never used again */
+	uint64_t offset;
+	struct rgc_file file;
+	uint32_t slot; /* below RGC_EXPORTS_MAX, and unique among those listed */
+	uint32_t writable;
+};
+
+#define RGC_EXPORT_WORDS (sizeof(struct rgc_export) / sizeof(uint64_t))
+
+struct rgc_export_table {
+	_Atomic uint64_t count;
+	_Atomic uint64_t rows[RGC_EXPORTS_MAX][RGC_EXPORT_WORDS];
+};
+
+struct rgc_directory {
+	/*
+	 * A robust mutex that the owner's main thread holds for good. The kernel wipes the thread's
+	 * id from it at exit and exec, so a peer tells with one load that the owner is still there.
+	 */
+	union {
+		pthread_mutex_t mutex;
+		_Atomic uint32_t words[16];
+	} pulse;
+	_Atomic uint32_t pulse_word; /* 1 + the index of the word that holds the id; 0: not yet */
+	uint64_t nonce;
+	_Atomic uint64_t generation;
+	_Atomic uint64_t withdrawals;
+	/* By slot: the newest export whose range the owner may have unmapped without a word. */
+	_Atomic uint64_t doubted[RGC_EXPORTS_MAX];
+	struct rgc_export_table tables[2];
+};
+
+/* Returns the directory's descriptor. */
+int rgc_directory_create(uint64_t nonce, struct rgc_directory **directory);
+/* Does nothing unless the main thread calls it. Calls must not overlap. */
+void rgc_directory_start_pulse(struct rgc_directory *directory);
+/* Lists `entry`, unless it is NULL, in place of all that overlap the range. One writer at once. */
+void rgc_directory_replace(struct rgc_directory *directory, uintptr_t addr, size_t len,
+			   const struct rgc_export *entry);
+/* Casts doubt on the exports that overlap the range. Safe in a signal handler. */
+void rgc_directory_doubt(struct rgc_directory *directory, uintptr_t addr, size_t len);
+
+int rgc_directory_open(pid_t pid, const struct rgc_file *file, uint64_t nonce,
+		       const struct rgc_directory **directory);
+void rgc_directory_close(const struct rgc_directory *directory);
+/* Finds the lowest export that ends above `addr`. */
+bool rgc_directory_next(const struct rgc_directory *directory, uintptr_t addr,
+			struct rgc_export *entry);
+
+/* False proves nothing: the pulse may never have started. */
+static inline bool rgc_directory_has_pulse(const struct rgc_directory *directory, pid_t pid)
+{
+	uint32_t word = directory->pulse_word - 1;
+
+	return word < 16 && directory->pulse.words[word] == (uint32_t)pid;
+}
+
+static inline bool rgc_directory_doubts(const struct rgc_directory *directory,
+					const struct rgc_export *entry)
+{
+	return directory->doubted[entry->slot % RGC_EXPORTS_MAX] >= entry->id;
+}
+
+#endif

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Choosing the mapping for a range. XPMEM, where it works, maps everything, exports included. */
+#include "peer/peer.h"
+
+#include <errno.h>
+
+/* No Linux process maps this low, and a null pointer should not cost a SIGBUS. */
+#define LOWEST_ADDRESS 4096
+
+bool rgc_export_is_listed(const struct regcache_peer *peer, const struct rgc_export *entry)
+{
+	struct rgc_export now;
+
+	return rgc_directory_next(peer->link.directory, (uintptr_t)entry->addr, &now) &&
+	       now.id == entry->id;
+}
+
+/* An export under doubt is looked up in the owner's own list of mappings, at every use. */
+static bool is_mapped(const struct regcache_peer *peer, const struct rgc_export *entry)
+{
+	bool writable;
+
+	return !rgc_directory_doubts(peer->link.directory, entry) ||
+	       !rgc_proc_check_mapping(peer->link.card.pid, (uintptr_t)entry->addr,
+				       (size_t)entry->len, &entry->file, entry->offset, &writable);
+}
+
+bool rgc_export_is_current(const struct regcache_peer *peer, const struct rgc_export *entry)
+{
+	/*
+	 * Keeps the caller's reads of the mapping ahead of ours of the directory; pairs with the
+	 * withdrawal's store to the generation. GCC refuses fences under TSan.
+	 */
+#ifndef __SANITIZE_THREAD__
+	atomic_thread_fence(memory_order_acquire);
+#endif
+	return is_mapped(peer, entry) && rgc_export_is_listed(peer, entry);
+}
+
+static size_t at_most(size_t len, uint64_t limit)
+{
+	return limit < len ? (size_t)limit : len;
+}
+
+size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t len)
+{
+	const struct rgc_link *link = &peer->link;
+	struct rgc_export next;
+
+	if (link->methods & REGCACHE_PEER_XPMEM)
+		return remote < LOWEST_ADDRESS || remote >= link->card.top ? len : 0;
+	if (!(link->methods & REGCACHE_PEER_FD) ||
+	    !rgc_directory_next(link->directory, remote, &next))
+		return len;
+	return next.addr > remote ? at_most(len, next.addr - remote) : 0;
+}
+
+static int map_export(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
+		      const struct regcache_region **region)
+{
+	const struct rgc_directory *directory = peer->link.directory;
+
+	for (;;) {
+		uint64_t generation = directory->generation;
+		struct rgc_export entry;
+		size_t covered;
+		int err;
+
+		if (!rgc_directory_next(directory, remote, &entry))
+			return -ENOENT;
+		if (entry.addr > remote) {
+			*len = at_most(*len, entry.addr - remote);
+			return -ENOENT;
+		}
+		covered = at_most(*len, entry.addr + entry.len - remote);
+		if (!is_mapped(peer, &entry))
+			err = -ENOENT;
+		else if (write && !entry.writable)
+			err = -EACCES;
+		else
+			err = rgc_attach_get(peer, &entry, remote, covered, region);
+		if (generation == directory->generation || rgc_export_is_listed(peer, &entry)) {
+			*len = covered;
+			/* Listed but not open: the owner is exiting, or closed our descriptor. */
+			return err == -ESTALE ? -ENOENT : err;
+		}
+		/* It went meanwhile, perhaps after the sweep that would have taken this mapping. */
+		if (!err)
+			regcache_retire(peer->cache, *region);
+	}
+}
+
+int rgc_map_prefix(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
+		   const struct regcache_region **region)
+{
+	const struct rgc_link *link = &peer->link;
+
+	if (!(link->methods & REGCACHE_PEER_XPMEM))
+		return link->methods & REGCACHE_PEER_FD
+			       ? map_export(peer, remote, len, write, region)
+			       : -ENOENT;
+	if (rgc_map_gap(peer, remote, *len))
+		return -ENOENT;
+	*len = at_most(*len, link->card.top - remote);
+	return rgc_attach_get(peer, NULL, remote, *len, region);
+}
+
+int regcache_peer_map(struct regcache_peer *peer, uintptr_t remote, size_t len, uint32_t access,
+		      void **local, const struct regcache_peer_mapping **mapping)
+{
+	const struct regcache_region *region;
+	size_t covered = len;
+	int err;
+
+	if (!peer || !len || !local || !mapping ||
+	    access & ~(uint32_t)(REGCACHE_REMOTE_READ | REGCACHE_REMOTE_WRITE))
+		return -EINVAL;
+	if (len > UINTPTR_MAX - remote)
+		return -EFAULT;
+	err = rgc_peer_enter(peer);
+	if (err)
+		return err;
+	if (!(peer->link.methods & (REGCACHE_PEER_XPMEM | REGCACHE_PEER_FD)))
+		return -ENOTSUP;
+	err = rgc_map_prefix(peer, remote, &covered, access & REGCACHE_REMOTE_WRITE, &region);
+	if (!err && covered < len) {
+		regcache_put(peer->cache, region);
+		err = -ENOENT;
+	}
+	if (err == -ENOENT && peer->link.methods & REGCACHE_PEER_XPMEM)
+		err = -EFAULT;
+	if (err)
+		return rgc_peer_blame(peer, err);
+	rgc_attach_count_hold(peer, region, 1);
+	*local = rgc_attach_local(region, remote);
+	*mapping = (const struct regcache_peer_mapping *)region;
+	return 0;
+}
+
+void regcache_peer_unmap(struct regcache_peer *peer, const struct regcache_peer_mapping *mapping)
+{
+	const struct regcache_region *region = (const struct regcache_region *)mapping;
+
+	if (!peer || !region)
+		return;
+	rgc_attach_count_hold(peer, region, -1);
+	regcache_put(peer->cache, region);
+}
+
+int regcache_peer_check(struct regcache_peer *peer, const struct regcache_peer_mapping *mapping)
+{
+	const struct rgc_export *entry;
+	int err = peer ? rgc_peer_enter(peer) : -EINVAL;
+
+	if (err || !mapping)
+		return err;
+	entry = rgc_attach_export((const struct regcache_region *)mapping);
+	return !entry || rgc_export_is_current(peer, entry) ? 0 : -ESTALE;
+}

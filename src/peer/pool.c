@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Peers with the same settings share a cache: a node has hundreds, and VMAs are the process's. */
+#include "peer/peer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* A space is a seat in its high 16 bits, and an export's id below. */
+#define SEAT_SHIFT 48
+#define SEATS 65536
+
+struct rgc_pool {
+	struct rgc_pool *next;
+	struct regcache_config config;
+	struct regcache *cache;
+	uint32_t members;
+	uint64_t taken[SEATS / 64];
+};
+
+static int create_pool(const struct regcache_config *config, struct rgc_pool **created)
+{
+	struct rgc_pool *pool = calloc(1, sizeof(*pool));
+	struct regcache_backend backend;
+	int err;
+
+	if (!pool)
+		return -ENOMEM;
+	pool->config = *config;
+	/* The keys are a peer's addresses: what happens at the same ones here is beside the point.
+	 */
+	err = regcache_monitor_open("manual", &pool->config.monitor);
+	if (err)
+		goto fail;
+	rgc_attach_backend(&backend);
+	err = regcache_open(&backend, &pool->config, &pool->cache);
+	if (err) {
+		regcache_monitor_close(pool->config.monitor);
+		goto fail;
+	}
+	*created = pool;
+	return 0;
+
+fail:
+	free(pool);
+	return err;
+}
+
+int rgc_pool_join(struct regcache_peer *peer, const struct regcache_peer_config *config)
+{
+	struct regcache_config wanted = {
+		.size = sizeof(wanted),
+		.name = "peer",
+		.flags = REGCACHE_MERGE,
+		.align = config->align ? config->align : (size_t)8 << 20,
+		.max_regions = config->max_regions ? config->max_regions : 4096,
+		.max_bytes = config->max_bytes ? config->max_bytes
+					       : (size_t)1 << (sizeof(size_t) > 4 ? 38 : 29),
+	};
+	struct rgc_pool *pool = peer->self->pools;
+	uint32_t seat = 0;
+
+	while (pool && (pool->members == SEATS || pool->config.align != wanted.align ||
+			pool->config.max_regions != wanted.max_regions ||
+			pool->config.max_bytes != wanted.max_bytes))
+		pool = pool->next;
+	if (!pool) {
+		int err = create_pool(&wanted, &pool);
+
+		if (err)
+			return err;
+		pool->next = peer->self->pools;
+		peer->self->pools = pool;
+	}
+	while (pool->taken[seat / 64] >> seat % 64 & 1)
+		seat++;
+	pool->taken[seat / 64] |= UINT64_C(1) << seat % 64;
+	pool->members++;
+	peer->pool = pool;
+	peer->cache = pool->cache;
+	peer->space = (uint64_t)seat << SEAT_SHIFT;
+	return 0;
+}
+
+void rgc_pool_leave(struct regcache_peer *peer)
+{
+	struct rgc_pool *pool = peer->pool, **link = &peer->self->pools;
+	uint64_t seat = peer->space >> SEAT_SHIFT;
+
+	pool->taken[seat / 64] &= ~(UINT64_C(1) << seat % 64);
+	if (--pool->members)
+		return;
+	/* A pool from before a fork is in no list. */
+	while (*link && *link != pool)
+		link = &(*link)->next;
+	if (*link)
+		*link = pool->next;
+	if (!regcache_close(pool->cache))
+		regcache_monitor_close(pool->config.monitor);
+	free(pool);
+}

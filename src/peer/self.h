@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * This process's part in peer memory. It lives in a page that the kernel wipes at fork, so that a
+ * child starts with a free lock, no identity and no exports, whatever its parent was doing.
+ */
+#ifndef RGC_PEER_SELF_H
+#define RGC_PEER_SELF_H
+
+#include <regcache/monitor.h>
+
+#include "peer/directory.h"
+
+struct rgc_self {
+	_Atomic uint64_t nonce; /* 0 until the first lock; constant after */
+	pthread_mutex_t lock;	/* guards the rest, and is never taken on a transfer */
+	int cancel_state;	/* of the lock's holder */
+	int64_t segment;	/* 0: not exposed through XPMEM */
+	struct rgc_directory *_Atomic directory;
+	struct rgc_file directory_file;
+	struct rgc_holding *holdings; /* by slot */
+	uint64_t last_id;
+	struct regcache_monitor *monitor;
+	struct rgc_pool *pools;
+};
+
+/* Returns with `(*self)->lock` held, unless it fails. */
+int rgc_self_lock(struct rgc_self **self);
+void rgc_self_unlock(struct rgc_self *self);
+/* Creates the directory if there is none. Needs the lock. */
+int rgc_self_need_directory(struct rgc_self *self);
+
+#endif
