@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "subject.h"
+
+#include <errno.h>
+
+int rgc_skip(struct rgc_subject *subject, const char *reason)
+{
+	subject->skip = reason;
+	return -ENOTSUP;
+}
+
+int rgc_skip_if_refused(struct rgc_subject *subject, long err, const char *reason)
+{
+	if (err == -EINVAL || err == -ENOSYS || err == -EPERM)
+		return rgc_skip(subject, reason);
+	return err < 0 ? (int)err : 0;
+}
+
+void rgc_place(struct rgc_subject *subject, void *start)
+{
+	subject->buf = (char *)start + -(uintptr_t)start % subject->page;
+}
+
+bool rgc_is_mapped(const struct rgc_subject *subject)
+{
+	return msync(subject->buf, subject->page, MS_ASYNC) == 0;
+}
+
+int rgc_make_private(struct rgc_subject *subject)
+{
+	return rgc_map_at(RGC_VIA_LIBC, subject->buf, subject->len, RGC_MAP_FIXED_NOREPLACE);
+}
+
+int rgc_refill(struct rgc_subject *subject)
+{
+	return rgc_map_at(RGC_VIA_ASM, subject->buf, subject->len, RGC_MAP_FIXED_NOREPLACE);
+}
+
+int rgc_change_unmap(struct rgc_subject *subject)
+{
+	int err = rgc_unmap(subject->what->route, subject->buf, subject->len);
+
+	return err ? err : rgc_refill(subject);
+}
+
+int rgc_change_advise(struct rgc_subject *subject)
+{
+	int err =
+		rgc_advise(subject->what->route, subject->buf, subject->len, subject->what->advice);
+
+	return rgc_skip_if_refused(subject, err, "this kernel does not take that advice");
+}
