@@ -18,6 +18,18 @@ support_lib = static_library('support', 'support/support.c',
 support_dep = declare_dependency(link_with: support_lib, include_directories: support_inc,
   dependencies: [cmocka_dep, threads_dep])
 
+# For tests that run each case in a child (scenario.h), pin real pages (pins.h) or filter system
+# calls (sandbox.h).
+scenario_lib = static_library('scenario', 'support/pins.c', 'support/sandbox.c',
+  'support/scenario.c',
+  c_args: '-DSANITIZED=@0@'.format(sanitized.to_int()),
+  dependencies: [support_dep, check_dep])
+scenario_dep = declare_dependency(link_with: scenario_lib, dependencies: [support_dep, check_dep])
+sandboxed = executable('sandboxed', 'support/sandboxed.c', dependencies: scenario_dep)
+# The library starts its thread again in a forked child, which ThreadSanitizer allows on request.
+scenario_env = environment()
+scenario_env.append('TSAN_OPTIONS', 'die_after_fork=0', separator: ':')
+
 # Runs its arguments where there is an RDMA device; `in_guest` always uses the guest.
 with_rdma = find_program('vm/with-rdma')
 in_guest = find_program('vm/in-guest')

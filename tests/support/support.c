@@ -1,14 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "support.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+bool in_scenario;
+
 void skip_because(const char *reason)
 {
 	print_message("skipped: %s\n", reason);
+	if (in_scenario) {
+		fflush(NULL);
+		_exit(EXIT_SKIPPED);
+	}
 	skip();
 }
 

@@ -18,6 +18,11 @@
 #define GIB ((size_t)1 << 30)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+#define EXIT_SKIPPED 77
+
+/* True in the child that runs a scenario (scenario.h), where a skip is an exit. */
+extern bool in_scenario;
+
 /* Skips for want of hardware, or of a feature that this kernel or sanitizer does not have. */
 void skip_because(const char *reason);
 /* Skips for want of something that scripts/test installs. With CI=true that is a failure. */

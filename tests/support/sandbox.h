@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Restrictions that containers and service managers put on a process. None can be lifted. */
+#ifndef SANDBOX_H
+#define SANDBOX_H
+
+/* Each applies to the calling thread and what it starts, and skips if the kernel lacks it. */
+
+/* The system call fails with EPERM. */
+void deny_syscall(long nr);
+/* Also closes the way round the system call, /dev/userfaultfd. */
+void deny_userfaultfd(void);
+/* Memory cannot become executable, nor be writable and executable: PR_SET_MDWE. */
+void deny_code_patching(void);
+/* Root becomes subject to limits and permissions, across an exec too. */
+void drop_capabilities(void);
+/* Any system call but exit_group() kills the process with SIGSYS. */
+void forbid_syscalls(void);
+
+#endif
