@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Every page change, tried under every monitor, with and without REGCACHE_KEEP_SHARED. */
+#ifndef MATRIX_H
+#define MATRIX_H
+
+#include <stdio.h>
+
+#include "check/check.h"
+
+enum monitor {
+	AUTO,
+	STRICT,
+	UFFD,
+	HOOKS,
+	RELOC,
+	MANUAL,
+	NONE,
+	MONITORS
+};
+
+extern const char *const monitor_names[MONITORS];
+
+struct row {
+	const struct rgc_case *what;
+	struct rgc_result cells[MONITORS][2]; /* [1]: with REGCACHE_KEEP_SHARED */
+};
+
+/*
+ * Returns the rows, and then one whose `what` is NULL. A brief run is for an emulated CPU: it
+ * skips the cells that say nothing new of the kernel.
+ */
+struct row *matrix_run(bool brief);
+/* A row that needs another allocator is run by a copy of the program, which calls this. */
+int matrix_serve_row(const char *index);
+
+/* Where a cell was skipped here, it is taken from `fallback`, an earlier table or NULL. */
+void table_print(FILE *out, const struct row *rows, const char *fallback);
+/* Reports each difference from the table in `page`. Returns how many there are. */
+unsigned table_compare(const struct row *rows, const char *page);
+/* Returns the text of a page that holds a table, for the caller to free; or NULL, saying why. */
+char *table_load(const char *path);
+int table_update(const struct row *rows, const char *path);
+
+#endif
