@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "observe.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <regcache/monitor.h>
+
+static char messages[64][1024];
+static size_t message_count;
+
+void record_log(void *arg, int level, const char *message)
+{
+	(void)arg;
+	if (level <= REGCACHE_LOG_WARN)
+		snprintf(messages[message_count++ % COUNT(messages)], sizeof(messages[0]), "%s",
+			 message);
+}
+
+unsigned times_logged(const char *text)
+{
+	unsigned times = 0;
+
+	for (size_t i = 0; i < message_count && i < COUNT(messages); i++)
+		times += strcasestr(messages[i], text) != NULL;
+	return times;
+}
+
+size_t count_vmas(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	size_t lines = 0;
+
+	assert_non_null(maps);
+	for (int c; (c = getc_unlocked(maps)) != EOF;)
+		lines += c == '\n';
+	fclose(maps);
+	return lines;
+}
+
+size_t count_descriptors(void)
+{
+	size_t entries;
+	glob_t found;
+
+	assert_int_equal(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+	entries = found.gl_pathc;
+	globfree(&found);
+	return entries;
+}
+
+long process_status(const char *field)
+{
+	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char text[8192] = "";
+	const char *at;
+
+	assert_true(read(fd, text, sizeof(text) - 1) > 0);
+	close(fd);
+	at = strstr(text, field);
+	assert_non_null(at);
+	return at ? strtol(at + strlen(field) + 1, NULL, 10) : 0;
+}
+
+uint32_t live_mechanisms(struct regcache *cache)
+{
+	struct regcache_monitor_info info = { .size = sizeof(info) };
+
+	assert_int_equal(regcache_monitor_query(regcache_monitor_of(cache), &info), 0);
+	return info.live;
+}
+
+bool is_cached(struct regcache *cache, const void *addr, size_t len)
+{
+	struct regcache_request req = {
+		.size = sizeof(req), .addr = (uintptr_t)addr, .len = len, .flags = REGCACHE_GET_FIND
+	};
+	const struct regcache_region *region;
+
+	if (regcache_get_ex(cache, &req, &region))
+		return false;
+	regcache_put(cache, region);
+	return true;
+}
