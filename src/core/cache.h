@@ -78,6 +78,7 @@ struct regcache {
 	/* Constant while it is open, and a forked child inherits them. */
 	uint32_t gate_mask;
 	uint32_t exact_rights; /* those that a hit must not have unasked */
+	uint64_t plain_mask;   /* the same in a seal, and the bit that says "not plain" */
 	struct regcache_backend backend;
 	struct rgc_config config;
 	struct rgc_subscription host;
@@ -105,7 +106,8 @@ struct regcache {
 	struct rgc_queue queues[2];
 	struct rgc_pending *pending;
 	struct rgc_batch dead;
-	size_t entries; /* in use, and not yet in a batch */
+	uint32_t serial; /* for seals */
+	size_t entries;	 /* in use, and not yet in a batch */
 	struct rgc_ghosts ghosts;
 	struct rgc_keys keys;
 	struct regcache_stats stats;
@@ -158,7 +160,8 @@ static inline int rgc_cache_enter(struct regcache *cache)
 /* True for a region that was got before a fork, which is the parent's to deregister. */
 static inline bool rgc_is_inherited(const struct regcache *cache, const struct rgc_entry *entry)
 {
-	return !cache->ready || rgc_chunk_of(entry)->generation != cache->generation;
+	return !cache->ready ||
+	       (cache->generation > 1 && rgc_chunk_of(entry)->generation != cache->generation);
 }
 
 /* process.c */

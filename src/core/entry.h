@@ -31,11 +31,34 @@
 
 /* All that a plain hit touches. */
 struct rgc_entry {
-	alignas(RGC_LINE) struct regcache_region region;
+	union {
+		struct regcache_region region;
+		struct {
+			char before_access[offsetof(struct regcache_region, access)];
+			uint64_t seal;
+		};
+	};
 	_Atomic uint64_t state;
-};
+} __attribute__((aligned(RGC_LINE)));
 
-enum rgc_place {	     /* rgc_links.node.tag */
+/*
+ * The region's rights, and in its padding a serial number that changes each time the entry is
+ * published. A hit that reads the same seal before and after taking hold has checked the right
+ * region. The number's lowest bit is set if the plain path must leave the entry alone.
+ */
+static inline uint64_t rgc_seal(uint32_t access, uint32_t serial)
+{
+	union {
+		uint32_t halves[2];
+		uint64_t whole;
+	} seal = { { access, serial } };
+
+	return seal.whole;
+}
+
+#define RGC_SEAL_NOT_PLAIN 1u
+
+enum rgc_place {
 	RGC_PLACE_PROBATION, /* kept, and queued for eviction */
 	RGC_PLACE_MAIN,
 	RGC_PLACE_PARKED_PROBATION, /* kept, but found held by eviction: its last put requeues it */
@@ -119,12 +142,23 @@ static inline struct rgc_side *rgc_side_of(const struct rgc_entry *entry)
 
 static inline enum rgc_place rgc_place_of(const struct rgc_entry *entry)
 {
-	return (enum rgc_place)rgc_links_of(entry)->node.tag;
+	return (enum rgc_place)rgc_links_of(entry)->node.spare[0];
 }
 
 static inline void rgc_set_place(struct rgc_entry *entry, enum rgc_place place)
 {
-	rgc_links_of(entry)->node.tag = (uint8_t)place;
+	rgc_links_of(entry)->node.spare[0] = (uint8_t)place;
+}
+
+/* A holder may read this without the lock. */
+static inline bool rgc_is_indexed(const struct rgc_entry *entry)
+{
+	return RGC_PEEK(&rgc_links_of(entry)->node.spare[1]);
+}
+
+static inline void rgc_set_indexed(const struct rgc_entry *entry, bool indexed)
+{
+	RGC_POKE(&rgc_links_of(entry)->node.spare[1], indexed);
 }
 
 static inline struct rgc_range rgc_entry_range(const struct rgc_entry *entry)

@@ -37,8 +37,8 @@ static RGC_NOINLINE int refuse(const struct regcache *cache, const struct regcac
 	return err;
 }
 
-static int get_any(struct regcache *cache, const struct regcache_request *req,
-		   const struct regcache_region **region)
+static RGC_NOINLINE int get_any(struct regcache *cache, const struct regcache_request *req,
+				const struct regcache_region **region)
 {
 	const char *problem = check_request(cache, req);
 	const struct rgc_subscription *subscription;
@@ -58,7 +58,7 @@ static int get_any(struct regcache *cache, const struct regcache_request *req,
 	err = rgc_cache_enter(cache);
 	if (err)
 		return err;
-	lookup.lane = cache->lanes.of[rgc_thread.number];
+	lookup.lane = rgc_own_lane(&cache->lanes);
 	if (RGC_UNLIKELY(!lookup.lane))
 		lookup.lane = rgc_lane_make(&cache->lanes);
 
@@ -86,61 +86,120 @@ static RGC_NOINLINE int get_slowly(struct regcache *cache, const void *addr, siz
 		.access = access,
 	};
 
-	return cache && region ? get_any(cache, &req, region) : -EINVAL;
+	return region ? get_any(cache, &req, region) : -EINVAL;
 }
 
-static RGC_NOINLINE int put_and_get_slowly(struct regcache *cache, const void *addr, size_t len,
-					   uint32_t access, const struct regcache_region **region,
-					   struct rgc_entry *entry)
+/* Pairs with the store in rgc_place(). */
+RGC_INLINE uint64_t seal_of(const struct rgc_entry *entry)
 {
-	rgc_put(cache, entry);
-	return get_slowly(cache, addr, len, access, region);
+	return __atomic_load_n(&entry->seal, __ATOMIC_ACQUIRE);
 }
 
 /* No request that check_request() refuses for its length or rights can pass. */
-RGC_INLINE bool serves(const struct regcache *cache, const struct rgc_entry *entry, uintptr_t addr,
+RGC_INLINE bool serves(const struct rgc_entry *entry, uint64_t seal, uint64_t mask, uintptr_t addr,
 		       size_t len, uint32_t access)
 {
+	uint64_t wanted = rgc_seal(access, 0);
 	size_t room;
 
-	return !__builtin_sub_overflow(RGC_PEEK(&entry->region.len),
-				       addr - RGC_PEEK(&entry->region.addr), &room) &&
-	       len - 1 < room && rgc_rights_suit(cache, RGC_PEEK(&entry->region.access), access);
+	return RGC_LIKELY(!((seal ^ wanted) & (wanted | mask))) &&
+	       RGC_LIKELY(!__builtin_sub_overflow(RGC_PEEK(&entry->region.len),
+						  addr - RGC_PEEK(&entry->region.addr), &room)) &&
+	       RGC_LIKELY(len - 1 < room);
 }
 
-RGC_INLINE bool is_plain_and_ours(const struct rgc_lane *lane, struct rgc_entry *entry)
+/* In the order in which an event passes them; the entry's state is read last. */
+RGC_INLINE bool gates_are_open(struct regcache *cache)
 {
-	return (entry->state & lane->group_or_special) == lane->group;
+	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->inbox.pending);
 }
 
-/*
- * The gates are read in the order in which an event passes them: the monitor's, the inbox, and
- * last the entry. The entry is checked before it is held, so that a wrong guess disturbs nobody,
- * and again after, since only a hold keeps it from being reused.
- */
+/* Holds an entry that was checked under that seal, by whichever means there is. */
+RGC_INLINE bool hold_sealed(struct regcache *cache, struct rgc_lane *lane, struct rgc_entry *entry,
+			    uint64_t seal)
+{
+	enum rgc_grip grip = rgc_hold_try(lane, entry);
+
+	if (RGC_LIKELY(grip == RGC_GRIP_FIRM && seal_of(entry) == seal))
+		return true;
+	if (grip != RGC_GRIP_NONE)
+		rgc_put(cache, entry);
+	return false;
+}
+
+RGC_INLINE int hit(struct rgc_lane *lane, struct rgc_entry *entry,
+		   const struct regcache_region **region)
+{
+	RGC_POKE(&lane->hits, lane->hits + 1);
+	*region = &entry->region;
+	return 0;
+}
+
+/* The slot is in use, or the entry has not been hit from this lane's group since its last sweep. */
+static RGC_NOINLINE int get_guessed(struct regcache *cache, const void *addr, size_t len,
+				    uint32_t access, const struct regcache_region **region,
+				    struct rgc_entry *entry)
+{
+	struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
+	uint64_t seal = seal_of(entry);
+
+	if (serves(entry, seal, cache->plain_mask, (uintptr_t)addr, len, access) &&
+	    hold_sealed(cache, lane, entry, seal))
+		return hit(lane, entry, region);
+	return get_slowly(cache, addr, len, access, region);
+}
+
+static RGC_NOINLINE int put_and_get_guessed(struct regcache *cache, const void *addr, size_t len,
+					    uint32_t access, const struct regcache_region **region,
+					    struct rgc_entry *entry)
+{
+	rgc_put(cache, entry);
+	return get_guessed(cache, addr, len, access, region, entry);
+}
+
+/* The entry is checked before it is held, so that a wrong guess disturbs nobody. */
 int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t access,
 		 const struct regcache_region **region)
 {
 	struct rgc_entry *entry;
 	struct rgc_lane *lane;
-	uint64_t empty = 0;
+	uint64_t seal, empty = 0;
 
-	if (RGC_UNLIKELY(!cache || !region || !addr))
-		return get_slowly(cache, addr, len, access, region);
-	lane = cache->lanes.of[rgc_thread.number];
-	if (RGC_UNLIKELY(!lane || rgc_gate & cache->gate_mask || cache->inbox.pending))
+	if (RGC_UNLIKELY(!cache))
+		return -EINVAL;
+	lane = rgc_own_lane(&cache->lanes);
+	if (RGC_UNLIKELY(!lane) || !gates_are_open(cache) || RGC_UNLIKELY(!region))
 		return get_slowly(cache, addr, len, access, region);
 	entry = rgc_pool_entry(&cache->pool, rgc_index_guess(&cache->index, (uintptr_t)addr));
-	if (RGC_UNLIKELY(!serves(cache, entry, (uintptr_t)addr, len, access) ||
-			 !atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &empty,
-							 rgc_slot_tag(entry) + 1)))
+	seal = seal_of(entry);
+	if (!serves(entry, seal, cache->plain_mask, (uintptr_t)addr, len, access))
 		return get_slowly(cache, addr, len, access, region);
-	if (RGC_UNLIKELY(!is_plain_and_ours(lane, entry) ||
-			 !serves(cache, entry, (uintptr_t)addr, len, access)))
-		return put_and_get_slowly(cache, addr, len, access, region, entry);
-	rgc_count_hit(&cache->lanes, lane);
-	*region = &entry->region;
-	return 0;
+	if (RGC_UNLIKELY(!atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &empty,
+							 rgc_slot_tag(entry) + 1)))
+		return get_guessed(cache, addr, len, access, region, entry);
+	if (RGC_UNLIKELY(!(entry->state & lane->group)) || RGC_UNLIKELY(seal_of(entry) != seal))
+		return put_and_get_guessed(cache, addr, len, access, region, entry);
+	return hit(lane, entry, region);
+}
+
+/* A hit on host memory in any space, or else NULL. */
+RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_lane *lane,
+					  const struct regcache_request *req)
+{
+	const struct rgc_key key = { req->space, REGCACHE_MEMORY_HOST };
+	uint64_t mask = req->space ? rgc_seal(cache->exact_rights, 0) : cache->plain_mask, seal;
+	struct rgc_entry *entry;
+
+	if (!gates_are_open(cache))
+		return NULL;
+	entry = rgc_pool_entry(&cache->pool,
+			       rgc_index_guess(&cache->index, req->addr + rgc_index_offset(key)));
+	seal = seal_of(entry);
+	if (!serves(entry, seal, mask, req->addr, req->len, req->access) ||
+	    (req->space &&
+	     (!rgc_key_equal(rgc_entry_key(entry), key) || RGC_PEEK(&rgc_side_of(entry)->watcher))))
+		return NULL;
+	return hold_sealed(cache, lane, entry, seal) ? entry : NULL;
 }
 
 int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,
@@ -150,8 +209,13 @@ int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,
 
 	if (!cache || !req || !region)
 		return -EINVAL;
-	if (req->size == sizeof(ours))
-		return get_any(cache, req, region);
+	if (RGC_LIKELY(req->size == sizeof(ours))) {
+		struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
+		bool simple = lane && !req->memory && !(req->flags & ~(uint32_t)REGCACHE_GET_FIND);
+		struct rgc_entry *entry = simple ? hit_in_space(cache, lane, req) : NULL;
+
+		return entry ? hit(lane, entry, region) : get_any(cache, req, region);
+	}
 	if (rgc_sized_read(&ours, sizeof(ours), req, REQUEST_SIZE_1_0)) {
 		rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
 			"a request's size is not set, or it has fields that this version lacks");

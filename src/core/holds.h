@@ -15,11 +15,10 @@
 #include "os/thread.h"
 
 #define RGC_SLOTS 256u
-#define RGC_SLOT_MAX UINT64_C(0xff) /* a slot is 0, or an entry's tag plus a number of holds */
+#define RGC_SLOT_MAX UINT64_C(63) /* a slot is 0, or an entry's address plus a number of holds */
 
 struct rgc_lane {
-	uint64_t group;		   /* its bit in a state */
-	uint64_t group_or_special; /* the bits that a plain hit looks at */
+	uint64_t group; /* its bit in a state */
 	uint64_t hits;
 	alignas(RGC_LINE) _Atomic uint64_t slots[RGC_SLOTS];
 };
@@ -30,6 +29,12 @@ struct rgc_lanes {
 	alignas(RGC_LINE) _Atomic uint64_t hits_without_lane;
 };
 
+/* NULL until rgc_lane_make(), and again in a forked child. */
+static inline struct rgc_lane *rgc_own_lane(struct rgc_lanes *lanes)
+{
+	return lanes->of[rgc_thread.number];
+}
+
 static inline _Atomic uint64_t *rgc_slot_for(struct rgc_lane *lane, const struct rgc_entry *entry)
 {
 	return &lane->slots[(uintptr_t)entry / sizeof(*entry) % RGC_SLOTS];
@@ -37,7 +42,7 @@ static inline _Atomic uint64_t *rgc_slot_for(struct rgc_lane *lane, const struct
 
 static inline uint64_t rgc_slot_tag(const struct rgc_entry *entry)
 {
-	return (uint64_t)(uintptr_t)entry << 8;
+	return (uintptr_t)entry;
 }
 
 static inline void rgc_count_hit(struct rgc_lanes *lanes, struct rgc_lane *lane)
@@ -59,10 +64,61 @@ enum rgc_grip {
 	RGC_GRIP_SLIPPED, /* held, but not usable: it must be put */
 };
 
+static inline uint64_t rgc_slot_holds(uint64_t slot, const struct rgc_entry *entry)
+{
+	return (slot & ~RGC_SLOT_MAX) == rgc_slot_tag(entry) ? slot & RGC_SLOT_MAX : 0;
+}
+
+static inline bool rgc_is_open_to_slots(uint64_t state)
+{
+	return (state & (RGC_LIVE | RGC_UNBIASED)) == RGC_LIVE;
+}
+
+static inline bool rgc_slot_add(struct rgc_lane *lane, const struct rgc_entry *entry)
+{
+	_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
+	uint64_t value = *slot, holds = rgc_slot_holds(value, entry);
+
+	return (!value || (holds && holds < RGC_SLOT_MAX)) &&
+	       atomic_compare_exchange_strong(slot, &value, rgc_slot_tag(entry) + holds + 1);
+}
+
 /* Tries to hold an entry that may be in any state. `lane` may be NULL. */
-enum rgc_grip rgc_hold_try(struct rgc_lane *lane, struct rgc_entry *entry);
+static inline enum rgc_grip rgc_hold_try(struct rgc_lane *lane, struct rgc_entry *entry)
+{
+	uint64_t state = entry->state;
+
+	if (lane && rgc_is_open_to_slots(state) && rgc_slot_add(lane, entry)) {
+		for (state = entry->state; !(state & lane->group);)
+			if (!rgc_is_open_to_slots(state))
+				return RGC_GRIP_SLIPPED;
+			else if (atomic_compare_exchange_weak(&entry->state, &state,
+							      state | lane->group))
+				break;
+		return RGC_GRIP_FIRM;
+	}
+	/* At 0, the last put is on its way to the lock. */
+	while (state & RGC_LIVE && state & RGC_COUNT_MASK)
+		if (atomic_compare_exchange_weak(&entry->state, &state, (state + 1) | RGC_USED))
+			return RGC_GRIP_FIRM;
+	return RGC_GRIP_NONE;
+}
+
 /* Drops a hold. True if it was the last of an unbiased entry. `lane` may be NULL. */
-bool rgc_hold_drop(struct rgc_lane *lane, struct rgc_entry *entry);
+static inline bool rgc_hold_drop(struct rgc_lane *lane, struct rgc_entry *entry)
+{
+	if (lane) {
+		_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
+		uint64_t value = *slot, holds = rgc_slot_holds(value, entry);
+
+		/* Only a sweep competes for the slot, and it has then moved the hold to the count.
+		 */
+		if (holds &&
+		    atomic_compare_exchange_strong(slot, &value, holds > 1 ? value - 1 : 0))
+			return false;
+	}
+	return (atomic_fetch_sub(&entry->state, 1) & RGC_COUNT_MASK) == 1;
+}
 
 /* These need the cache's lock. */
 

@@ -230,20 +230,15 @@ void rgc_index_destroy(struct rgc_index *index)
 		rgc_unmap(index->arrays[size], array_bytes(size));
 }
 
-void rgc_index_restore(struct rgc_index *index, const struct rgc_pool *pool,
-		       const struct rgc_entry *entry)
+void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
+		   const struct rgc_entry *entry)
 {
 	struct walk walk = { index, pool };
 	struct item item = item_of(entry);
 
+	index->regions += !rgc_is_indexed(entry);
+	rgc_set_indexed(entry, true);
 	place_item(&walk, &item, ROOT, 0, PLACES - 1, RGC_INDEX_ROOT_SHIFT);
-}
-
-void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
-		   const struct rgc_entry *entry)
-{
-	index->regions++;
-	rgc_index_restore(index, pool, entry);
 }
 
 void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry)
@@ -251,5 +246,6 @@ void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry)
 	struct item item = item_of(entry);
 
 	index->regions--;
+	rgc_set_indexed(entry, false);
 	clear_item(index, &item, ROOT, item.first, PLACES - 1, RGC_INDEX_ROOT_SHIFT);
 }

@@ -37,22 +37,29 @@ static inline uintptr_t rgc_index_offset(struct rgc_key key)
 	return rgc_key_hash(key) >> 28 << 12;
 }
 
-/* The acquire loads pair with the release stores in index.c, which follow the chunk's creation. */
-RGC_INLINE uint32_t rgc_index_guess(const struct rgc_index *index, uintptr_t place)
+/* Pairs with the release stores in index.c, which follow the creation of the entry's chunk. */
+RGC_INLINE ptrdiff_t rgc_index_cell(const int32_t *cells, ptrdiff_t node, uintptr_t which)
+{
+	return __atomic_load_n(&cells[(ptrdiff_t)which - node], __ATOMIC_ACQUIRE);
+}
+
+RGC_INLINE size_t rgc_index_guess(const struct rgc_index *index, uintptr_t place)
 {
 	const int32_t *cells = index->cells;
-	ptrdiff_t cell = __atomic_load_n(
-		&cells[(place >> RGC_INDEX_ROOT_SHIFT) % RGC_INDEX_ROOT_CELLS], __ATOMIC_ACQUIRE);
+	ptrdiff_t cell = rgc_index_cell(cells, 0, place << 16 >> (16 + RGC_INDEX_ROOT_SHIFT));
 
-#pragma GCC unroll 4
-	for (int shift = RGC_INDEX_ROOT_SHIFT - RGC_INDEX_NODE_BITS; shift >= RGC_INDEX_LAST_SHIFT;
+#pragma GCC unroll 3
+	for (int shift = RGC_INDEX_ROOT_SHIFT - RGC_INDEX_NODE_BITS; shift > RGC_INDEX_LAST_SHIFT;
 	     shift -= RGC_INDEX_NODE_BITS) {
-		if (cell >= 0)
-			return (uint32_t)cell;
-		cell = __atomic_load_n(&cells[(ptrdiff_t)(uint8_t)(place >> shift) - cell],
-				       __ATOMIC_ACQUIRE);
+		if (RGC_UNLIKELY(cell >= 0))
+			return (size_t)cell;
+		cell = rgc_index_cell(cells, cell, (uint8_t)(place >> shift));
 	}
-	return cell >= 0 ? (uint32_t)cell : 0;
+	/* Only regions that are not whole pages need the last level. */
+	if (RGC_LIKELY(cell >= 0))
+		return (size_t)cell;
+	cell = rgc_index_cell(cells, cell, (uint8_t)(place >> RGC_INDEX_LAST_SHIFT));
+	return cell >= 0 ? (size_t)cell : 0;
 }
 
 int rgc_index_init(struct rgc_index *index);
@@ -60,11 +67,9 @@ void rgc_index_destroy(struct rgc_index *index);
 
 /* These need the cache's lock. */
 
+/* Adding a region again gives it back the cells that it lost to one that has since gone. */
 void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
 		   const struct rgc_entry *entry);
-/* Gives an added region back the cells that it lost to one that has since gone. */
-void rgc_index_restore(struct rgc_index *index, const struct rgc_pool *pool,
-		       const struct rgc_entry *entry);
 /* Safe inside a hook. */
 void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry);
 

@@ -60,20 +60,20 @@ bool rgc_lookup_confirm(struct rgc_lookup *lookup)
 }
 
 /* A hit does not wait for the lock: if it is taken, a later one will do this. */
-static void restore_hint(struct regcache *cache, const struct rgc_entry *entry)
+static void give_hint(struct regcache *cache, const struct rgc_entry *entry)
 {
 	if (!rgc_trylock(&cache->inbox.lock))
 		return;
 	if (entry->state & RGC_LIVE)
-		rgc_index_restore(&cache->index, &cache->pool, entry);
+		rgc_index_add(&cache->index, &cache->pool, entry);
 	rgc_cache_unlock(cache);
 }
 
 bool rgc_lookup(struct rgc_lookup *lookup)
 {
 	struct regcache *cache = lookup->cache;
-	uint32_t guess = rgc_index_guess(&cache->index, lookup->want.range.start +
-								rgc_index_offset(lookup->want.key));
+	size_t guess = rgc_index_guess(&cache->index, lookup->want.range.start +
+							      rgc_index_offset(lookup->want.key));
 
 	if (offer(lookup, rgc_pool_entry(&cache->pool, guess)))
 		return rgc_lookup_confirm(lookup);
@@ -82,8 +82,8 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 	if (!rgc_tree_search(&cache->tree, lookup->want.range, PATIENCE, offer_node, lookup) ||
 	    !rgc_lookup_confirm(lookup))
 		return false;
-	if (!guess)
-		restore_hint(cache, lookup->held);
+	if (!guess || !rgc_is_indexed(lookup->held))
+		give_hint(cache, lookup->held);
 	return true;
 }
 

@@ -161,7 +161,7 @@ static void describe_entry(struct miss *miss, uint64_t token)
 	if (key.space || key.memory || watcher) {
 		RGC_POKE(&side->space, key.space);
 		RGC_POKE(&side->memory, key.memory);
-		side->watcher = watcher;
+		RGC_POKE(&side->watcher, watcher);
 		side->token = token;
 		state |= RGC_SPECIAL;
 	}
@@ -288,16 +288,22 @@ static void publish(struct miss *miss)
 	struct rgc_batch batch;
 	struct rgc_ghost ghost;
 	enum rgc_place place;
+	uint64_t evictions;
 
 	rgc_cache_lock(cache);
 	unlist(miss);
 	if (miss->pending.spoiled && miss->verdict == RGC_WATCHED)
 		miss->verdict = RGC_UNWATCHED_CHANGING;
 	batch = rgc_take_dead(cache);
+	evictions = cache->stats.evictions;
 	ghost = recall(miss);
 	count_miss(miss, ghost);
 	place = find_place(miss, ghost, &batch);
 	rgc_place(cache, miss->entry, place);
+	/* Under pressure most newcomers go unhit, so their first hit is left to index them. */
+	if (place != RGC_PLACE_LOOSE &&
+	    (place != RGC_PLACE_PROBATION || cache->stats.evictions == evictions))
+		rgc_index_add(&cache->index, &cache->pool, miss->entry);
 	rgc_unlock_and_bury(cache, batch);
 
 	if (place != RGC_PLACE_LOOSE)

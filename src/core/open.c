@@ -129,6 +129,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	fresh->config = settings;
 	fresh->config.max_regions = rgc_min(settings.max_regions, device.max_regions);
 	fresh->exact_rights = settings.flags & REGCACHE_EXACT_ACCESS ? RGC_REMOTE_RIGHTS : 0;
+	fresh->plain_mask = rgc_seal(fresh->exact_rights, RGC_SEAL_NOT_PLAIN);
 
 	err = choose_monitor(fresh, &monitor);
 	if (err)

@@ -12,11 +12,17 @@
 void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place place)
 {
 	uint64_t state = entry->state + 1;
+	uint32_t serial;
 
 	rgc_set_place(entry, place);
 	state |= rgc_is_kept(entry) ? RGC_BIAS : RGC_UNBIASED;
 	if (place != RGC_PLACE_LOOSE)
 		state |= RGC_LIVE;
+	/* A NULL address is an error, which the plain path does not look for. */
+	cache->serial += 2;
+	serial = cache->serial | (state & RGC_SPECIAL || !entry->region.addr);
+	/* Pairs with a hit's first load of the seal, which comes before those of the bounds. */
+	__atomic_store_n(&entry->seal, rgc_seal(entry->region.access, serial), __ATOMIC_RELEASE);
 	/* Pairs with a hit's load of the state, after which it trusts the region. */
 	atomic_store_explicit(&entry->state, state, memory_order_release);
 	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry));
@@ -24,8 +30,6 @@ void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place p
 		rgc_keys_add(cache, entry);
 	if (rgc_is_kept(entry))
 		rgc_queue_join(cache, entry);
-	if (place != RGC_PLACE_LOOSE)
-		rgc_index_add(&cache->index, &cache->pool, entry);
 }
 
 /* For an entry that is no longer live. */
@@ -35,7 +39,8 @@ static void make_loose(struct regcache *cache, struct rgc_entry *entry)
 		return;
 	if (rgc_is_kept(entry))
 		rgc_queue_leave(cache, entry);
-	rgc_index_remove(&cache->index, entry);
+	if (rgc_is_indexed(entry))
+		rgc_index_remove(&cache->index, entry);
 	rgc_set_place(entry, RGC_PLACE_LOOSE);
 }
 

@@ -21,10 +21,11 @@ static bool add_chunk(struct rgc_pool *pool)
 	chunk->first_id = pool->next_id++;
 	chunk->generation = pool->generation;
 	chunk->data_stride = pool->data_stride;
-	RGC_POKE(&pool->chunks[number], chunk);
+	RGC_POKE(&pool->origins[number], (uintptr_t)chunk - number * sizeof(chunk->entries));
 	/* With this many regions, a hit's time goes on missing the TLB. */
 	if (number)
-		rgc_collapse(pool->chunks[number - 1], offsetof(struct rgc_chunk, sides));
+		rgc_collapse(rgc_pool_entry(pool, chunk->first_id - RGC_CHUNK_ENTRIES),
+			     offsetof(struct rgc_chunk, sides));
 	return true;
 }
 
@@ -39,8 +40,8 @@ int rgc_pool_init(struct rgc_pool *pool, size_t data_size, uint32_t generation)
 
 void rgc_pool_destroy(struct rgc_pool *pool)
 {
-	for (uint32_t i = 0; i < RGC_MAX_CHUNKS && pool->chunks[i]; i++)
-		rgc_unmap(pool->chunks[i], chunk_size(pool));
+	for (uint32_t id = 0; id < pool->next_id; id += RGC_CHUNK_ENTRIES)
+		rgc_unmap(rgc_pool_entry(pool, id), chunk_size(pool));
 }
 
 struct rgc_entry *rgc_pool_take(struct rgc_pool *pool)

@@ -6,18 +6,20 @@
 #include "core/entry.h"
 
 struct rgc_pool {
-	struct rgc_chunk *chunks[RGC_MAX_CHUNKS];
-	uint32_t next_id;	   /* the first that has never been used */
-	uint32_t free;		   /* a list, for the lock's holder */
+	uintptr_t
+		origins[RGC_MAX_CHUNKS]; /* where id 0 would be if each chunk reached back to it */
+	uint32_t next_id;		 /* the first that has never been used */
+	uint32_t free;			 /* a list, for the lock's holder */
 	_Atomic uint32_t returned; /* a list that anyone may push on; it is only taken whole */
 	uint32_t generation;
 	size_t data_stride;
 };
 
 /* Id 0 gives an entry that covers nothing. */
-static inline struct rgc_entry *rgc_pool_entry(const struct rgc_pool *pool, uint32_t id)
+static inline struct rgc_entry *rgc_pool_entry(const struct rgc_pool *pool, size_t id)
 {
-	return &RGC_PEEK(&pool->chunks[id >> RGC_CHUNK_SHIFT])->entries[id % RGC_CHUNK_ENTRIES];
+	return (struct rgc_entry *)(RGC_PEEK(&pool->origins[id >> RGC_CHUNK_SHIFT]) +
+				    id * sizeof(struct rgc_entry));
 }
 
 int rgc_pool_init(struct rgc_pool *pool, size_t data_size, uint32_t generation);

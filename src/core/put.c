@@ -22,7 +22,7 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 
 static bool drop(struct regcache *cache, struct rgc_entry *entry)
 {
-	return rgc_hold_drop(cache->lanes.of[rgc_thread.number], entry);
+	return rgc_hold_drop(rgc_own_lane(&cache->lanes), entry);
 }
 
 void rgc_put(struct regcache *cache, struct rgc_entry *entry)
@@ -33,7 +33,7 @@ void rgc_put(struct regcache *cache, struct rgc_entry *entry)
 
 static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *entry)
 {
-	if (rgc_is_inherited(cache, entry))
+	if (!entry || rgc_is_inherited(cache, entry))
 		return;
 	if (cache->inbox.pending)
 		rgc_reap(cache);
@@ -46,10 +46,11 @@ void regcache_put(struct regcache *cache, const struct regcache_region *region)
 	uint64_t one = rgc_slot_tag(entry) + 1;
 	struct rgc_lane *lane;
 
-	if (RGC_UNLIKELY(!cache || !region))
+	if (RGC_UNLIKELY(!cache))
 		return;
-	lane = cache->lanes.of[rgc_thread.number];
-	if (RGC_UNLIKELY(!lane || cache->inbox.pending ||
+	lane = rgc_own_lane(&cache->lanes);
+	/* A locked instruction that fails costs as much as one that succeeds. */
+	if (RGC_UNLIKELY(!lane || cache->inbox.pending || *rgc_slot_for(lane, entry) != one ||
 			 !atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &one, 0)))
 		put_slowly(cache, entry);
 }

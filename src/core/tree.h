@@ -14,7 +14,7 @@ struct rgc_node {
 	struct rgc_node *child[2];
 	struct rgc_node *parent;
 	uint8_t height;
-	uint8_t tag; /* the owner's */
+	uint8_t spare[2]; /* the owner's */
 };
 
 struct rgc_tree {

@@ -90,7 +90,7 @@ static void a_shared_page_goes_to_the_region_that_reaches_further(void **state)
 
 	rgc_index_remove(&f->index, high);
 	assert_int_equal(rgc_index_guess(&f->index, BASE + 32 * KIB), 0);
-	rgc_index_restore(&f->index, &f->pool, middle);
+	rgc_index_add(&f->index, &f->pool, middle);
 	assert_guesses(f, BASE + 32 * KIB, middle);
 }
 
