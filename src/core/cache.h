@@ -57,6 +57,7 @@ struct rgc_pending {
 /* Entries that nobody holds or can find, on their way to dereg(). Linked by `next`. */
 struct rgc_batch {
 	uint32_t first, count;
+	bool uncancellable; /* its thread has already turned cancellation off */
 };
 
 struct rgc_queue {

@@ -176,6 +176,8 @@ static int watch(struct miss *miss)
 	struct rgc_watch watch = {
 		.range = what->range,
 		.keep_shared = miss->cache->config.flags & REGCACHE_KEEP_SHARED,
+		.padded = rgc_max(miss->cache->backend.align,
+				  miss->align ? miss->cache->config.align : 0) > rgc_page_size(),
 	};
 
 	if (miss->monitor)
@@ -292,9 +294,13 @@ static void publish(struct miss *miss)
 
 	rgc_cache_lock(cache);
 	unlist(miss);
-	if (miss->pending.spoiled && miss->verdict == RGC_WATCHED)
+	/* The second: a monitor was attached meanwhile, which has not been asked. */
+	if (miss->verdict == RGC_WATCHED &&
+	    (miss->pending.spoiled ||
+	     rgc_subscription_for(cache, miss->req->memory)->monitor != miss->monitor))
 		miss->verdict = RGC_UNWATCHED_CHANGING;
 	batch = rgc_take_dead(cache);
+	batch.uncancellable = true;
 	evictions = cache->stats.evictions;
 	ghost = recall(miss);
 	count_miss(miss, ghost);
@@ -362,7 +368,7 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool
 		.exact = lookup->want,
 		.verdict = subscription ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR,
 	};
-	int result;
+	int result, cancel;
 
 	miss.align = first_alignment(&miss);
 	miss.exact.range = rgc_range_round(lookup->want.range, cache->backend.align);
@@ -373,9 +379,11 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool
 			req->len, (unsigned long)req->addr);
 		return -EINVAL;
 	}
+	cancel = rgc_cancel_off();
 	do
 		result = attempt(&miss);
 	while (result == AGAIN);
+	rgc_cancel_restore(cancel);
 	if (result == HIT)
 		rgc_count_hit(&cache->lanes, lookup->lane);
 	return result < 0 ? result : 0;

@@ -11,7 +11,7 @@
 
 static void *_Atomic list_lock; /* for writers; the list is whole after each store */
 static struct regcache *_Atomic caches;
-static pthread_once_t fork_once = PTHREAD_ONCE_INIT, exit_once = PTHREAD_ONCE_INIT;
+static bool have_fork_handlers, have_exit_handler; /* under that lock */
 
 /* `visit` runs with no lock held, since it may reach a backend, which may open a cache. */
 static void for_each_cache(void (*visit)(struct regcache *cache))
@@ -65,14 +65,16 @@ static void at_exit(void)
 	for_each_cache(print_stats);
 }
 
-static void install_fork_handlers(void)
+static bool install_handlers(const struct regcache *cache)
 {
-	pthread_atfork(around_fork, around_fork, NULL);
-}
-
-static void install_exit_handler(void)
-{
-	atexit(at_exit);
+	if (cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK && !have_fork_handlers) {
+		if (pthread_atfork(around_fork, around_fork, NULL))
+			return false;
+		have_fork_handlers = true;
+	}
+	if (cache->config.print_stats && !have_exit_handler)
+		have_exit_handler = atexit(at_exit) == 0;
+	return true;
 }
 
 static bool is_listed(const struct regcache *cache)
@@ -82,19 +84,20 @@ static bool is_listed(const struct regcache *cache)
 
 int rgc_process_add(struct regcache *cache)
 {
+	bool installed;
+
 	if (!is_listed(cache))
 		return 0;
 	if (!rgc_wiped_once(&list_lock, sizeof(struct rgc_lock)))
 		return -ENOMEM;
-	if (cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK)
-		pthread_once(&fork_once, install_fork_handlers);
-	if (cache->config.print_stats)
-		pthread_once(&exit_once, install_exit_handler);
 	rgc_lock(list_lock);
-	cache->next_in_process = caches;
-	caches = cache;
+	installed = install_handlers(cache);
+	if (installed) {
+		cache->next_in_process = caches;
+		caches = cache;
+	}
 	rgc_unlock(list_lock);
-	return 0;
+	return installed ? 0 : -ENOMEM;
 }
 
 void rgc_process_remove(struct regcache *cache)

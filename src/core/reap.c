@@ -75,10 +75,12 @@ static int bury(struct regcache *cache, struct rgc_entry *entry)
 
 int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
 {
-	int first_err = 0;
+	int first_err = 0, cancel = PTHREAD_CANCEL_DISABLE;
 
 	cache->errands_begun += batch.count;
 	rgc_cache_unlock(cache);
+	if (batch.count && !batch.uncancellable)
+		cancel = rgc_cancel_off();
 	while (batch.count--) {
 		struct rgc_entry *entry = rgc_pool_entry(&cache->pool, batch.first);
 		int err;
@@ -88,6 +90,7 @@ int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
 		first_err = first_err ? first_err : err;
 		cache->errands_done++; /* after the last of these the cache may be gone */
 	}
+	rgc_cancel_restore(cancel);
 	return first_err;
 }
 
@@ -154,5 +157,5 @@ void rgc_reaper_stop(struct regcache *cache)
 		return;
 	reaper->mood = MOOD_STOPPING;
 	rgc_futex_wake(&reaper->mood, 1);
-	pthread_join(reaper->thread, NULL);
+	rgc_thread_join(reaper->thread);
 }

@@ -42,7 +42,7 @@ static void enqueue(struct rgc_inbox *inbox, const struct rgc_event *event)
  * A poster may be stopped between taking its ticket and filling its slot, even by a signal on this
  * thread. It has not returned, so its event can wait; those behind it cannot.
  */
-void rgc_inbox_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner)
+bool rgc_inbox_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner)
 {
 	uint64_t head = inbox->head, done = 0;
 	uint32_t kinds_lost;
@@ -66,6 +66,17 @@ void rgc_inbox_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, v
 		ops->overflow(owner, kinds_lost,
 			      (struct rgc_range){ ~inbox->lost_start_inverted, inbox->lost_end });
 	inbox->pending -= done * RGC_INBOX_ONE;
+	return done;
+}
+
+void rgc_inbox_try_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner)
+{
+	bool found = true;
+
+	while (found && rgc_inbox_has_events(inbox) && rgc_trylock(&inbox->lock)) {
+		found = rgc_inbox_drain(inbox, ops, owner);
+		rgc_unlock(&inbox->lock);
+	}
 }
 
 void rgc_inbox_post(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner,

@@ -44,8 +44,10 @@ struct rgc_inbox {
 
 void rgc_inbox_post(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner,
 		    const struct rgc_event *event);
-/* Needs the lock. */
-void rgc_inbox_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner);
+/* Needs the lock. Returns true if it found anything. */
+bool rgc_inbox_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner);
+/* Drains it unless another thread has the lock, and will. */
+void rgc_inbox_try_drain(struct rgc_inbox *inbox, const struct rgc_inbox_ops *ops, void *owner);
 
 static inline bool rgc_inbox_has_events(struct rgc_inbox *inbox)
 {
@@ -65,10 +67,8 @@ static inline void rgc_inbox_unlock(struct rgc_inbox *inbox, const struct rgc_in
 				    void *owner)
 {
 	rgc_unlock(&inbox->lock);
-	if (RGC_UNLIKELY(rgc_inbox_has_events(inbox)) && rgc_trylock(&inbox->lock)) {
-		rgc_inbox_drain(inbox, ops, owner);
-		rgc_unlock(&inbox->lock);
-	}
+	if (RGC_UNLIKELY(rgc_inbox_has_events(inbox)))
+		rgc_inbox_try_drain(inbox, ops, owner);
 }
 
 #endif

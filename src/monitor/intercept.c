@@ -171,6 +171,8 @@ static long on_mmap(struct plan *plan, const struct rgc_call *call, const struct
 	if (flags & MAP_HUGETLB || (flags & (MAP_FIXED | MAP_ANONYMOUS)) == MAP_FIXED)
 		range = widen_to_huge_pages(range);
 	mapped(range);
+	if (result == call->arg[0] && (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS)
+		rgc_uffd_extend_over(range);
 	return result;
 }
 

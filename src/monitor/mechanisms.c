@@ -106,6 +106,9 @@ static void start(struct process *process, struct mechanism *mechanism)
 		return;
 	/* What was learnt without it may have changed unseen. */
 	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
+	/* The hooks end the probing that some regions may have been relying on. */
+	if (mechanism->bit == REGCACHE_MECHANISM_HOOKS && process->live & REGCACHE_MECHANISM_UFFD)
+		rgc_report(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
 	set_live(process, process->live | mechanism->bit);
 }
 

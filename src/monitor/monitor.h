@@ -31,6 +31,7 @@ extern RGC_HIDDEN _Atomic uint32_t rgc_gate;
 struct rgc_watch {
 	struct rgc_range range;
 	bool keep_shared;
+	bool padded;	  /* it has whole pages that nobody asked for */
 	size_t page_size; /* out: the largest at either end of the range, if it is known */
 	uint64_t token;	  /* out */
 };

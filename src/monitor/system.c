@@ -63,7 +63,7 @@ static bool probe_range(struct rgc_range range)
 	int err;
 
 	/* Another userfaultfd's range must not be touched. */
-	if (!rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD))
+	if (!rgc_watchset_was_registered(range))
 		return rgc_uffd_probe() == 0;
 	err = rgc_uffd_probe_range(range);
 	if (err != -ENOENT)
@@ -106,6 +106,9 @@ static enum rgc_verdict system_watch(struct regcache_monitor *monitor, struct rg
 		.probes = live & PROBE,
 	};
 
+	/* libc gives free pages back unseen, so reloc needs a live block in every page. */
+	if (live & RELOC && watch->padded)
+		return RGC_UNWATCHED_REFUSED;
 	if (live & RELOC)
 		rgc_stacks_taint_own();
 	return live ? rgc_watch(sight, watch) : RGC_UNWATCHED_NO_MONITOR;

@@ -27,8 +27,13 @@
 /* Unregistering walks the page tables, which beyond this costs more than the trip that it saves. */
 #define UNREGISTER_UP_TO ((size_t)4 << 20)
 
-/* The first wakes the handler. The self-test moves the second onto the third. */
+/* Unmapping the first wakes the handler. The self-test moves the second onto the third. */
 #define OWN_PAGES 3
+
+#define REGISTERED ((uint32_t)(RGC_SPAN_KNOWN | RGC_SPAN_UFFD))
+
+/* Seldom reused by a host that has closed everything, yet within the first descriptor table. */
+#define HIGH_NUMBER 56
 
 static void *_Atomic memory;
 static struct rgc_fd descriptor;
@@ -88,7 +93,7 @@ static int open_descriptor(struct rgc_uffd *uffd)
 	RGC_SYSCALL(SYS_close, fd);
 	features = NEEDED_FEATURES | (features & (FEATURE_WP_HUGETLBFS_SHMEM | FEATURE_WP_ASYNC));
 	uffd->watches_files = features & FEATURE_WP_ASYNC;
-	return rgc_fd_adopt(&descriptor, open_with(&features));
+	return rgc_fd_adopt(&descriptor, rgc_fd_raise(open_with(&features), HIGH_NUMBER));
 }
 
 static struct rgc_range own_page(const struct rgc_uffd *uffd, size_t number)
@@ -103,7 +108,7 @@ static int start_handler(struct rgc_uffd *uffd)
 	while (!err && !uffd->started)
 		rgc_futex_wait(&uffd->started, 0, 0);
 	if (!err && uffd->started != 1) {
-		pthread_join(handler, NULL);
+		rgc_thread_join(handler);
 		err = 1 - (int)uffd->started;
 	}
 	return err;
@@ -116,6 +121,8 @@ static bool self_test(struct rgc_uffd *uffd)
 	size_t page = rgc_page_size();
 	int idle;
 
+	/* After mlockall(), the kernel would refuse to discard them. */
+	RGC_SYSCALL(SYS_munlock, from.start, 2 * page);
 	if (rgc_uffd_ioctl_register(uffd->fd, from))
 		return false;
 	uffd->testing = true;
@@ -194,8 +201,9 @@ void rgc_uffd_stop(void)
 	/* The handler's copy is then the last, and its exit frees any thread that is waiting. */
 	rgc_fd_close(&descriptor);
 	uffd->stopping = true;
-	rgc_discard((void *)uffd->own.start, rgc_page_size());
-	pthread_join(handler, NULL);
+	rgc_unmap((void *)uffd->own.start, rgc_page_size());
+	rgc_thread_join(handler);
+	uffd->own.start += rgc_page_size();
 	release(uffd);
 }
 
@@ -221,9 +229,13 @@ bool rgc_uffd_is_lost(void)
 /* The handler has a copy of its own and still reports, but nothing new can be watched. */
 static bool check_descriptor(struct rgc_uffd *uffd)
 {
-	if (!uffd->lost && !rgc_fd_is_ours(&descriptor) && !atomic_exchange(&uffd->lost, true))
-		rgc_report_doubt(RGC_EVERYTHING);
-	return !uffd->lost;
+	if (uffd->lost || rgc_fd_is_ours(&descriptor))
+		return !uffd->lost;
+	/* Before, for gets that then stop waiting for the handler; after, for misses under way. */
+	rgc_report(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
+	uffd->lost = true;
+	rgc_report_doubt(RGC_EVERYTHING);
+	return false;
 }
 
 int rgc_uffd_register(struct rgc_range range, bool anonymous)
@@ -295,7 +307,7 @@ void rgc_uffd_wait(void)
 bool rgc_uffd_worth_unregistering(struct rgc_range range)
 {
 	return range.start < range.end && rgc_range_len(range) <= UNREGISTER_UP_TO &&
-	       rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
+	       rgc_watchset_has(range, REGISTERED, REGISTERED);
 }
 
 void rgc_uffd_unregister(struct rgc_range range)
@@ -314,10 +326,29 @@ void rgc_uffd_release_heap_top(uintptr_t top)
 	uint32_t mark;
 
 	if (top < rgc_page_size() ||
-	    !rgc_watchset_has(page, RGC_SPAN_UFFD | RGC_SPAN_KIND, RGC_SPAN_UFFD | RGC_SPAN_HEAP))
+	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND, REGISTERED | RGC_SPAN_HEAP))
 		return;
 	mark = rgc_report_begin(page, RGC_CHANGE_DOUBT);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, page);
 	rgc_uffd_unregister(page);
 	rgc_mark_clear(mark);
+}
+
+static bool is_registered_anonymous(uintptr_t addr)
+{
+	return rgc_watchset_has(rgc_range_of(addr, 1), REGISTERED | RGC_SPAN_KIND,
+				REGISTERED | RGC_SPAN_ANONYMOUS);
+}
+
+void rgc_uffd_extend_over(struct rgc_range range)
+{
+	struct rgc_uffd *uffd = memory;
+	uint32_t phase;
+
+	if (!is_registered_anonymous(range.start - 1) && !is_registered_anonymous(range.end))
+		return;
+	phase = rgc_reader_enter();
+	if (uffd->running && rgc_fd_is_ours(&descriptor))
+		rgc_uffd_ioctl_register(uffd->fd, range);
+	rgc_reader_leave(phase);
 }

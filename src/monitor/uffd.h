@@ -33,4 +33,10 @@ void rgc_uffd_unregister(struct rgc_range range);
 /* Unregisters the heap's last page, which ends at `top`, so that brk() can extend its VMA. */
 void rgc_uffd_release_heap_top(uintptr_t top);
 
+/*
+ * The host has put an anonymous mapping where it chose. If that is beside a registered VMA, this
+ * registers it too, so that the two merge as they would have: the host may mremap() them as one.
+ */
+void rgc_uffd_extend_over(struct rgc_range range);
+
 #endif

@@ -11,6 +11,7 @@
 #include "monitor/report.h"
 #include "monitor/uffd.h"
 #include "monitor/uffd_private.h"
+#include "monitor/watchset.h"
 #include "os/lock.h"
 #include "os/memory.h"
 #include "os/vma.h"
@@ -20,6 +21,8 @@
 
 /* How long hits probe the kernel after an unmap that bypassed the hooks. */
 #define SUSPECT_NS UINT64_C(250000000)
+
+#define BLIND_NAP_NS 1000000
 
 struct handler {
 	struct rgc_uffd *uffd;
@@ -50,7 +53,13 @@ static bool wait_for_event(int fd, uint64_t timeout_ns)
 	struct timespec limit = { 0, (long)timeout_ns };
 	struct pollfd poll = { .fd = fd, .events = POLLIN };
 
-	return RGC_SYSCALL(SYS_ppoll, &poll, 1, timeout_ns ? &limit : NULL) > 0;
+	long ready = RGC_SYSCALL(SYS_ppoll, &poll, 1, timeout_ns ? &limit : NULL);
+
+	if (ready >= 0 || ready == -EINTR)
+		return ready > 0;
+	/* A sandbox has set RLIMIT_NOFILE to 0. An event must still be pending before its marks. */
+	rgc_nap(BLIND_NAP_NS);
+	return rgc_uffd_ioctl_probe(fd) == -EAGAIN;
 }
 
 /* Before the read, which lets the oldest event's thread go on and clear its mark. */
@@ -86,8 +95,11 @@ static bool was_announced(struct handler *self, struct rgc_range range, enum rgc
 /* The event comes before the pages go, and only a hook can tell when they have. */
 static void on_remove(struct handler *self, struct rgc_range range)
 {
-	if (was_announced(self, range, RGC_CHANGE_DISCARD))
+	/* Even then: the call may be another thread's, whose hook has yet to report. */
+	if (was_announced(self, range, RGC_CHANGE_DISCARD)) {
+		rgc_report(range, RGC_CHANGE_DISCARD);
 		return;
+	}
 	rgc_report(range, RGC_CHANGE_TAINT);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
 	rgc_gate |= RGC_GATE_PATCHES;
@@ -132,8 +144,9 @@ static void on_message(struct handler *self, const struct uffd_msg *message)
 	} else if (seen == RGC_UFFD_SAW_REMOVE) {
 		on_remove(self, range);
 	} else if (on_unmap(self, range) && seen == RGC_UFFD_SAW_REMAP) {
-		rgc_report_to_listeners(REGCACHE_EVENT_MAP,
-					rgc_range_of(message->arg.remap.to, rgc_range_len(range)));
+		range = rgc_range_of(message->arg.remap.to, rgc_range_len(range));
+		rgc_report(range, RGC_CHANGE_DOUBT); /* a SysV segment may have left unseen */
+		rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
 	}
 }
 
@@ -171,6 +184,21 @@ static bool unregister_vma(void *arg, const struct rgc_vma *vma)
 	return false;
 }
 
+/* The next best thing where /proc has gone. */
+static void unregister_spans(const struct rgc_uffd *uffd)
+{
+	struct rgc_span span = { { 0, 0 }, 0 };
+	enum rgc_peek peek;
+
+	for (uintptr_t at = 0; (peek = rgc_watchset_peek(at, &span)) != RGC_PEEK_NONE;) {
+		if (peek == RGC_PEEK_BUSY)
+			continue;
+		if (span.flags & RGC_SPAN_UFFD && !rgc_uffd_ioctl_register(uffd->fd, span.range))
+			rgc_uffd_ioctl_unregister(uffd->fd, span.range);
+		at = span.range.end;
+	}
+}
+
 /*
  * Closing the descriptor is not enough while a forked child has a copy: our unmaps would wait for a
  * reader for ever. Registrations move and grow with their VMAs, so all of those are visited.
@@ -182,8 +210,8 @@ static void wind_down(struct handler *self)
 
 	do {
 		moved = false;
-		rgc_vma_walk(unregister_vma, uffd);
-		rgc_uffd_ioctl_unregister(uffd->fd, uffd->own);
+		if (rgc_vma_walk(unregister_vma, uffd))
+			unregister_spans(uffd);
 		while (rgc_uffd_ioctl_probe(uffd->fd) == -EAGAIN)
 			if (wait_for_event(uffd->fd, SUSPECT_NS / 1000)) {
 				read_one(self);

@@ -130,23 +130,20 @@ static bool may_be_device_memory(const struct rgc_vma *vma)
 }
 
 /*
- * SysV segments come and go with no event. If the set knows one where another kind of VMA now
- * stands, or the reverse, registering that VMA would hide the change from the probe.
+ * SysV segments come and go with no event. If one has passed over a range that the set has as
+ * registered, registering the VMA that now stands there would hide that from the probe.
  */
-static void report_if_replaced(struct rgc_span found)
+static void report_if_replaced(struct rgc_range range)
 {
-	bool shared = (found.flags & RGC_SPAN_KIND) == RGC_SPAN_SHARED;
 	struct rgc_span old;
 
-	for (uintptr_t at = found.range.start;
-	     rgc_watchset_peek(at, &old) == RGC_PEEK_FOUND && old.range.start < found.range.end;
+	for (uintptr_t at = range.start;
+	     rgc_watchset_peek(at, &old) == RGC_PEEK_FOUND && old.range.start < range.end;
 	     at = old.range.end) {
-		struct rgc_range common = { rgc_max(old.range.start, found.range.start),
-					    rgc_min(old.range.end, found.range.end) };
+		struct rgc_range common = { rgc_max(old.range.start, range.start),
+					    rgc_min(old.range.end, range.end) };
 
-		if (old.flags & RGC_SPAN_UFFD &&
-		    (shared || (old.flags & RGC_SPAN_KIND) == RGC_SPAN_SHARED) &&
-		    rgc_uffd_probe_range(common) == -ENOENT)
+		if (old.flags & RGC_SPAN_UFFD && rgc_uffd_probe_range(common) == -ENOENT)
 			rgc_report(common, RGC_CHANGE_DISCARD);
 	}
 }
@@ -193,7 +190,7 @@ static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_
 	if (uffd && !rgc_budget_allows_a_vma())
 		return RGC_UNWATCHED_REFUSED;
 	if (uffd)
-		report_if_replaced(span);
+		report_if_replaced(span.range);
 
 	if (!rgc_watchset_reserve(span.range))
 		return RGC_UNWATCHED_REFUSED;

@@ -11,6 +11,8 @@
 #define SPARE ((size_t)4096) /* left for the splits that events cause */
 #define FLAG_BITS ((uintptr_t)0xfff)
 
+#define OUTLASTS_DOUBT ((uint32_t)(RGC_SPAN_TAINTED | RGC_SPAN_UFFD))
+
 struct row {
 	uintptr_t start;
 	uintptr_t end_and_flags;
@@ -112,15 +114,36 @@ bool rgc_watchset_is_current(void)
 	return !rgc_inbox_has_events(&set->inbox);
 }
 
-bool rgc_watchset_has(struct rgc_range range, uint32_t mask, uint32_t flags)
+static enum rgc_peek find_all(struct rgc_range range, uint32_t mask, uint32_t flags)
 {
 	struct rgc_span span;
 
-	for (uintptr_t at = range.start; at < range.end; at = span.range.end)
-		if (rgc_watchset_peek(at, &span) != RGC_PEEK_FOUND || span.range.start > at ||
-		    (span.flags & mask) != flags)
-			return false;
-	return rgc_watchset_is_current();
+	for (uintptr_t at = range.start; at < range.end; at = span.range.end) {
+		enum rgc_peek peek = rgc_watchset_peek(at, &span);
+
+		if (peek != RGC_PEEK_FOUND)
+			return peek;
+		if (span.range.start > at || (span.flags & mask) != flags)
+			return RGC_PEEK_NONE;
+	}
+	return RGC_PEEK_FOUND;
+}
+
+bool rgc_watchset_has(struct rgc_range range, uint32_t mask, uint32_t flags)
+{
+	return find_all(range, mask, flags) == RGC_PEEK_FOUND && rgc_watchset_is_current();
+}
+
+bool rgc_watchset_was_registered(struct rgc_range range)
+{
+	enum rgc_peek peek = find_all(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
+
+	if (peek == RGC_PEEK_BUSY) {
+		rgc_watchset_lock();
+		peek = find_all(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
+		rgc_watchset_unlock();
+	}
+	return peek == RGC_PEEK_FOUND;
 }
 
 static bool insert_row(struct set *set, size_t at, struct rgc_span span)
@@ -224,7 +247,7 @@ static void coarsen(struct set *set)
 static void saturate(struct set *set)
 {
 	put_span(rows, (struct rgc_span){ rgc_range_round(RGC_EVERYTHING, rgc_page_size()),
-					  RGC_SPAN_TAINTED });
+					  OUTLASTS_DOUBT });
 	set_count(set, 1);
 }
 
@@ -277,14 +300,14 @@ static void apply(void *set, const struct rgc_event *event)
 	else if (event->kind == RGC_CHANGE_TAINT)
 		edit(set, event->range, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_TAINTED);
 	else
-		edit(set, event->range, EDIT_FLAGS, RGC_SPAN_TAINTED, 0);
+		edit(set, event->range, EDIT_FLAGS, OUTLASTS_DOUBT, 0);
 }
 
 static void overflow(void *set, uint32_t kinds_lost, struct rgc_range hull)
 {
-	edit(set, hull, EDIT_FLAGS, RGC_SPAN_TAINTED, 0);
+	edit(set, hull, EDIT_FLAGS, OUTLASTS_DOUBT, 0);
 	if (kinds_lost & RGC_CHANGE_TAINT)
-		edit(set, hull, EDIT_FILL_AND_FLAGS, 0, RGC_SPAN_TAINTED);
+		edit(set, hull, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_TAINTED);
 }
 
 static const struct rgc_inbox_ops inbox_ops = { apply, overflow };

@@ -19,7 +19,7 @@ enum {
 	RGC_SPAN_SHARED = 4,
 	RGC_SPAN_KIND = 7,
 	RGC_SPAN_KNOWN = 1 << 3,   /* the kind and the page size have been verified */
-	RGC_SPAN_UFFD = 1 << 4,	   /* registered with our userfaultfd */
+	RGC_SPAN_UFFD = 1 << 4,	   /* registered with our userfaultfd, when last known */
 	RGC_SPAN_TAINTED = 1 << 5, /* see RGC_CHANGE_TAINT; lasts until it is unmapped */
 	RGC_SPAN_PAGE_SHIFT = 6,   /* the log of the page size is in the bits from here to 11 */
 };
@@ -45,6 +45,9 @@ bool rgc_watchset_may_touch(struct rgc_range range);
 bool rgc_watchset_is_current(void);
 /* True only if it is current, and all of the range has `flags` among those in `mask`. */
 bool rgc_watchset_has(struct rgc_range range, uint32_t mask, uint32_t flags);
+
+/* True at least if a region that rests on userfaultfd covers the range. May wait for the lock. */
+bool rgc_watchset_was_registered(struct rgc_range range);
 
 /* Never waits. */
 void rgc_watchset_post(struct rgc_range range, enum rgc_change change);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "os/syscall.h"
+#include "os/thread.h"
 
 void rgc_append(char *text, size_t size, const char *format, ...)
 {
@@ -30,7 +31,10 @@ void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
 	if (log->callback) {
+		int cancel = rgc_cancel_off();
+
 		log->callback(log->arg, level, message);
+		rgc_cancel_restore(cancel);
 		return;
 	}
 	rgc_append(line, sizeof(line), "regcache: %s: %s%s%s\n", labels[level], log->name,

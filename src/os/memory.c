@@ -6,6 +6,7 @@
 
 #include "os/syscall.h"
 
+#define LARGE ((size_t)1 << 20)
 #define ADVICE_COLLAPSE 25 /* Linux 6.1 */
 
 size_t rgc_page_size(void)
@@ -19,17 +20,23 @@ size_t rgc_page_size(void)
 
 void *rgc_map(size_t size)
 {
-	long addr = RGC_SYSCALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+	bool large = size >= LARGE;
+	long addr = RGC_SYSCALL(SYS_mmap, 0, size, large ? PROT_NONE : PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 
 	if (rgc_failed(addr))
 		return NULL;
 	/* The flag keeps this out of the host's VMAs, which are watched whole. */
 	RGC_SYSCALL(SYS_madvise, addr, size, MADV_RANDOM);
-	/* Where huge pages are the default, the first touch would cost 2 MiB. */
-	if (size >= RGC_HUGE_PAGE)
-		RGC_SYSCALL(SYS_madvise, addr, size, MADV_NOHUGEPAGE);
-	return (void *)addr;
+	if (!large)
+		return (void *)addr;
+	/* Where huge pages are the default, or after mlockall(), sparse tables would fill up. */
+	RGC_SYSCALL(SYS_madvise, addr, size, MADV_NOHUGEPAGE);
+	RGC_SYSCALL(SYS_munlock, addr, size);
+	if (RGC_SYSCALL(SYS_mprotect, addr, size, PROT_READ | PROT_WRITE) == 0)
+		return (void *)addr;
+	rgc_unmap((void *)addr, size);
+	return NULL;
 }
 
 void *rgc_map_aligned(size_t size, size_t align)

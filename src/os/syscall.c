@@ -23,20 +23,25 @@ void rgc_nap(uint64_t ns)
 	RGC_SYSCALL(SYS_nanosleep, &span);
 }
 
+long rgc_fd_raise(long fd, int least)
+{
+	long high = fd >= 0 && fd < least ? RGC_SYSCALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, least) : -1;
+
+	if (high < 0)
+		return fd;
+	RGC_SYSCALL(SYS_close, fd);
+	return high;
+}
+
 int rgc_fd_adopt(struct rgc_fd *fd, long opened)
 {
 	struct stat status = { 0 };
 	long err;
 
-	if (opened >= 0 && opened <= STDERR_FILENO) {
-		long low = opened;
-
-		opened = RGC_SYSCALL(SYS_fcntl, low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-		RGC_SYSCALL(SYS_close, low);
-	}
+	opened = rgc_fd_raise(opened, STDERR_FILENO + 1);
 	if (opened < 0)
 		return (int)opened;
-	err = RGC_SYSCALL(SYS_fstat, opened, &status);
+	err = opened > STDERR_FILENO ? RGC_SYSCALL(SYS_fstat, opened, &status) : -EMFILE;
 	if (err) {
 		RGC_SYSCALL(SYS_close, opened);
 		return (int)err;

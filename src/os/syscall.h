@@ -29,6 +29,8 @@ struct rgc_fd {
 	uint64_t device, inode;
 };
 
+/* Moves a descriptor to `least` or above, if it can. Passes an error on. */
+long rgc_fd_raise(long fd, int least);
 /* Takes over the result of a call that opens a descriptor. Returns 0 or a negative errno. */
 int rgc_fd_adopt(struct rgc_fd *fd, long opened);
 bool rgc_fd_is_ours(const struct rgc_fd *fd);

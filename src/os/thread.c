@@ -55,3 +55,11 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return -err;
 }
+
+void rgc_thread_join(pthread_t thread)
+{
+	int cancel = rgc_cancel_off();
+
+	pthread_join(thread, NULL);
+	rgc_cancel_restore(cancel);
+}

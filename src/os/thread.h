@@ -28,6 +28,23 @@ extern RGC_HIDDEN RGC_TLS struct rgc_thread rgc_thread;
 /* This thread's number, which passes to another when it exits. 0 if there are none left. */
 uint32_t rgc_thread_number(void);
 
+/* Around calls that may be cancellation points: unwinding would leave our lists half changed. */
+static inline int rgc_cancel_off(void)
+{
+	int before = PTHREAD_CANCEL_DISABLE;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+	return before;
+}
+
+static inline void rgc_cancel_restore(int before)
+{
+	if (before != PTHREAD_CANCEL_DISABLE)
+		pthread_setcancelstate(before, NULL);
+}
+
+void rgc_thread_join(pthread_t thread);
+
 /* Starts a thread that takes no signals. Returns 0 or a negative errno. */
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
 

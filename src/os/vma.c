@@ -178,9 +178,9 @@ static size_t read_page_size(uintptr_t start)
 	return size;
 }
 
-int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
+static int walk(const char *path, bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
 {
-	struct lines lines = { .fd = rgc_open_to_read(MAPS) };
+	struct lines lines = { .fd = rgc_open_to_read(path) };
 	struct rgc_vma vma = { 0 };
 
 	if (lines.fd < 0)
@@ -189,7 +189,15 @@ int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
 		if (parse_line(lines.line, &vma) && visit(arg, &vma))
 			break;
 	RGC_SYSCALL(SYS_close, lines.fd);
-	return lines.err;
+	return lines.err || vma.range.end ? lines.err : -ESRCH;
+}
+
+/* The process's file is empty once the main thread has exited; emulators know only that one. */
+int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
+{
+	int err = walk(MAPS, visit, arg);
+
+	return err == -ESRCH ? walk("/proc/thread-self/maps", visit, arg) : err;
 }
 
 struct search {

@@ -51,7 +51,7 @@ static void set_agrees_with_an_array_of_pages(void **state)
 	for (int step = 0; step < 20000; step++) {
 		size_t first = next_random(&random) % PAGES;
 		size_t count = rgc_min(1 + next_random(&random) % 24, PAGES - first);
-		uint32_t flags = RGC_SPAN_KNOWN | next_random(&random) % 2;
+		uint32_t flags = RGC_SPAN_KNOWN | (next_random(&random) & (RGC_SPAN_UFFD | 1));
 		enum rgc_change change = 1u << next_random(&random) % 4;
 		bool touches = false;
 
@@ -73,7 +73,7 @@ static void set_agrees_with_an_array_of_pages(void **state)
 			else if (change == RGC_CHANGE_UNMAP || model[i] == ABSENT)
 				model[i] = ABSENT;
 			else
-				model[i] = old & RGC_SPAN_TAINTED;
+				model[i] = old & (RGC_SPAN_TAINTED | RGC_SPAN_UFFD);
 		}
 		for (size_t i = 0; i < PAGES; i++)
 			assert_int_equal(flags_at(i), model[i]);
@@ -140,8 +140,8 @@ static void a_taint_that_does_not_fit_is_not_forgotten(void **state)
 	(void)state;
 	for (size_t i = 0; i < 130000; i++)
 		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_TAINT);
-	assert_int_equal(flags_at(0), RGC_SPAN_TAINTED);
-	assert_int_equal(flags_at(2 * (size_t)129999), RGC_SPAN_TAINTED);
+	assert_true(rgc_watchset_has(pages(0, 1), RGC_SPAN_TAINTED, RGC_SPAN_TAINTED));
+	assert_true(rgc_watchset_has(pages(259998, 1), RGC_SPAN_TAINTED, RGC_SPAN_TAINTED));
 }
 
 int main(void)
