@@ -157,7 +157,7 @@ const struct rgc_export *rgc_attach_export(const struct regcache_region *region)
 {
 	const struct rgc_attachment *attachment = regcache_region_data(region);
 
-	return attachment->entry.id ? &attachment->entry : NULL;
+	return &attachment->entry;
 }
 
 /* Returns whether any attachment is left, once those that are idle and doomed have gone. */

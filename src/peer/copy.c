@@ -72,7 +72,7 @@ static size_t cma_span(const struct transfer *transfer, size_t unmapped)
 }
 
 /* A call that stops short gives no cause. The next one starts at the obstacle, and does. */
-static int copy_by_cma(struct transfer *transfer, size_t unmapped)
+static __attribute__((noinline)) int copy_by_cma(struct transfer *transfer, size_t unmapped)
 {
 	size_t len = cma_span(transfer, unmapped), remote_count, local_count;
 	struct iovec local[BATCH], remote[BATCH];
@@ -88,10 +88,9 @@ static int copy_by_cma(struct transfer *transfer, size_t unmapped)
 	return 0;
 }
 
-static int copy_mapped(struct transfer *transfer, const struct regcache_region *region, char *there,
+static int copy_mapped(struct transfer *transfer, const struct rgc_view *view, char *there,
 		       size_t len)
 {
-	const struct rgc_export *entry = rgc_attach_export(region);
 	struct cursor cursor = transfer->local;
 
 	for (size_t left = len; left;) {
@@ -107,7 +106,7 @@ static int copy_mapped(struct transfer *transfer, const struct regcache_region *
 		left -= step;
 	}
 	/* A freed export reads as zeroes, which must not pass for its contents. */
-	if (entry && !rgc_export_is_current(transfer->peer, entry))
+	if (!rgc_view_is_current(transfer->peer, view))
 		return -ESTALE;
 	advance(transfer, len);
 	transfer->local = cursor;
@@ -119,7 +118,7 @@ static int copy_some(struct transfer *transfer)
 	struct regcache_peer *peer = transfer->peer;
 	struct iovec next = peek(&transfer->remote);
 	uintptr_t remote = (uintptr_t)next.iov_base;
-	const struct regcache_region *region;
+	struct rgc_view view;
 	int err = rgc_peer_enter(peer);
 
 	if (err)
@@ -127,10 +126,11 @@ static int copy_some(struct transfer *transfer)
 	if (next.iov_len > UINTPTR_MAX - remote)
 		return -EFAULT;
 	peek(&transfer->local);
-	err = rgc_map_prefix(peer, remote, &next.iov_len, transfer->write, &region);
+	err = rgc_map_prefix(peer, remote, &next.iov_len, transfer->write, &view);
 	if (!err) {
-		err = copy_mapped(transfer, region, rgc_attach_local(region, remote), next.iov_len);
-		regcache_put(peer->cache, region);
+		err = copy_mapped(transfer, &view, rgc_attach_local(view.region, remote),
+				  next.iov_len);
+		regcache_put(peer->cache, view.region);
 		return err;
 	}
 	if (err == -ESRCH)

@@ -67,8 +67,9 @@ static uint64_t read_word(const _Atomic uint64_t *word)
 	return atomic_load_explicit(word, memory_order_acquire);
 }
 
-static void read_row(const _Atomic uint64_t *row, struct rgc_export *entry)
+static inline void read_row(const _Atomic uint64_t *row, struct rgc_export *entry)
 {
+#pragma GCC unroll 8
 	for (size_t i = 0; i < RGC_EXPORT_WORDS; i++) {
 		uint64_t word = read_word(&row[i]);
 

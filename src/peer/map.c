@@ -16,7 +16,7 @@ bool rgc_export_is_listed(const struct regcache_peer *peer, const struct rgc_exp
 }
 
 /* An export under doubt is looked up in the owner's own list of mappings, at every use. */
-static bool is_mapped(const struct regcache_peer *peer, const struct rgc_export *entry)
+static inline bool is_mapped(const struct regcache_peer *peer, const struct rgc_export *entry)
 {
 	bool writable;
 
@@ -25,7 +25,13 @@ static bool is_mapped(const struct regcache_peer *peer, const struct rgc_export 
 				       (size_t)entry->len, &entry->file, entry->offset, &writable);
 }
 
-bool rgc_export_is_current(const struct regcache_peer *peer, const struct rgc_export *entry)
+static inline bool is_still_listed(const struct regcache_peer *peer, const struct rgc_view *view)
+{
+	return view->generation == peer->link.directory->generation ||
+	       rgc_export_is_listed(peer, &view->entry);
+}
+
+bool rgc_view_is_current(const struct regcache_peer *peer, const struct rgc_view *view)
 {
 	/*
 	 * Keeps the caller's reads of the mapping ahead of ours of the directory; pairs with the
@@ -34,7 +40,7 @@ bool rgc_export_is_current(const struct regcache_peer *peer, const struct rgc_ex
 #ifndef __SANITIZE_THREAD__
 	atomic_thread_fence(memory_order_acquire);
 #endif
-	return is_mapped(peer, entry) && rgc_export_is_listed(peer, entry);
+	return !view->entry.id || (is_mapped(peer, &view->entry) && is_still_listed(peer, view));
 }
 
 static size_t at_most(size_t len, uint64_t limit)
@@ -56,60 +62,60 @@ size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t le
 }
 
 static int map_export(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
-		      const struct regcache_region **region)
+		      struct rgc_view *view)
 {
 	const struct rgc_directory *directory = peer->link.directory;
+	struct rgc_export *entry = &view->entry;
 
 	for (;;) {
-		uint64_t generation = directory->generation;
-		struct rgc_export entry;
 		size_t covered;
 		int err;
 
-		if (!rgc_directory_next(directory, remote, &entry))
+		view->generation = directory->generation;
+		if (!rgc_directory_next(directory, remote, entry))
 			return -ENOENT;
-		if (entry.addr > remote) {
-			*len = at_most(*len, entry.addr - remote);
+		if (entry->addr > remote) {
+			*len = at_most(*len, entry->addr - remote);
 			return -ENOENT;
 		}
-		covered = at_most(*len, entry.addr + entry.len - remote);
-		if (!is_mapped(peer, &entry))
+		covered = at_most(*len, entry->addr + entry->len - remote);
+		if (!is_mapped(peer, entry))
 			err = -ENOENT;
-		else if (write && !entry.writable)
+		else if (write && !entry->writable)
 			err = -EACCES;
 		else
-			err = rgc_attach_get(peer, &entry, remote, covered, region);
-		if (generation == directory->generation || rgc_export_is_listed(peer, &entry)) {
+			err = rgc_attach_get(peer, entry, remote, covered, &view->region);
+		if (is_still_listed(peer, view)) {
 			*len = covered;
 			/* Listed but not open: the owner is exiting, or closed our descriptor. */
 			return err == -ESTALE ? -ENOENT : err;
 		}
 		/* It went meanwhile, perhaps after the sweep that would have taken this mapping. */
 		if (!err)
-			regcache_retire(peer->cache, *region);
+			regcache_retire(peer->cache, view->region);
 	}
 }
 
 int rgc_map_prefix(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
-		   const struct regcache_region **region)
+		   struct rgc_view *view)
 {
 	const struct rgc_link *link = &peer->link;
 
 	if (!(link->methods & REGCACHE_PEER_XPMEM))
-		return link->methods & REGCACHE_PEER_FD
-			       ? map_export(peer, remote, len, write, region)
-			       : -ENOENT;
+		return link->methods & REGCACHE_PEER_FD ? map_export(peer, remote, len, write, view)
+							: -ENOENT;
 	if (rgc_map_gap(peer, remote, *len))
 		return -ENOENT;
 	*len = at_most(*len, link->card.top - remote);
-	return rgc_attach_get(peer, NULL, remote, *len, region);
+	view->entry.id = 0;
+	return rgc_attach_get(peer, NULL, remote, *len, &view->region);
 }
 
 int regcache_peer_map(struct regcache_peer *peer, uintptr_t remote, size_t len, uint32_t access,
 		      void **local, const struct regcache_peer_mapping **mapping)
 {
-	const struct regcache_region *region;
 	size_t covered = len;
+	struct rgc_view view;
 	int err;
 
 	if (!peer || !len || !local || !mapping ||
@@ -122,18 +128,18 @@ int regcache_peer_map(struct regcache_peer *peer, uintptr_t remote, size_t len, 
 		return err;
 	if (!(peer->link.methods & (REGCACHE_PEER_XPMEM | REGCACHE_PEER_FD)))
 		return -ENOTSUP;
-	err = rgc_map_prefix(peer, remote, &covered, access & REGCACHE_REMOTE_WRITE, &region);
+	err = rgc_map_prefix(peer, remote, &covered, access & REGCACHE_REMOTE_WRITE, &view);
 	if (!err && covered < len) {
-		regcache_put(peer->cache, region);
+		regcache_put(peer->cache, view.region);
 		err = -ENOENT;
 	}
 	if (err == -ENOENT && peer->link.methods & REGCACHE_PEER_XPMEM)
 		err = -EFAULT;
 	if (err)
 		return rgc_peer_blame(peer, err);
-	rgc_attach_count_hold(peer, region, 1);
-	*local = rgc_attach_local(region, remote);
-	*mapping = (const struct regcache_peer_mapping *)region;
+	rgc_attach_count_hold(peer, view.region, 1);
+	*local = rgc_attach_local(view.region, remote);
+	*mapping = (const struct regcache_peer_mapping *)view.region;
 	return 0;
 }
 
@@ -149,11 +155,12 @@ void regcache_peer_unmap(struct regcache_peer *peer, const struct regcache_peer_
 
 int regcache_peer_check(struct regcache_peer *peer, const struct regcache_peer_mapping *mapping)
 {
-	const struct rgc_export *entry;
+	/* Generation 0 is from before any export, so the directory is searched. */
+	struct rgc_view view = { .region = (const struct regcache_region *)mapping };
 	int err = peer ? rgc_peer_enter(peer) : -EINVAL;
 
 	if (err || !mapping)
 		return err;
-	entry = rgc_attach_export((const struct regcache_region *)mapping);
-	return !entry || rgc_export_is_current(peer, entry) ? 0 : -ESTALE;
+	view.entry = *rgc_attach_export(view.region);
+	return rgc_view_is_current(peer, &view) ? 0 : -ESTALE;
 }

@@ -67,7 +67,7 @@ int regcache_peer_open(const struct regcache_peer_card *card, uint32_t methods,
 }
 
 /* In a forked child the attachments and the XPMEM permit are the parent's, and the lock may be. */
-static void adopt(struct regcache_peer *peer)
+static __attribute__((cold)) void adopt(struct regcache_peer *peer)
 {
 	struct rgc_link *link = &peer->link;
 	struct rgc_self *self;
@@ -85,7 +85,7 @@ static void adopt(struct regcache_peer *peer)
 	rgc_self_unlock(self);
 }
 
-static void adopt_after_fork(struct regcache_peer *peer)
+static inline void adopt_after_fork(struct regcache_peer *peer)
 {
 	if (peer->opener != peer->self->nonce)
 		adopt(peer);
@@ -153,7 +153,7 @@ static int probe_by_directory(const struct rgc_link *link)
 }
 
 /* A pidfd would not do: it knows nothing of exec. */
-static int probe(struct regcache_peer *peer)
+static __attribute__((noinline)) int probe(struct regcache_peer *peer)
 {
 	const struct rgc_link *link = &peer->link;
 	int err = -EPERM;

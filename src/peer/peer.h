@@ -37,6 +37,13 @@ struct regcache_peer {
 	} holds[RGC_HOLD_STRIPES];
 };
 
+/* A held mapping, and what it takes to tell later whether it went stale. */
+struct rgc_view {
+	const struct regcache_region *region;
+	struct rgc_export entry; /* its id is 0 for XPMEM */
+	uint64_t generation;	 /* of the directory, no later than when the export was found */
+};
+
 /* link.c */
 
 /* Fills in the errors even if it fails, and then leaves nothing to close. */
@@ -61,7 +68,7 @@ void rgc_attach_backend(struct regcache_backend *backend);
 /* Maps part of `entry`, or through XPMEM if that is NULL. */
 int rgc_attach_get(struct regcache_peer *peer, const struct rgc_export *entry, uintptr_t remote,
 		   size_t len, const struct regcache_region **region);
-/* The export that a region maps, or NULL. */
+/* The export that a region maps. Its id is 0 for XPMEM. */
 const struct rgc_export *rgc_attach_export(const struct regcache_region *region);
 /* Detaches what is idle and belongs to exports that are no longer listed. */
 void rgc_attach_sweep(struct regcache_peer *peer);
@@ -85,14 +92,14 @@ int rgc_peer_blame(const struct regcache_peer *peer, int err);
 /* map.c */
 
 bool rgc_export_is_listed(const struct regcache_peer *peer, const struct rgc_export *entry);
-/* Whether the export is listed, and the owner's range still shows its pages. */
-bool rgc_export_is_current(const struct regcache_peer *peer, const struct rgc_export *entry);
+/* Whether its export is still listed, and the owner's range still shows those pages. */
+bool rgc_view_is_current(const struct regcache_peer *peer, const struct rgc_view *view);
 /*
  * Maps the start of a range: `*len` shrinks to what the mapping covers. -ENOENT: that much cannot
  * be mapped, and is left to CMA; -EACCES: nor for writing.
  */
 int rgc_map_prefix(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
-		   const struct regcache_region **region);
+		   struct rgc_view *view);
 /* How much of the start of a range rgc_map_prefix() would not even try. */
 size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t len);
 

@@ -89,17 +89,17 @@ static void by_hand(const struct route *route, size_t len)
 		must(-EIO, "the system call");
 }
 
-/* Returns nanoseconds for one copy. */
+/* Returns nanoseconds for one copy: of CPU time, so that being preempted does not count. */
 static double take_turn(void (*volatile copy)(const struct route *, size_t),
 			const struct route *route, size_t len)
 {
 	size_t count = len < TURN_BYTES ? TURN_BYTES / len : 1;
 	struct timespec from, to;
 
-	clock_gettime(CLOCK_MONOTONIC, &from);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &from);
 	for (size_t i = 0; i < count; i++)
 		copy(route, len);
-	clock_gettime(CLOCK_MONOTONIC, &to);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &to);
 	return ((double)(to.tv_sec - from.tv_sec) * 1e9 + (double)(to.tv_nsec - from.tv_nsec)) /
 	       (double)count;
 }
