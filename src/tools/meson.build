@@ -1,2 +1,3 @@
 # SPDX-License-Identifier: BSD-2-Clause
 subdir('check')
+subdir('info')

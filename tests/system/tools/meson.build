@@ -1,1 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
+
+test_info = find_program('test_info.py')
+test_info_args = [regcache_info, sandboxed, meson.project_version()]
+test('info', test_info, args: test_info_args + ['Arguments', 'Description', 'Check'],
+  env: {'SANITIZED': sanitized.to_string(), 'TSAN_OPTIONS': 'die_after_fork=0'},
+  suite: 'tools', timeout: 600)

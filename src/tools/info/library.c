@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <stdio.h>
+#include <string.h>
+
+#include <regcache/inspect.h>
+#include <regcache/monitor.h>
+#include <regcache/peer.h>
+
+#include "report.h"
+#include "sections.h"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define LIST_SIZE 64
+
+static const char *list_mechanisms(uint32_t set, char list[LIST_SIZE])
+{
+	static const struct {
+		uint32_t bit;
+		const char *name;
+	} mechanisms[] = {
+		{ REGCACHE_MECHANISM_HOOKS, "hooks" }, { REGCACHE_MECHANISM_UFFD, "uffd" },
+		{ REGCACHE_MECHANISM_PROBE, "probe" }, { REGCACHE_MECHANISM_RELOC, "reloc" },
+		{ REGCACHE_MECHANISM_HOST, "host" },
+	};
+	int len = 0;
+
+	*list = '\0';
+	for (size_t i = 0; i < COUNT(mechanisms); i++)
+		if (set & mechanisms[i].bit)
+			len += snprintf(list + len, LIST_SIZE - (size_t)len, "%s%s", len ? "+" : "",
+					mechanisms[i].name);
+	return list;
+}
+
+void rgc_info_one_monitor(const char *name)
+{
+	struct regcache_monitor_info info = { .size = sizeof(info) };
+	int err = regcache_monitor_try(name, &info);
+	char live[LIST_SIZE], missing[LIST_SIZE];
+
+	list_mechanisms(info.live, live);
+	list_mechanisms(info.missing, missing);
+	if (!name)
+		name = info.name;
+	if (err)
+		rgc_report_item(name, "cannot be opened");
+	else if (!info.live)
+		rgc_report_item(name, "keeps nothing");
+	else if (info.missing)
+		rgc_report_item(name, "works with %s, but without %s", live, missing);
+	else if (info.live == REGCACHE_MECHANISM_HOST)
+		rgc_report_item(name, "relies on the program's own calls");
+	else
+		rgc_report_item(name, "works with %s", live);
+	rgc_report_flag("opens", !err);
+	rgc_report_text("live", live);
+	rgc_report_text("missing", missing);
+	rgc_report_problem(err && !*info.reason ? strerror(-err) : info.reason, NULL);
+}
+
+void rgc_info_monitors(void)
+{
+	static const char *const names[] = { "auto",  "strict", "uffd", "hooks",
+					     "reloc", "manual", "none" };
+
+	rgc_report_section("monitors", "Monitors", 10);
+	for (size_t i = 0; i < COUNT(names); i++)
+		rgc_info_one_monitor(names[i]);
+}
+
+void rgc_info_peer_methods(void)
+{
+	static const uint32_t methods[] = { REGCACHE_PEER_XPMEM, REGCACHE_PEER_CMA,
+					    REGCACHE_PEER_FD };
+
+	rgc_report_section("peer_methods", "Peer methods", 10);
+	for (size_t i = 0; i < COUNT(methods); i++) {
+		struct regcache_peer_method_info info = { .size = sizeof(info) };
+		int err = regcache_peer_try(NULL, methods[i], &info);
+
+		rgc_report_item(info.name, err ? "does not work" : "works");
+		rgc_report_flag("works", !err);
+		rgc_report_problem(info.reason, info.remedy);
+	}
+}
+
+static void report_setting(void *arg, const struct regcache_setting *setting)
+{
+	(void)arg;
+	rgc_report_item(setting->name, "%s (%s)", setting->value, setting->origin);
+	rgc_report_text("value", setting->value);
+	rgc_report_text("origin", setting->origin);
+	rgc_report_problem(setting->problem, NULL);
+}
+
+bool rgc_info_settings(void)
+{
+	rgc_report_section("settings", "Settings", 24);
+	return regcache_list_settings(NULL, report_setting, NULL) == 0;
+}

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+regcache_info = executable('regcache-info',
+  'check.c', 'library.c', 'main.c', 'report.c', 'system.c',
+  c_args: strict_args,
+  dependencies: check_dep,
+  install_rpath: get_option('prefix') / get_option('libdir'),
+  install: true)
