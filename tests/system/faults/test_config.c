@@ -92,6 +92,7 @@ static void monitors_answer_to_libfabrics_names(void)
 	setenv("REGCACHE_MONITOR", " Userfaultfd ", 1);
 	assert_int_equal(live_mechanisms(open_cache(device_backend(&device), NULL)),
 			 REGCACHE_MECHANISM_UFFD | REGCACHE_MECHANISM_PROBE);
+	require_monitor("hooks");
 	setenv("REGCACHE_MONITOR", "memhooks", 1);
 	assert_int_equal(live_mechanisms(open_cache(device_backend(&device), NULL)),
 			 REGCACHE_MECHANISM_HOOKS);

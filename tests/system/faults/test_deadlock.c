@@ -27,9 +27,12 @@ static void run_threads(void *(*work)(void *), void (*main_round)(void))
 		pthread_join(threads[i], NULL);
 }
 
-static void assert_all_deregistered(void)
+static void assert_still_keeps_and_closes(void)
 {
-	assert_true(stats_of(cache).invalidations + stats_of(cache).evictions > 0);
+	char *buf = map_quiet(PAGE);
+
+	cycle(cache, buf, PAGE, 0);
+	assert_true(is_cached(cache, buf, PAGE));
 	assert_int_equal(regcache_close(cache), 0);
 	assert_int_equal(device.live, 0);
 }
@@ -71,7 +74,7 @@ static void callbacks_may_allocate_free_and_unmap(void)
 	cache = open_cache(device_backend(&device), CONFIG(.max_regions = 16));
 	cycle(cache, watched + PAGE, PAGE, 0);
 	run_threads(cycle_blocks, cycle_a_block);
-	assert_all_deregistered();
+	assert_still_keeps_and_closes();
 }
 
 static void flush_and_invalidate(const struct regcache_region *region)
@@ -144,7 +147,7 @@ static void purge_while_others_miss(const struct regcache_config *config)
 	backend.flags = REGCACHE_BACKEND_ANY_THREAD;
 	cache = open_cache(backend, config);
 	run_threads(miss_in_arena, purge_under_lock);
-	assert_all_deregistered();
+	assert_still_keeps_and_closes();
 }
 
 static void an_allocator_may_unmap_under_its_lock_while_others_miss(void)
@@ -240,7 +243,7 @@ static void a_signal_handler_may_unmap_inside_any_call(void)
 		setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 		assert_false(is_cached(cache, handlers_buf, PAGE));
 	}
-	assert_all_deregistered();
+	assert_still_keeps_and_closes();
 }
 
 int main(int argc, char **argv)

@@ -145,18 +145,21 @@ static void a_region_over_several_mappings_is_watched_in_each(void)
 /* What was learnt of the private mapping must not be applied to the file that took its place. */
 static void a_file_mapped_over_kept_memory_is_not_kept(void)
 {
-	struct pinned pins = open_pinned(NULL);
+	struct device device = { 0 };
+	struct regcache *cache = open_cache(device_backend(&device), NULL);
 	int fd = memfd_create("file", 0);
 	char *buf = map_quiet(4 * PAGE);
 
 	assert_int_equal(ftruncate(fd, (off_t)PAGE), 0);
-	assert_true(is_kept(pins, buf, PAGE));
+	cycle(cache, buf, PAGE, 0);
+	assert_true(is_cached(cache, buf, PAGE));
 	assert_ptr_equal(
 		mmap(buf + PAGE, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0),
 		buf + PAGE);
-	assert_false(is_kept(pins, buf + PAGE, PAGE));
-	assert_false(is_kept(pins, buf, 3 * PAGE));
-	assert_true(stats_of(pins.cache).unwatched_shared >= 4);
+	cycle(cache, buf + PAGE, PAGE, 0);
+	cycle(cache, buf, 3 * PAGE, 0);
+	assert_false(is_cached(cache, buf + PAGE, PAGE));
+	assert_int_equal(stats_of(cache).unwatched_shared, 2);
 }
 
 static void no_change_is_lost_in_a_flood_between_calls(void)
