@@ -10,6 +10,9 @@
 /* One call moves a little under 2 GiB. */
 #define CALL_MAX ((size_t)1 << 30)
 
+/* Compiled into each caller, so that one with a single range pays nothing for vectors. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
 struct cursor {
 	const struct iovec *iov;
 	size_t offset;
@@ -71,25 +74,25 @@ static size_t cma_span(const struct transfer *transfer, size_t unmapped)
 	return span < CALL_MAX ? span : CALL_MAX;
 }
 
-/* A call that stops short gives no cause. The next one starts at the obstacle, and does. */
-static __attribute__((noinline)) int copy_by_cma(struct transfer *transfer, size_t unmapped)
+/* Returns the bytes moved. A short call gives no cause; the next starts at the obstacle, and does.
+ */
+static __attribute__((noinline)) ssize_t copy_by_cma(struct transfer transfer, size_t unmapped)
 {
-	size_t len = cma_span(transfer, unmapped), remote_count, local_count;
+	size_t len = cma_span(&transfer, unmapped), remote_count, local_count;
 	struct iovec local[BATCH], remote[BATCH];
 	ssize_t moved;
 
-	remote_count = gather(transfer->remote, &len, remote);
-	local_count = gather(transfer->local, &len, local);
-	moved = (transfer->write ? process_vm_writev : process_vm_readv)(
-		transfer->peer->link.card.pid, local, local_count, remote, remote_count, 0);
+	remote_count = gather(transfer.remote, &len, remote);
+	local_count = gather(transfer.local, &len, local);
+	moved = (transfer.write ? process_vm_writev : process_vm_readv)(
+		transfer.peer->link.card.pid, local, local_count, remote, remote_count, 0);
 	if (moved <= 0)
 		return !moved ? -EFAULT : errno == EACCES ? -EPERM : -errno;
-	advance(transfer, (size_t)moved);
-	return 0;
+	return moved;
 }
 
-static int copy_mapped(struct transfer *transfer, const struct rgc_view *view, char *there,
-		       size_t len)
+SPECIALISED int copy_mapped(struct transfer *transfer, const struct rgc_view *view, char *there,
+			    size_t len)
 {
 	struct cursor cursor = transfer->local;
 
@@ -113,7 +116,7 @@ static int copy_mapped(struct transfer *transfer, const struct rgc_view *view, c
 	return 0;
 }
 
-static int copy_some(struct transfer *transfer)
+SPECIALISED int copy_some(struct transfer *transfer)
 {
 	struct regcache_peer *peer = transfer->peer;
 	struct iovec next = peek(&transfer->remote);
@@ -135,15 +138,21 @@ static int copy_some(struct transfer *transfer)
 	}
 	if (err == -ESRCH)
 		return err;
-	if (peer->link.methods & REGCACHE_PEER_CMA)
-		return copy_by_cma(transfer, next.iov_len);
+	if (peer->link.methods & REGCACHE_PEER_CMA) {
+		ssize_t moved = copy_by_cma(*transfer, next.iov_len);
+
+		if (moved < 0)
+			return (int)moved;
+		advance(transfer, (size_t)moved);
+		return 0;
+	}
 	/* Memory that is not exported may well be there: say so if CMA was wanted and refused. */
 	if (err == -ENOENT && peer->link.cma_error && !(peer->link.methods & REGCACHE_PEER_XPMEM))
 		return -EPERM;
 	return err == -ENOENT || err == -EACCES ? -EFAULT : err;
 }
 
-static bool add_up(const struct iovec *iov, size_t count, size_t *total)
+SPECIALISED bool add_up(const struct iovec *iov, size_t count, size_t *total)
 {
 	*total = 0;
 	if (count && !iov)
@@ -154,8 +163,8 @@ static bool add_up(const struct iovec *iov, size_t count, size_t *total)
 	return true;
 }
 
-static int copy(struct regcache_peer *peer, const struct iovec *local, size_t local_count,
-		const struct iovec *remote, size_t remote_count, bool write, size_t *done)
+SPECIALISED int copy(struct regcache_peer *peer, const struct iovec *local, size_t local_count,
+		     const struct iovec *remote, size_t remote_count, bool write, size_t *done)
 {
 	struct transfer transfer = { peer, { local, 0 }, { remote, 0 }, .write = write };
 	size_t local_total;

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -11,7 +10,7 @@
 
 #include "peer/memfd.h"
 
-#define PULSE_FAILED UINT32_MAX
+#define PULSE_FAILED UINT8_MAX
 
 enum {
 	ROW_ADDR,
@@ -31,7 +30,7 @@ int rgc_directory_create(uint64_t nonce, struct rgc_directory **directory)
 }
 
 /* Asks the kernel which word it would wipe: the mutex that we took last heads the robust list. */
-static uint32_t pulse_word(struct rgc_directory *directory)
+static uint8_t pulse_word(struct rgc_directory *directory)
 {
 	struct robust_list_head *head;
 	uintptr_t offset;
@@ -41,7 +40,7 @@ static uint32_t pulse_word(struct rgc_directory *directory)
 		return PULSE_FAILED;
 	offset = (uintptr_t)head->list.next + (uintptr_t)head->futex_offset -
 		 (uintptr_t)&directory->pulse;
-	return offset < sizeof(directory->pulse.words) ? (uint32_t)offset / 4 + 1 : PULSE_FAILED;
+	return offset < sizeof(directory->pulse.words) ? (uint8_t)(offset / 4 + 1) : PULSE_FAILED;
 }
 
 void rgc_directory_start_pulse(struct rgc_directory *directory)
@@ -92,7 +91,7 @@ void rgc_directory_replace(struct rgc_directory *directory, uintptr_t addr, size
 {
 	const struct rgc_export_table *from = &directory->tables[directory->generation & 1];
 	struct rgc_export_table *to = &directory->tables[~directory->generation & 1];
-	uint64_t count = 0, dropped = 0;
+	uint32_t count = 0, dropped = 0;
 	struct rgc_export old;
 
 	for (uint64_t i = 0; i < from->count; i++) {
@@ -158,6 +157,7 @@ void rgc_directory_doubt(struct rgc_directory *directory, uintptr_t addr, size_t
 
 		while (seen < entry.id && !atomic_compare_exchange_weak(doubted, &seen, entry.id))
 			;
+		directory->any_doubted = true;
 		addr = (uintptr_t)(entry.addr + entry.len);
 	}
 }

@@ -9,12 +9,14 @@
 #ifndef RGC_PEER_DIRECTORY_H
 #define RGC_PEER_DIRECTORY_H
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "peer/proc.h"
 
 #define RGC_EXPORTS_MAX 4096
+#define RGC_PULSE_WORDS 12
 
 struct rgc_export {
 	uint64_t addr, len;
@@ -28,10 +30,11 @@ struct rgc_export {
 #define RGC_EXPORT_WORDS (sizeof(struct rgc_export) / sizeof(uint64_t))
 
 struct rgc_export_table {
-	_Atomic uint64_t count;
+	_Alignas(64) _Atomic uint64_t count;
 	_Atomic uint64_t rows[RGC_EXPORTS_MAX][RGC_EXPORT_WORDS];
 };
 
+/* A copy flushes the L1 cache, so what each transfer reads first is packed into one line. */
 struct rgc_directory {
 	/*
 	 * A robust mutex that the owner's main thread holds for good. The kernel wipes the thread's
@@ -39,12 +42,13 @@ struct rgc_directory {
 	 */
 	union {
 		pthread_mutex_t mutex;
-		_Atomic uint32_t words[16];
+		_Atomic uint32_t words[RGC_PULSE_WORDS];
 	} pulse;
-	_Atomic uint32_t pulse_word; /* 1 + the index of the word that holds the id; 0: not yet */
-	uint64_t nonce;
+	_Atomic uint8_t pulse_word; /* 1 + the index of the word that holds the id; 0: not yet */
+	_Atomic bool any_doubted;
+	_Atomic uint32_t withdrawals;
 	_Atomic uint64_t generation;
-	_Atomic uint64_t withdrawals;
+	uint64_t nonce;
 	/* By slot: the newest export whose range the owner may have unmapped without a word. */
 	_Atomic uint64_t doubted[RGC_EXPORTS_MAX];
 	struct rgc_export_table tables[2];
@@ -68,17 +72,18 @@ bool rgc_directory_next(const struct rgc_directory *directory, uintptr_t addr,
 			struct rgc_export *entry);
 
 /* False proves nothing: the pulse may never have started. */
-static inline bool rgc_directory_has_pulse(const struct rgc_directory *directory, pid_t pid)
+static inline bool rgc_directory_has_pulse(const struct rgc_directory *directory)
 {
-	uint32_t word = directory->pulse_word - 1;
+	uint32_t word = directory->pulse_word - 1u;
 
-	return word < 16 && directory->pulse.words[word] == (uint32_t)pid;
+	return word < RGC_PULSE_WORDS && directory->pulse.words[word] & FUTEX_TID_MASK;
 }
 
 static inline bool rgc_directory_doubts(const struct rgc_directory *directory,
 					const struct rgc_export *entry)
 {
-	return directory->doubted[entry->slot % RGC_EXPORTS_MAX] >= entry->id;
+	return directory->any_doubted &&
+	       directory->doubted[entry->slot % RGC_EXPORTS_MAX] >= entry->id;
 }
 
 #endif

@@ -171,13 +171,13 @@ int rgc_peer_enter(struct regcache_peer *peer)
 
 	adopt_after_fork(peer);
 	if (directory) {
-		uint64_t withdrawals = directory->withdrawals;
+		uint32_t withdrawals = directory->withdrawals;
 
 		if (withdrawals != peer->withdrawals) {
 			peer->withdrawals = withdrawals;
 			rgc_attach_sweep(peer);
 		}
-		if (rgc_directory_has_pulse(directory, peer->link.card.pid))
+		if (rgc_directory_has_pulse(directory))
 			return 0;
 	}
 	return rgc_peer_blame(peer, probe(peer));

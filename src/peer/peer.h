@@ -12,24 +12,25 @@
 /* What trying a card yields: the ways to its maker that work, and why the others do not. */
 struct rgc_link {
 	struct rgc_card card;
-	uint32_t methods;
 	int xpmem_error, cma_error, fd_error;
-	int pidfd;			       /* or -1 */
-	int64_t permit;			       /* XPMEM's, if positive */
+	int pidfd;	/* or -1 */
+	int64_t permit; /* XPMEM's, if positive */
+	uint32_t methods;
 	const struct rgc_directory *directory; /* there for its pulse even if fd is not wanted */
 };
 
+/* From the link's methods to `withdrawals`, all that a transfer reads is in one cache line. */
 struct regcache_peer {
+	pthread_mutex_t lock; /* guards the list. Never held across a get, put or flush */
+	struct rgc_attachment *attachments;
+
 	struct rgc_link link;
 	struct regcache *cache;
 	uint64_t space; /* its keys in the cache are this plus an export's id, or 0 for XPMEM */
 	struct rgc_self *self;
 	_Atomic uint64_t opener;      /* the nonce of the process that the attachments are in */
-	_Atomic uint64_t withdrawals; /* as many as have been swept */
+	_Atomic uint32_t withdrawals; /* as many as have been swept */
 	struct rgc_pool *pool;
-
-	pthread_mutex_t lock; /* guards the list. Never held across a get, put or flush */
-	struct rgc_attachment *attachments;
 
 	/* The sum is the mappings that the caller holds. Threads mostly write different lines. */
 	struct {
