@@ -100,10 +100,20 @@ static inline void run_threads(size_t count, void *(*work)(void *))
 		fail_msg("%s", (const char *)problem);
 }
 
+static inline void skip_under_tsan(const char *reason)
+{
+	(void)reason;
+#ifdef __SANITIZE_THREAD__
+	skip_because(reason);
+#endif
+}
+
 static inline pid_t start_child(int (*work)(void))
 {
-	pid_t child = fork();
+	pid_t child;
 
+	skip_under_tsan("TSan allows the child of a threaded process no threads");
+	child = fork();
 	assert_true(child >= 0);
 	if (!child) {
 		signal(SIGSEGV, SIG_DFL); /* cmocka's handler would go on to the next test */

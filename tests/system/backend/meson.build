@@ -29,6 +29,12 @@ if regcache_verbs_dep.found()
     suite: 'backend', timeout: 300)
 endif
 
+if regcache_fabric_dep.found()
+  test('pair_fabric', executable('test_pair_fabric', 'test_pair_fabric.c',
+      dependencies: [support_dep, regcache_fabric_dep]),
+    suite: 'backend', timeout: 300)
+endif
+
 if is_variable('own_backend_example')
   test('own_backend', own_backend_example, suite: 'backend', timeout: 300)
 endif

@@ -117,8 +117,10 @@ CASE(wider_keys_are_all_used_and_never_repeat_a_live_one)
 {
 	const uint64_t first = 1000, end = 1 << 21;
 	uint64_t held, reused_at = 0, unused = end - first - 1;
-	bool *seen = calloc(end, sizeof(*seen));
+	bool *seen;
 
+	skip_under_tsan("one thread, and slow under TSan");
+	seen = calloc(end, sizeof(*seen));
 	open_keys(first, 21);
 	held = next_key();
 	for (uint64_t i = 0; i < end + MIB / 4; i++) {
@@ -197,6 +199,7 @@ CASE(child_of_a_busy_parent_has_every_key)
 {
 	pthread_t thread;
 
+	skip_under_tsan("it forks with a thread running");
 	assert_int_equal(regcache_shm_backend(0, 4, &backend), 0);
 	next_key();
 	assert_int_equal(pthread_create(&thread, NULL, churn_until_stopped, NULL), 0);

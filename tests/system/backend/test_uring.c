@@ -47,7 +47,9 @@ static int ring_teardown(void **state)
 		io_uring_queue_exit(&ring);
 	close(file);
 	close(talk[0]);
-	return close(talk[1]);
+	if (talk[1] >= 0)
+		close(talk[1]);
+	return 0;
 }
 
 #undef TEST
@@ -294,6 +296,9 @@ static pid_t start_child_and_await_turn(int (*work)(void))
 	pid_t child = start_child(work);
 	char byte;
 
+	/* Or we would wait for ever on a child that died. */
+	close(talk[1]);
+	talk[1] = -1;
 	assert_int_equal(read(talk[0], &byte, 1), 1);
 	return child;
 }
