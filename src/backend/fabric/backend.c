@@ -240,13 +240,16 @@ static bool core_provider_is(const struct fi_info *info, const char *name)
 	return stack && strncasecmp(stack, name, len) == 0 && (!stack[len] || stack[len] == ';');
 }
 
-/* Where libibverbs is in its fork-safe mode, a child loses every page that is registered. */
-static bool hides_pages_from_children(const struct fi_info *info)
+/*
+ * Unless the kernel copies pinned pages at a fork, either libibverbs hides registered pages from
+ * the child, or the parent's next write moves it off them.
+ */
+static bool fork_harms_regions(const struct fi_info *info)
 {
-	const int fork_enabled = 1; /* IBV_FORK_ENABLED */
+	const int fork_unneeded = 2; /* IBV_FORK_UNNEEDED */
 	int (*fork_status)(void);
 	void *verbs;
-	bool hides;
+	bool harms;
 
 	if (!core_provider_is(info, "verbs") && !core_provider_is(info, "efa"))
 		return false;
@@ -254,9 +257,9 @@ static bool hides_pages_from_children(const struct fi_info *info)
 	if (!verbs)
 		return true;
 	fork_status = (int (*)(void))dlsym(verbs, "ibv_is_fork_initialized");
-	hides = !fork_status || fork_status() == fork_enabled;
+	harms = !fork_status || fork_status() != fork_unneeded;
 	dlclose(verbs);
-	return hides;
+	return harms;
 }
 
 static int fabric_init(struct fabric *fabric, const struct fi_info *info,
@@ -305,7 +308,7 @@ static void describe(struct fabric *fabric, const struct fi_info *info,
 	/* Under any other model the host serialises its calls, and our thread would break that. */
 	if (info->domain_attr->threading == FI_THREAD_SAFE)
 		ours.flags |= REGCACHE_BACKEND_ANY_THREAD;
-	if (hides_pages_from_children(info))
+	if (fork_harms_regions(info))
 		ours.flags |= REGCACHE_BACKEND_FLUSH_ON_FORK;
 	rgc_backend_describe(backend, &ours);
 }
