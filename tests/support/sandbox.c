@@ -5,11 +5,12 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "support.h"
+#include "scenario.h"
 
 #define SET_MDWE 65
 #define MDWE_REFUSE_EXEC_GAIN 1
@@ -19,20 +20,23 @@
 #define UNLESS(value, skipped) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(value), 0, skipped)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
-static void install(struct sock_filter *code, unsigned short len)
+static int install(struct sock_filter *code, unsigned short len, unsigned flags)
 {
 	struct sock_fprog program = { .len = len, .filter = code };
+	long result = -1;
 
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
-		skip_because("this kernel has no seccomp filters");
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+		result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+	if (result < 0)
+		skip_because("cannot install a seccomp filter");
+	return (int)result;
 }
 
 static void single_out(long nr, uint32_t action, uint32_t otherwise)
 {
 	struct sock_filter code[] = { LOAD(nr), UNLESS(nr, 1), RETURN(action), RETURN(otherwise) };
 
-	install(code, COUNT(code));
+	install(code, COUNT(code), 0);
 }
 
 void deny_syscall(long nr)
@@ -40,19 +44,46 @@ void deny_syscall(long nr)
 	single_out(nr, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
 }
 
-void deny_userfaultfd(void)
+static int single_out_ioctl(unsigned long request, uint32_t action, unsigned flags)
 {
 	struct sock_filter code[] = {
-		LOAD(nr),
-		UNLESS(SYS_ioctl, 3),
-		LOAD(args[1]),
-		UNLESS(USERFAULTFD_IOCTL_NEW, 1),
-		RETURN(SECCOMP_RET_ERRNO | EPERM),
-		RETURN(SECCOMP_RET_ALLOW),
+		LOAD(nr),	    UNLESS(SYS_ioctl, 3), LOAD(args[1]),
+		UNLESS(request, 1), RETURN(action),	  RETURN(SECCOMP_RET_ALLOW),
 	};
 
-	install(code, COUNT(code));
+	return install(code, COUNT(code), flags);
+}
+
+void deny_userfaultfd(void)
+{
+	single_out_ioctl(USERFAULTFD_IOCTL_NEW, SECCOMP_RET_ERRNO | EPERM, 0);
 	deny_syscall(SYS_userfaultfd);
+}
+
+static int listener;
+static void (*pending_action)(void);
+
+static void *supervise(void *unused)
+{
+	for (struct seccomp_notif call = { 0 }; !ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call);
+	     call = (struct seccomp_notif){ 0 }) {
+		struct seccomp_notif_resp answer = { .id = call.id,
+						     .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
+
+		if (pending_action)
+			pending_action();
+		pending_action = NULL;
+		assert_int_equal(ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer), 0);
+	}
+	return unused;
+}
+
+void before_next_ioctl(unsigned long request, void (*action)(void))
+{
+	pending_action = action;
+	listener =
+		single_out_ioctl(request, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	pthread_detach(start_thread(supervise, NULL));
 }
 
 void deny_code_patching(void)

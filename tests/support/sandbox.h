@@ -13,6 +13,8 @@ void deny_userfaultfd(void);
 void deny_code_patching(void);
 /* Root becomes subject to limits and permissions, across an exec too. */
 void drop_capabilities(void);
+/* The next such ioctl() waits while another thread runs `action`. Once in a process. */
+void before_next_ioctl(unsigned long request, void (*action)(void));
 /* Any system call but exit_group() kills the process with SIGSYS. */
 void forbid_syscalls(void);
 

@@ -4,15 +4,19 @@
  * For a soak, give each test more time: test_races --seconds 20
  */
 #include <errno.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "pins.h"
+#include "sandbox.h"
 #include "scenario.h"
 
 #define LEAST_ROUNDS 50
-/* A longer call leaves a wider window. The last page is the one that is transferred. */
-#define PAGES 16
+#define FEW_PAGES 4
+/* The last page is the one that is transferred, and the others delay its turn to go. */
+#define MANY_PAGES 256
 
 /* Two threads take part in each round; the main one starts it, and checks the transfers. */
 static struct {
@@ -26,12 +30,12 @@ static struct {
 	unsigned long transfers, stale;
 } race;
 
-static void begin(enum rgc_route change_via, enum rgc_route map_via)
+static void begin(enum rgc_route change_via, enum rgc_route map_via, size_t pages)
 {
 	race.pins = open_pinned(NULL);
 	race.change_via = change_via;
 	race.map_via = map_via;
-	race.len = PAGES * page_size();
+	race.len = pages * page_size();
 	race.range = map_quiet(race.len);
 	race.buf = race.range + race.len - page_size();
 	assert_true(is_kept(race.pins, race.buf, page_size()));
@@ -84,7 +88,7 @@ static bool wait_for(atomic_ulong *counter, unsigned long round)
 
 static void get_right_after_an_unhooked_unmap(void)
 {
-	begin(RGC_VIA_ASM, RGC_VIA_ASM);
+	begin(RGC_VIA_ASM, RGC_VIA_ASM, FEW_PAGES);
 	for (unsigned long round = 0; keep_going(round, LEAST_ROUNDS); round++) {
 		begin_round();
 		assert_int_equal(rgc_map_at(RGC_VIA_ASM, race.range, race.len, MAP_FIXED), 0);
@@ -127,7 +131,7 @@ static void reuse_address(enum rgc_route unmap_via, enum rgc_route map_via)
 {
 	pthread_t unmapper;
 
-	begin(unmap_via, map_via);
+	begin(unmap_via, map_via, FEW_PAGES);
 	unmapper = start_thread(unmap_each_round, NULL);
 	for (unsigned long round = 1; keep_going(round, LEAST_ROUNDS); round++) {
 		begin_round();
@@ -187,11 +191,11 @@ static void *get_all_the_time(void *unused)
 	return unused;
 }
 
-static void change_under_misses(enum rgc_route via, void (*change)(void))
+static void change_under_misses(enum rgc_route via, size_t pages, void (*change)(void))
 {
 	pthread_t getter;
 
-	begin(via, RGC_VIA_ASM);
+	begin(via, RGC_VIA_ASM, pages);
 	getter = start_thread(get_all_the_time, NULL);
 	for (unsigned long round = 0; keep_going(round, LEAST_ROUNDS); round++) {
 		rgc_stamp(race.range, race.len, round);
@@ -220,17 +224,17 @@ static void remap(void)
 
 static void miss_during_a_hooked_discard(void)
 {
-	change_under_misses(RGC_VIA_LIBC, discard);
+	change_under_misses(RGC_VIA_LIBC, MANY_PAGES, discard);
 }
 
 static void miss_during_an_unhooked_discard(void)
 {
-	change_under_misses(RGC_VIA_ASM, discard);
+	change_under_misses(RGC_VIA_ASM, MANY_PAGES, discard);
 }
 
 static void miss_during_a_hooked_unmap(void)
 {
-	change_under_misses(RGC_VIA_LIBC, remap);
+	change_under_misses(RGC_VIA_LIBC, FEW_PAGES, remap);
 }
 
 /* The miss may also take the old mapping's watch for the new one's, and lose the next unmap. */
@@ -243,7 +247,67 @@ static void remap_twice(void)
 
 static void miss_during_an_unhooked_unmap(void)
 {
-	change_under_misses(RGC_VIA_ASM, remap_twice);
+	change_under_misses(RGC_VIA_ASM, FEW_PAGES, remap_twice);
+}
+
+/* Two windows inside a miss are too narrow for a stress test, so these stop the miss in them. */
+
+static atomic_bool interfered;
+
+static int pin_and_then_replace(void *ctx, const struct regcache_request *req,
+				struct regcache_region *region)
+{
+	int err = race.pins.oracle->backend.reg(ctx, req, region);
+
+	if (!atomic_exchange(&interfered, true))
+		remap();
+	return err;
+}
+
+static void replace_between_pin_and_publication(enum rgc_route via)
+{
+	struct regcache_backend backend;
+
+	begin(via, RGC_VIA_ASM, FEW_PAGES);
+	close_pinned(race.pins);
+	race.pins.oracle = open_oracle(8);
+	backend = race.pins.oracle->backend;
+	backend.reg = pin_and_then_replace;
+	race.pins.cache = open_cache(backend, NULL);
+	cycle(race.pins.cache, race.buf, page_size(), REGCACHE_LOCAL_WRITE);
+	check_transfer();
+	conclude();
+}
+
+static void hooked_unmap_while_a_miss_pins(void)
+{
+	replace_between_pin_and_publication(RGC_VIA_LIBC);
+}
+
+static void unhooked_unmap_while_a_miss_pins(void)
+{
+	replace_between_pin_and_publication(RGC_VIA_ASM);
+}
+
+static void unmap_last_page(void)
+{
+	assert_int_equal(rgc_unmap(RGC_VIA_ASM, race.buf, page_size()), 0);
+	interfered = true;
+}
+
+/* Nothing reports the unmap, and the kernel accepts a registration that ends in a hole. */
+static void unhooked_unmap_just_before_the_mapping_is_watched(void)
+{
+	begin(RGC_VIA_ASM, RGC_VIA_ASM, FEW_PAGES);
+	remap();
+	before_next_ioctl(UFFDIO_REGISTER, unmap_last_page);
+	assert_true(transfer(race.pins, race.range, page_size()));
+	assert_true(interfered);
+	for (int i = 0; i < 2; i++) {
+		assert_int_equal(rgc_map_at(RGC_VIA_ASM, race.buf, page_size(), MAP_FIXED), 0);
+		check_transfer();
+	}
+	conclude();
 }
 
 int main(int argc, char **argv)
@@ -261,6 +325,9 @@ int main(int argc, char **argv)
 		SCENARIO(miss_during_an_unhooked_discard, UNDER_EVENTS),
 		SCENARIO(miss_during_a_hooked_unmap, UNDER_ALL),
 		SCENARIO(miss_during_an_unhooked_unmap, UNDER_EVENTS),
+		SCENARIO(hooked_unmap_while_a_miss_pins, UNDER_ALL),
+		SCENARIO(unhooked_unmap_while_a_miss_pins, UNDER_EVENTS),
+		SCENARIO(unhooked_unmap_just_before_the_mapping_is_watched, UNDER_EVENTS),
 	};
 
 	return run_scenarios(scenarios, COUNT(scenarios), argc, argv);
