@@ -23,6 +23,7 @@ enum {
 	PAIRS = 6,
 	TRANSFERS_PER_FREE = 50,
 	DEFAULT_TRANSFERS = 10000,
+	THROTTLED_TRANSFERS = 150,
 	MAX_TRANSFERS = 100000000
 };
 
@@ -232,6 +233,12 @@ int main(int argc, char **argv)
 	/* The monitor "none" keeps nothing: each get registers, and each put deregisters. */
 	check(regcache_monitor_open("none", &none), "regcache_monitor_open");
 	check(run_open(&plain, pinned, none), "opening the transport");
+	if (transport_is_throttled(plain.transport)) {
+		printf("This kernel counts an unpinned buffer against `ulimit -l` for another second,\n"
+		       "and that wait is most of the times below. Raise the limit for true ones.\n");
+		if (argc == 1)
+			transfers = THROTTLED_TRANSFERS;
+	}
 
 	printf("%zu transfers of 64 to 256 KiB %s, between %d malloc'd buffers.\n"
 	       "Two of the buffers are freed or reallocated every %d transfers.\n",

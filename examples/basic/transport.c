@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <regcache/shm.h>
@@ -15,11 +16,15 @@
 #ifdef HAVE_URING
 #include <liburing.h>
 #include <regcache/uring.h>
+#ifndef IORING_FEAT_REG_REG_RING
+#define IORING_FEAT_REG_REG_RING (1U << 13)
+#endif
 #endif
 
 struct transport {
 	int wire[2];
 	bool pinned;
+	bool unpins_late;
 #ifdef HAVE_URING
 	struct io_uring ring;
 #endif
@@ -32,6 +37,8 @@ static int ring_open(struct transport *transport, struct regcache_backend *backe
 
 	if (err)
 		return err;
+	/* Kernels from before this feature charge for a buffer until a second after it has gone. */
+	transport->unpins_late = !(transport->ring.features & IORING_FEAT_REG_REG_RING);
 	err = regcache_uring_backend(&transport->ring, 256, backend);
 	if (err)
 		io_uring_queue_exit(&transport->ring);
@@ -106,6 +113,15 @@ void transport_close(struct transport *transport)
 	close(transport->wire[0]);
 	close(transport->wire[1]);
 	free(transport);
+}
+
+bool transport_is_throttled(const struct transport *transport)
+{
+	const rlim_t ample = (rlim_t)512 << 20;
+	struct rlimit limit;
+
+	return transport->unpins_late && geteuid() != 0 && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
+	       limit.rlim_cur < ample;
 }
 
 static int move(struct transport *transport, bool sending, const struct regcache_region *region,

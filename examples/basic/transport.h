@@ -21,6 +21,9 @@ int transport_open(bool pinned, struct regcache_backend *backend, struct transpo
 /* After the cache that used its backend has been closed. */
 void transport_close(struct transport *transport);
 
+/* True where the kernel lets this user register only about the memlock limit each second. */
+bool transport_is_throttled(const struct transport *transport);
+
 int transport_send(struct transport *transport, const struct regcache_region *region, void *buffer,
 		   size_t len);
 /* Each send must be received before the next. */

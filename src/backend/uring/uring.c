@@ -30,8 +30,10 @@ struct uring_table {
 	int ring_fd;
 	struct rgc_slots *slots;
 	bool unpins_late;
-	_Atomic int64_t unpinned_by_ms; /* when every slot emptied so far will be */
 };
+
+/* When every slot emptied so far will be unpinned. One for all rings, as the limit is. */
+static _Atomic int64_t unpinned_by_ms;
 
 static int64_t now_ms(void)
 {
@@ -69,7 +71,7 @@ static int slot_clear(struct uring_table *table, unsigned slot)
 	int err = slot_set(table, slot, 0, 0);
 
 	if (table->unpins_late)
-		table->unpinned_by_ms = now_ms() + UNPIN_WITHIN_MS;
+		unpinned_by_ms = now_ms() + UNPIN_WITHIN_MS;
 	rgc_slots_release(table->slots, slot);
 	return err;
 }
@@ -105,7 +107,7 @@ static int slot_fill(struct uring_table *table, struct regcache_region *region)
 static int fill_once_unpinned(struct uring_table *table, struct regcache_region *region)
 {
 	const struct timespec nap = { .tv_nsec = UNPIN_POLL_MS * 1000000L };
-	int64_t deadline = table->unpinned_by_ms;
+	int64_t deadline = unpinned_by_ms;
 	int err = -ENOMEM;
 
 	while (err == -ENOMEM && now_ms() < deadline) {
