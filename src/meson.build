@@ -13,6 +13,8 @@ subdir('peer')
 
 core_map = meson.current_source_dir() / 'regcache.map'
 core_args = strict_args + ['-DRGC_VERSION="@0@"'.format(meson.project_version())]
+# Copying a range as one vector just after storing its halves stalls on the store buffer.
+core_args += cc.get_supported_arguments('-fno-tree-slp-vectorize')
 
 # nodelete: libc's patched code and its thread-exit callbacks lead here for good.
 libregcache = both_libraries('regcache', core_sources,

@@ -57,7 +57,6 @@ struct rgc_pending {
 /* Entries that nobody holds or can find, on their way to dereg(). Linked by `next`. */
 struct rgc_batch {
 	uint32_t first, count;
-	bool uncancellable; /* its thread has already turned cancellation off */
 };
 
 struct rgc_queue {
@@ -264,7 +263,18 @@ void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch);
 /* Needs the lock; safe inside a hook. Call it after adding to the dead list. */
 void rgc_note_dead(struct regcache *cache);
 /* Needs the lock. Returns the dead list, for rgc_unlock_and_bury(). */
-struct rgc_batch rgc_take_dead(struct regcache *cache);
+static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
+{
+	struct rgc_batch batch = cache->dead;
+
+	if (batch.count) {
+		cache->dead = (struct rgc_batch){ 0 };
+		cache->stats.dead_bytes = 0;
+		cache->inbox.pending &= ~RGC_HAS_DEAD;
+	}
+	return batch;
+}
+
 /* Drops the lock, and then deregisters the batch. Returns the first error. */
 int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);

@@ -28,7 +28,7 @@ static struct rgc_links *links_at(const struct regcache *cache, uint32_t id)
 	return rgc_links_of(rgc_pool_entry(&cache->pool, id));
 }
 
-static void link_last(struct regcache *cache, struct rgc_entry *entry)
+static inline void link_last(struct regcache *cache, struct rgc_entry *entry)
 {
 	struct rgc_queue *queue = queue_of(cache, entry);
 	struct rgc_links *links = rgc_links_of(entry);
@@ -40,7 +40,7 @@ static void link_last(struct regcache *cache, struct rgc_entry *entry)
 	queue->tail = id;
 }
 
-static void unlink_entry(struct regcache *cache, const struct rgc_entry *entry)
+static inline void unlink_entry(struct regcache *cache, const struct rgc_entry *entry)
 {
 	struct rgc_queue *queue = queue_of(cache, entry);
 	const struct rgc_links *links = rgc_links_of(entry);
@@ -118,7 +118,7 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 	return true;
 }
 
-static bool evict_one(struct regcache *cache, bool spare_main, struct rgc_batch *batch)
+static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc_batch *batch)
 {
 	/* Hits can renew references as fast as we clear them, so they count for two laps only. */
 	for (size_t turns = 0;; turns++) {
@@ -164,7 +164,8 @@ enum rgc_place rgc_make_room(struct regcache *cache, const struct rgc_want *what
 	bool came_back = ghost.fate == RGC_FATE_EVICTED_UNPROVEN && ghost.age <= stats->regions;
 	bool spare_main = !came_back && is_giant(cache, len);
 
-	rgc_ghosts_fit(&cache->ghosts, stats->regions);
+	if (stats->regions >= cache->ghosts.size)
+		rgc_ghosts_grow(&cache->ghosts);
 	if (len > config->max_bytes)
 		return RGC_PLACE_LOOSE;
 	while (stats->regions >= config->max_regions || stats->bytes > config->max_bytes - len) {

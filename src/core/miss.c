@@ -83,16 +83,18 @@ static void unlock_and_await(struct miss *miss, struct rgc_pending *leader)
 static void plan(struct miss *miss)
 {
 	struct rgc_want *what = &miss->pending.what;
+	struct rgc_range wide;
 
 	*what = miss->exact;
 	miss->widening = 0;
 	if (!miss->align)
 		return;
-	what->range = rgc_range_round(what->range, miss->align);
-	if (!rgc_range_covers(what->range, miss->exact.range) ||
-	    rgc_range_len(what->range) > miss->cache->backend.max_len)
-		what->range = miss->exact.range;
-	if (miss->monitor)
+	wide = rgc_range_round(miss->exact.range, miss->align);
+	if (wide.end >= miss->exact.range.end &&
+	    rgc_range_len(wide) <= miss->cache->backend.max_len)
+		what->range = wide;
+	if (miss->monitor &&
+	    (miss->lookup->wrong_rights || miss->cache->config.flags & REGCACHE_MERGE))
 		miss->widening = rgc_widen(miss->lookup, what);
 }
 
@@ -111,7 +113,7 @@ static int begin(struct miss *miss)
 		rgc_cache_unlock(cache);
 		return -ENOENT;
 	}
-	leader = miss->monitor ? find_leader(miss) : NULL;
+	leader = cache->pending && miss->monitor ? find_leader(miss) : NULL;
 	if (leader) {
 		unlock_and_await(miss, leader);
 		return AGAIN;
@@ -119,6 +121,8 @@ static int begin(struct miss *miss)
 	miss->entry = rgc_pool_take(&cache->pool);
 	if (miss->entry) {
 		plan(miss);
+		rgc_ghosts_prefetch(&cache->ghosts, miss->exact.key,
+				    miss->pending.what.range.start);
 		miss->pending.spoiled = !miss->monitor;
 		miss->pending.waiters = NULL;
 		miss->pending.next = cache->pending;
@@ -300,7 +304,6 @@ static void publish(struct miss *miss)
 	     rgc_subscription_for(cache, miss->req->memory)->monitor != miss->monitor))
 		miss->verdict = RGC_UNWATCHED_CHANGING;
 	batch = rgc_take_dead(cache);
-	batch.uncancellable = true;
 	evictions = cache->stats.evictions;
 	ghost = recall(miss);
 	count_miss(miss, ghost);
@@ -360,17 +363,19 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool
 {
 	struct regcache *cache = lookup->cache;
 	const struct rgc_subscription *subscription = rgc_subscription_for(cache, req->memory);
-	struct miss miss = {
-		.cache = cache,
-		.lookup = lookup,
-		.req = req,
-		.monitor = trusted ? subscription->monitor : NULL,
-		.exact = lookup->want,
-		.verdict = subscription ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR,
-	};
-	int result, cancel;
+	struct miss miss; /* too large to zero on this path; begin() fills in the rest */
+	int result;
 
+	miss.cache = cache;
+	miss.lookup = lookup;
+	miss.req = req;
+	miss.monitor = trusted ? subscription->monitor : NULL;
+	miss.verdict = subscription ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
+	miss.waits = 0;
+	miss.tally = (struct rgc_tally){ 0 };
 	miss.align = first_alignment(&miss);
+	miss.exact.key = lookup->want.key;
+	miss.exact.access = lookup->want.access;
 	miss.exact.range = rgc_range_round(lookup->want.range, cache->backend.align);
 	if (!rgc_range_covers(miss.exact.range, lookup->want.range) ||
 	    rgc_range_len(miss.exact.range) > cache->backend.max_len) {
@@ -379,11 +384,11 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool
 			req->len, (unsigned long)req->addr);
 		return -EINVAL;
 	}
-	cancel = rgc_cancel_off();
+	rgc_cancel_off();
 	do
 		result = attempt(&miss);
 	while (result == AGAIN);
-	rgc_cancel_restore(cancel);
+	rgc_cancel_restore();
 	if (result == HIT)
 		rgc_count_hit(&cache->lanes, lookup->lane);
 	return result < 0 ? result : 0;

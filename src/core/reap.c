@@ -32,18 +32,6 @@ void rgc_note_dead(struct regcache *cache)
 		rgc_futex_wake(&cache->reaper.mood, 1);
 }
 
-struct rgc_batch rgc_take_dead(struct regcache *cache)
-{
-	struct rgc_batch batch = cache->dead;
-
-	if (batch.count) {
-		cache->dead = (struct rgc_batch){ 0 };
-		cache->stats.dead_bytes = 0;
-		cache->inbox.pending &= ~RGC_HAS_DEAD;
-	}
-	return batch;
-}
-
 void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range)
 {
 	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
@@ -75,12 +63,13 @@ static int bury(struct regcache *cache, struct rgc_entry *entry)
 
 int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
 {
-	int first_err = 0, cancel = PTHREAD_CANCEL_DISABLE;
+	int first_err = 0;
 
 	cache->errands_begun += batch.count;
 	rgc_cache_unlock(cache);
-	if (batch.count && !batch.uncancellable)
-		cancel = rgc_cancel_off();
+	if (!batch.count)
+		return 0;
+	rgc_cancel_off();
 	while (batch.count--) {
 		struct rgc_entry *entry = rgc_pool_entry(&cache->pool, batch.first);
 		int err;
@@ -90,7 +79,7 @@ int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
 		first_err = first_err ? first_err : err;
 		cache->errands_done++; /* after the last of these the cache may be gone */
 	}
-	rgc_cancel_restore(cancel);
+	rgc_cancel_restore();
 	return first_err;
 }
 

@@ -8,26 +8,23 @@ enum {
 
 #define MAX_HEIGHT 48 /* enough for 2^32 nodes */
 
-static int height_of(const struct rgc_node *node)
-{
-	return node ? node->height : 0;
-}
-
-static uintptr_t max_end_of(const struct rgc_node *node)
+static inline uintptr_t max_end_of(const struct rgc_node *node)
 {
 	return node ? node->max_end : 0;
 }
 
-static void refresh(struct rgc_node *node)
+static inline uintptr_t true_max_end(const struct rgc_node *node)
 {
-	const struct rgc_node *left = node->child[LEFT], *right = node->child[RIGHT];
-	int left_height = height_of(left), right_height = height_of(right);
-
-	node->height = (uint8_t)(1 + (left_height > right_height ? left_height : right_height));
-	RGC_POKE(&node->max_end, rgc_max(node->end, rgc_max(max_end_of(left), max_end_of(right))));
+	return rgc_max(node->end,
+		       rgc_max(max_end_of(node->child[LEFT]), max_end_of(node->child[RIGHT])));
 }
 
-static void set_child(struct rgc_node *parent, int side, struct rgc_node *child)
+static inline int side_of(const struct rgc_node *parent, const struct rgc_node *child)
+{
+	return parent->child[RIGHT] == child;
+}
+
+static inline void set_child(struct rgc_node *parent, int side, struct rgc_node *child)
 {
 	RGC_POKE(&parent->child[side], child);
 	if (child)
@@ -35,52 +32,49 @@ static void set_child(struct rgc_node *parent, int side, struct rgc_node *child)
 }
 
 /* Hangs `heir` where `node` hangs. */
-static void replace(struct rgc_tree *tree, const struct rgc_node *node, struct rgc_node *heir)
+static inline void replace(struct rgc_tree *tree, const struct rgc_node *node,
+			   struct rgc_node *heir)
 {
 	struct rgc_node *parent = node->parent;
 
-	RGC_POKE(parent ? &parent->child[parent->child[RIGHT] == node] : &tree->root, heir);
+	RGC_POKE(parent ? &parent->child[side_of(parent, node)] : &tree->root, heir);
 	if (heir)
 		heir->parent = parent;
 }
 
-/* Lifts the child on that side above the node, and returns it. */
-static struct rgc_node *rotate(struct rgc_tree *tree, struct rgc_node *node, int side)
+/* Lifts the child on that side above the node. */
+static inline void rotate(struct rgc_tree *tree, struct rgc_node *node, int side)
 {
 	struct rgc_node *child = node->child[side];
 
+	RGC_POKE(&child->max_end, node->max_end);
 	replace(tree, node, child);
 	set_child(node, side, child->child[!side]);
 	set_child(child, !side, node);
-	refresh(node);
-	refresh(child);
-	return child;
+	RGC_POKE(&node->max_end, true_max_end(node));
 }
 
-/* Mends heights, balance and max_end from `node` up, as far as any of them changes. */
-static void retrace(struct rgc_tree *tree, struct rgc_node *node)
+/* For a node that leans by two to that side. Returns the one that takes its place. */
+static struct rgc_node *rebalance(struct rgc_tree *tree, struct rgc_node *node, int side)
 {
-	for (; node; node = node->parent) {
-		int lean = height_of(node->child[RIGHT]) - height_of(node->child[LEFT]);
-		uintptr_t max_end = node->max_end;
-		int height = node->height;
+	struct rgc_node *child = node->child[side], *inner = child->child[!side];
+	int outwards = 2 * side - 1;
 
-		if (lean > 1 || lean < -1) {
-			int side = lean > 0;
-			struct rgc_node *child = node->child[side];
-
-			if (height_of(child->child[!side]) > height_of(child->child[side]))
-				rotate(tree, child, !side);
-			node = rotate(tree, node, side);
-		} else {
-			refresh(node);
-		}
-		if (node->height == height && node->max_end == max_end)
-			return;
+	if (child->lean != -outwards) {
+		rotate(tree, node, side);
+		child->lean = (int8_t)(child->lean - outwards);
+		node->lean = (int8_t)-child->lean;
+		return child;
 	}
+	rotate(tree, child, !side);
+	rotate(tree, node, side);
+	node->lean = (int8_t)(inner->lean == outwards ? -outwards : 0);
+	child->lean = (int8_t)(inner->lean == -outwards ? outwards : 0);
+	inner->lean = 0;
+	return inner;
 }
 
-static void finish_change(struct rgc_tree *tree)
+static inline void finish_change(struct rgc_tree *tree)
 {
 	/* Pairs with the load that a reader makes before it searches. */
 	atomic_store_explicit(&tree->version, tree->version + 1, memory_order_release);
@@ -88,12 +82,13 @@ static void finish_change(struct rgc_tree *tree)
 
 void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range)
 {
-	struct rgc_node **link = &tree->root, *parent = NULL;
+	struct rgc_node *parent = NULL;
 
-	while (*link) {
-		parent = *link;
-		RGC_POKE(&parent->max_end, rgc_max(parent->max_end, range.end));
-		link = &parent->child[range.start >= parent->start];
+	for (struct rgc_node *below = tree->root; below;) {
+		struct rgc_node *left = below->child[LEFT], *right = below->child[RIGHT];
+
+		parent = below;
+		below = range.start >= parent->start ? right : left;
 	}
 	RGC_POKE(&node->start, range.start);
 	RGC_POKE(&node->end, range.end);
@@ -101,36 +96,78 @@ void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_ra
 	RGC_POKE(&node->child[LEFT], NULL);
 	RGC_POKE(&node->child[RIGHT], NULL);
 	node->parent = parent;
-	node->height = 1;
-	RGC_POKE(link, node);
-	retrace(tree, parent);
+	node->lean = 0;
+	RGC_POKE(parent ? &parent->child[range.start >= parent->start] : &tree->root, node);
+	for (struct rgc_node *up = parent; up && up->max_end < range.end; up = up->parent)
+		RGC_POKE(&up->max_end, range.end);
+
+	/* The subtree at `node` has grown. */
+	for (; parent; node = parent, parent = node->parent) {
+		int side = side_of(parent, node), lean = parent->lean + 2 * side - 1;
+
+		parent->lean = (int8_t)lean;
+		if (lean & 1)
+			continue;
+		if (lean)
+			rebalance(tree, parent, side);
+		break;
+	}
 	finish_change(tree);
+}
+
+static inline void mend_max_ends(struct rgc_node *node)
+{
+	for (; node; node = node->parent) {
+		uintptr_t max_end = true_max_end(node);
+
+		if (max_end == node->max_end)
+			return;
+		RGC_POKE(&node->max_end, max_end);
+	}
+}
+
+/* The node's subtree on that side has shrunk. */
+static inline void mend_balance(struct rgc_tree *tree, struct rgc_node *node, int side)
+{
+	while (node) {
+		int lean = node->lean - (2 * side - 1);
+
+		node->lean = (int8_t)lean;
+		if (lean && !(lean & 1))
+			node = rebalance(tree, node, !side);
+		if (node->lean || !node->parent)
+			return;
+		side = side_of(node->parent, node);
+		node = node->parent;
+	}
 }
 
 void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node)
 {
-	struct rgc_node *heir = node->child[RIGHT], *lowest;
+	struct rgc_node *heir = node->child[RIGHT], *shrunk = node->parent;
+	int side = shrunk && side_of(shrunk, node);
 
 	if (!heir || !node->child[LEFT]) {
 		replace(tree, node, heir ? heir : node->child[LEFT]);
-		retrace(tree, node->parent);
-		finish_change(tree);
-		return;
+		mend_max_ends(shrunk);
+	} else {
+		while (heir->child[LEFT])
+			heir = heir->child[LEFT];
+		side = heir->parent == node ? RIGHT : LEFT;
+		shrunk = side == RIGHT ? heir : heir->parent;
+		if (side == LEFT) {
+			set_child(shrunk, LEFT, heir->child[RIGHT]);
+			set_child(heir, RIGHT, node->child[RIGHT]);
+		}
+		set_child(heir, LEFT, node->child[LEFT]);
+		/* The heir starts with what the ancestors believe, so that a change is noticed. */
+		heir->lean = node->lean;
+		RGC_POKE(&heir->max_end, node->max_end);
+		replace(tree, node, heir);
+		mend_max_ends(shrunk);
+		mend_max_ends(heir);
 	}
-	while (heir->child[LEFT])
-		heir = heir->child[LEFT];
-	lowest = heir->parent == node ? NULL : heir->parent;
-	if (lowest) {
-		set_child(lowest, LEFT, heir->child[RIGHT]);
-		set_child(heir, RIGHT, node->child[RIGHT]);
-	}
-	set_child(heir, LEFT, node->child[LEFT]);
-	/* The heir starts with what the node's ancestors believe, so that a change is noticed. */
-	heir->height = node->height;
-	RGC_POKE(&heir->max_end, node->max_end);
-	replace(tree, node, heir);
-	retrace(tree, lowest);
-	retrace(tree, heir);
+	mend_balance(tree, shrunk, side);
 	finish_change(tree);
 }
 
@@ -176,19 +213,20 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range r
 				 size_t patience, bool (*accept)(void *arg, struct rgc_node *node),
 				 void *arg)
 {
-	struct rgc_node *later[MAX_HEIGHT + 1], *node = RGC_PEEK(&tree->root);
+	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_PEEK(&tree->root);
 	size_t count = 0, detours = 0;
 
 	for (;;) {
 		/* A half-made rotation can form a loop. */
-		for (int depth = 0; node && RGC_PEEK(&node->max_end) >= range.end; depth++) {
-			bool early = RGC_PEEK(&node->start) <= range.start;
+		for (int steps = MAX_HEIGHT;
+		     node && RGC_PEEK(&node->max_end) >= range.end && steps--;) {
+			struct rgc_node *left = RGC_PEEK(&node->child[LEFT]);
+			struct rgc_node *right = RGC_PEEK(&node->child[RIGHT]);
+			size_t early = RGC_PEEK(&node->start) <= range.start;
 
-			if (depth == MAX_HEIGHT || count == MAX_HEIGHT)
-				return NULL;
 			later[count] = node;
 			count += early;
-			node = RGC_PEEK(&node->child[early]);
+			node = early ? right : left;
 		}
 		/* These all start early enough, as does everything to their left. */
 		do {
@@ -201,7 +239,7 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range r
 				return passed;
 			node = RGC_PEEK(&passed->child[LEFT]);
 		} while (!node || RGC_PEEK(&node->max_end) < range.end);
-		if (++detours > patience)
+		if (++detours > patience || count > MAX_HEIGHT)
 			return NULL;
 	}
 }

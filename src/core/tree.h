@@ -13,7 +13,7 @@ struct rgc_node {
 	uintptr_t max_end; /* in this subtree */
 	struct rgc_node *child[2];
 	struct rgc_node *parent;
-	uint8_t height;
+	int8_t lean;	  /* the right subtree's height less the left's */
 	uint8_t spare[2]; /* the owner's */
 };
 

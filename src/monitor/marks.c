@@ -105,15 +105,19 @@ bool rgc_marks_next(uint32_t from, struct rgc_mark *mark)
 	return true;
 }
 
-bool rgc_marks_overlap(struct rgc_range range)
+static RGC_NOINLINE bool any_overlaps(struct rgc_range range)
 {
-	struct marks *marks = memory;
 	struct rgc_mark mark;
 
-	if (RGC_LIKELY(!marks->taken[0] && !marks->last_word))
-		return false;
 	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
 		if (rgc_range_overlaps(mark.range, range))
 			return true;
 	return false;
+}
+
+bool rgc_marks_overlap(struct rgc_range range)
+{
+	struct marks *marks = memory;
+
+	return RGC_UNLIKELY(marks->taken[0] || marks->last_word) && any_overlaps(range);
 }

@@ -70,7 +70,7 @@ static void set_count(struct set *set, size_t count)
 }
 
 /* The first row that ends after `addr`. */
-static size_t row_after(const struct row *table, size_t count, uintptr_t addr)
+static inline size_t row_after(const struct row *table, size_t count, uintptr_t addr)
 {
 	size_t low = 0;
 

@@ -31,10 +31,9 @@ void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
 	if (log->callback) {
-		int cancel = rgc_cancel_off();
-
+		rgc_cancel_off();
 		log->callback(log->arg, level, message);
-		rgc_cancel_restore(cancel);
+		rgc_cancel_restore();
 		return;
 	}
 	rgc_append(line, sizeof(line), "regcache: %s: %s%s%s\n", labels[level], log->name,

@@ -9,13 +9,12 @@
 #define LARGE ((size_t)1 << 20)
 #define ADVICE_COLLAPSE 25 /* Linux 6.1 */
 
-size_t rgc_page_size(void)
-{
-	static size_t size;
+size_t rgc_known_page_size;
 
-	if (!RGC_PEEK(&size))
-		RGC_POKE(&size, getauxval(AT_PAGESZ));
-	return RGC_PEEK(&size);
+size_t rgc_learn_page_size(void)
+{
+	RGC_POKE(&rgc_known_page_size, getauxval(AT_PAGESZ));
+	return RGC_PEEK(&rgc_known_page_size);
 }
 
 void *rgc_map(size_t size)

@@ -7,7 +7,15 @@
 
 #define RGC_HUGE_PAGE ((size_t)2 << 20)
 
-size_t rgc_page_size(void);
+extern RGC_HIDDEN size_t rgc_known_page_size;
+size_t rgc_learn_page_size(void);
+
+static inline size_t rgc_page_size(void)
+{
+	size_t size = RGC_PEEK(&rgc_known_page_size);
+
+	return RGC_LIKELY(size) ? size : rgc_learn_page_size();
+}
 
 /* Zeroed pages that cost nothing until they are touched, or NULL. */
 void *rgc_map(size_t size);

@@ -58,8 +58,7 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 
 void rgc_thread_join(pthread_t thread)
 {
-	int cancel = rgc_cancel_off();
-
+	rgc_cancel_off();
 	pthread_join(thread, NULL);
-	rgc_cancel_restore(cancel);
+	rgc_cancel_restore();
 }

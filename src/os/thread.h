@@ -17,10 +17,12 @@
 #endif
 
 struct rgc_thread {
-	uint32_t number;    /* no two living threads have the same one, other than 0 */
-	uint16_t callbacks; /* how many of a backend's callbacks it is inside */
-	bool asked;	    /* for a number */
-	void *witness;	    /* set while it runs a self-test */
+	uint32_t number;	/* no two living threads have the same one, other than 0 */
+	uint16_t callbacks;	/* how many of a backend's callbacks it is inside */
+	bool asked;		/* for a number */
+	uint32_t uncancellable; /* how many sections it is inside */
+	int cancel_state;	/* outside them */
+	void *witness;		/* set while it runs a self-test */
 };
 
 extern RGC_HIDDEN RGC_TLS struct rgc_thread rgc_thread;
@@ -29,18 +31,16 @@ extern RGC_HIDDEN RGC_TLS struct rgc_thread rgc_thread;
 uint32_t rgc_thread_number(void);
 
 /* Around calls that may be cancellation points: unwinding would leave our lists half changed. */
-static inline int rgc_cancel_off(void)
+static inline void rgc_cancel_off(void)
 {
-	int before = PTHREAD_CANCEL_DISABLE;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
-	return before;
+	if (!rgc_thread.uncancellable++)
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &rgc_thread.cancel_state);
 }
 
-static inline void rgc_cancel_restore(int before)
+static inline void rgc_cancel_restore(void)
 {
-	if (before != PTHREAD_CANCEL_DISABLE)
-		pthread_setcancelstate(before, NULL);
+	if (!--rgc_thread.uncancellable)
+		pthread_setcancelstate(rgc_thread.cancel_state, NULL);
 }
 
 void rgc_thread_join(pthread_t thread);

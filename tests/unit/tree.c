@@ -23,10 +23,10 @@ static int check_shape(const struct rgc_node *node, const struct rgc_node *paren
 		if (node->child[side])
 			max_end = rgc_max(max_end, node->child[side]->max_end);
 	}
-	assert_in_range(heights[0] - heights[1] + 1, 0, 2);
-	assert_int_equal(node->height, 1 + (heights[0] > heights[1] ? heights[0] : heights[1]));
+	assert_in_range(node->lean + 1, 0, 2);
+	assert_int_equal(node->lean, heights[1] - heights[0]);
 	assert_int_equal(node->max_end, max_end);
-	return node->height;
+	return 1 + (heights[0] > heights[1] ? heights[0] : heights[1]);
 }
 
 static bool count_offer(void *offers, struct rgc_node *node)
