@@ -9,4 +9,4 @@ verbs_test = executable('test_verbs', 'test_verbs.c', 'wire.c', '../../examples/
 
 # One test, so that the guest boots once.
 test('verbs', with_rdma, suite: 'vm', timeout: 900,
-  args: ['--', files('run-verbs'), verbs_test, get_variable('verbs_example', [])])
+  args: ['-t', '800', '--', files('run-verbs'), verbs_test, get_variable('verbs_example', [])])
