@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the adapters share. */
+#ifndef RGC_HOST_COMMON_H
+#define RGC_HOST_COMMON_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <regcache.h>
+
+#include "usage.h"
+
+#define RGC_HOST_NAME_SIZE 64
+
+#ifndef container_of
+#define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
+#endif
+
+/* "rank3/TRANSPORT/DEVICE", as one word. Outside a parallel job there is no rank. */
+void rgc_host_name(const char *transport, const char *device, char name[RGC_HOST_NAME_SIZE]);
+/* Whether REGCACHE_STATS is on, however that was spelt. */
+bool rgc_host_wants_stats(void);
+/*
+ * Lets the cache keep CUDA memory, or returns false. The driver is left unloaded until this is
+ * called. `attached` is the cache's own, and starts false.
+ */
+bool rgc_host_watch_cuda(struct regcache *cache, atomic_bool *attached);
+
+static inline void rgc_host_note(enum rgc_usage usage)
+{
+	if (rgc_run_note)
+		rgc_run_note(usage);
+}
+
+#endif
