@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <rdma/providers/fi_prov.h>
+
+#include "fake_provider.h"
+
+struct fake fake;
+static struct fi_provider *hook;
+
+struct fake_mr {
+	struct fid_mr mr;
+	uint64_t base;
+};
+
+static int mr_close(struct fid *fid)
+{
+	fake.live--;
+	free(fid);
+	return 0;
+}
+
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	(void)other;
+	(void)flags;
+	assert_ptr_equal(fid->ops->close, mr_close);
+	return fake.grants_binding ? 0 : -FI_ENOSYS;
+}
+
+static int mr_control(struct fid *fid, int command, void *arg)
+{
+	assert_ptr_equal(fid->ops->close, mr_close);
+	if (command == FI_GET_RAW_MR)
+		*((struct fi_mr_raw_attr *)arg)->base_addr = ((struct fake_mr *)fid)->base;
+	return 0;
+}
+
+static int domain_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+			  struct fid_mr **out)
+{
+	static struct fi_ops ops = { .close = mr_close, .bind = mr_bind, .control = mr_control };
+	bool has_tail = fake.fabric.api_version >= FI_VERSION(2, 0);
+	struct fake_mr *mr;
+
+	assert_ptr_equal(fid, &fake.domain);
+	memcpy(&fake.asked, attr, has_tail ? sizeof(fake.asked) : sizeof(fake.asked.known));
+	fake.iov = attr->iov_count ? *attr->mr_iov : (struct iovec){ 0 };
+	fake.flags = flags;
+	if (fake.error)
+		return fake.error;
+	if (fake.limit && fake.live == fake.limit)
+		return -FI_ENOMEM;
+
+	mr = calloc(1, sizeof(*mr));
+	assert_non_null(mr);
+	mr->mr.fid.ops = &ops;
+	mr->mr.mem_desc = mr;
+	mr->mr.key = (uint64_t)++fake.regs;
+	mr->base = (uintptr_t)fake.iov.iov_base;
+	fake.live++;
+	*out = fake.mr = &mr->mr;
+	return 0;
+}
+
+static int domain_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+		       uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
+		       void *context)
+{
+	const union attr2 all = { .attr = { iov, count, access, offset, key, context } };
+
+	return domain_regattr(fid, &all.attr, flags, mr);
+}
+
+static int domain_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
+		      uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
+		      void *context)
+{
+	const struct iovec iov = { (void *)buf, len };
+
+	return domain_regv(fid, &iov, 1, access, offset, key, flags, mr, context);
+}
+
+static int domain_close(struct fid *fid)
+{
+	assert_ptr_equal(fid, &fake.domain);
+	if (fake.own)
+		assert_int_equal(fi_close(&fake.own->fid), 0);
+	fake.own = NULL;
+	if (fake.opens == 1 && fake.live && !fake.closes_anyway)
+		return -FI_EBUSY;
+	fake.opens--;
+	return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	(void)other;
+	(void)flags;
+	assert_ptr_equal(fid, &fake.domain);
+	return 0;
+}
+
+static int fabric_domain(struct fid_fabric *fabric, struct fi_info *info,
+			 struct fid_domain **domain, void *context)
+{
+	(void)info;
+	(void)context;
+	assert_ptr_equal(fabric, &fake.fabric);
+	fake.opens++;
+	*domain = &fake.domain;
+	return 0;
+}
+
+static int fabric_close(struct fid *fid)
+{
+	assert_ptr_equal(fid, &fake.fabric);
+	return fake.opens ? -FI_EBUSY : 0;
+}
+
+static struct fi_ops fabric_fid_ops = { .size = sizeof(struct fi_ops), .close = fabric_close };
+static struct fi_ops_fabric fabric_ops = { .size = sizeof(fabric_ops), .domain = fabric_domain };
+static struct fi_ops domain_fid_ops = { sizeof(struct fi_ops), .close = domain_close,
+					.bind = domain_bind };
+static struct fi_ops_mr mr_ops = { sizeof(mr_ops), domain_reg, domain_regv, domain_regattr };
+
+void fake_load_hook(const char *path)
+{
+	void *library = dlopen(path, RTLD_NOW);
+	struct fi_provider *(*entry)(void);
+
+	assert_non_null(library);
+	*(void **)&entry = dlsym(library, "fi_prov_ini");
+	assert_non_null(entry);
+	hook = entry();
+}
+
+static struct fid_domain *open_domain(int mr_mode, uint64_t caps)
+{
+	struct fi_domain_attr attr = { .name = "nic 0", .mr_mode = mr_mode };
+	struct fi_info info = { .caps = caps, .domain_attr = &attr };
+	struct fid_domain *domain = NULL;
+
+	assert_int_equal(fi_domain(&fake.fabric, &info, &domain, NULL), 0);
+	return domain;
+}
+
+struct fid_domain *fake_open(uint32_t api_version, int mr_mode, uint64_t caps)
+{
+	static struct fi_provider provider = { .name = "fake" };
+	struct fi_fabric_attr attr = { .fabric = &fake.fabric };
+	struct fid_fabric *fabric;
+
+	fake = (struct fake){
+		.fabric = { .fid.ops = &fabric_fid_ops, .ops = &fabric_ops, api_version },
+		.domain = { .fid.ops = &domain_fid_ops, .mr = &mr_ops },
+	};
+	assert_int_equal(hook->fabric(&attr, &fabric, &provider), 0);
+	assert_ptr_equal(fabric, &fake.fabric);
+	return open_domain(mr_mode, caps);
+}
+
+struct fid_domain *fake_open_again(int mr_mode)
+{
+	return open_domain(mr_mode, 0);
+}
+
+const char *fake_close(void)
+{
+	static char text[4096];
+	int saved = dup(STDERR_FILENO), file = memfd_create("stderr", 0), ret;
+	ssize_t len;
+
+	assert_true(saved >= 0 && file >= 0);
+	assert_int_equal(fi_close(&fake.fabric.fid), -FI_EBUSY);
+	dup2(file, STDERR_FILENO);
+	ret = fi_close(&fake.domain.fid);
+	dup2(saved, STDERR_FILENO);
+	len = pread(file, text, sizeof(text) - 1, 0);
+	close(saved);
+	close(file);
+	assert_true(len >= 0);
+	text[len] = '\0';
+
+	assert_int_equal(ret, 0);
+	assert_int_equal(fi_close(&fake.fabric.fid), 0);
+	assert_true(fake.fabric.ops == &fabric_ops && fake.fabric.fid.ops == &fabric_fid_ops);
+	assert_true(fake.domain.mr == &mr_ops && fake.domain.fid.ops == &domain_fid_ops);
+	return text;
+}
