@@ -274,7 +274,8 @@ static void job_fill_the_directory(struct job *job)
 	int err;
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
+	/* Filling it is quadratic, and slow under a sanitizer. Descriptors run out first there. */
+	files.rlim_cur = SANITIZED ? 256 : files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
 	while (!(err = regcache_peer_alloc(1, REGCACHE_PEER_UNWATCHED, &addr))) {
 		fill(addr, 64, ++job->seed);
@@ -324,7 +325,7 @@ static void an_owners_child_cannot_disturb_its_exports(void **state)
 	part(&owner, peer);
 }
 
-#define TURNS 3000
+#define TURNS (SANITIZED ? 500 : 3000)
 
 /* Each turn's export is full of its number, which is announced once the export has returned. */
 static void job_churn(struct job *job)

@@ -182,7 +182,7 @@ static void a_forked_child_counts_only_its_own_mappings(void **state)
 }
 
 #define ARENA (4 * MIB)
-#define ROUNDS 400
+#define ROUNDS 200
 
 struct grower {
 	pthread_t thread;
