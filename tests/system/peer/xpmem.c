@@ -27,10 +27,14 @@ static size_t attach_stack(size_t align, uintptr_t *buffer)
 	struct regcache_peer *peer = open_peer(&owner, config);
 	size_t before = shared_bytes(), attached;
 
-	*buffer = owner_run(&owner, job_use_stack, (struct job){ .len = page_size(), .seed = 1 })
-			  .addr;
+	*buffer =
+		owner_run(&owner, job_use_stack, (struct job){ .len = 2 * page_size(), .seed = 1 })
+			.addr;
 	expect_read(peer, *buffer, page_size(), 1);
 	attached = shared_bytes() - before;
+	/* An attempt that was too wide is no reason to evict. */
+	expect_read(peer, *buffer, 2 * page_size(), 1);
+	assert_int_equal(stats_of(regcache_peer_cache(peer)).evictions, 0);
 	part(&owner, peer);
 	return attached;
 }
