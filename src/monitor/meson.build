@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-hooks_cpu = host_machine.cpu_family() in ['x86_64'] ? host_machine.cpu_family() : 'none'
+hooks_cpu = host_machine.cpu_family() in ['x86_64', 'aarch64'] ? host_machine.cpu_family() : 'none'
 
 core_sources += files('audience.c', 'budget.c', 'hooks.c', 'hooks_@0@.c'.format(hooks_cpu),
                       'host.c', 'inbox.c', 'intercept.c', 'libc.c', 'marks.c', 'mechanisms.c',

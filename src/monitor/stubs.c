@@ -2,17 +2,18 @@
 #include "monitor/stubs.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "os/memory.h"
 #include "os/vma.h"
 
-#define AREA_SIZE ((size_t)64 << 10)
+#define AREA_SIZE rgc_max((size_t)16 << 10, rgc_page_size())
 #define LOWEST ((uintptr_t)1 << 20)
 #define NOREPLACE 0x100000
 #define TRIES 8
 
-/* The stack grows into the gap below it, so only the far end of a large one is used. */
-#define STACK_ROOM ((uintptr_t)1 << 30)
+#define MOST_STACK ((uintptr_t)1 << 30)
+#define STACK_GUARD ((uintptr_t)16 << 20)
 
 #define MEMBARRIER_SYNC_CORE (1 << 5)
 #define MEMBARRIER_REGISTER_SYNC_CORE (1 << 6)
@@ -52,6 +53,15 @@ static uintptr_t distance(uintptr_t a, uintptr_t b)
 	return rgc_max(a, b) - rgc_min(a, b);
 }
 
+/* The stack grows into the gap below it, so only the far end of one this large is used. */
+static uintptr_t stack_room(void)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	RGC_SYSCALL(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
+	return rgc_min(limit.rlim_cur, MOST_STACK) + STACK_GUARD;
+}
+
 /* Takes the top of each gap, as mmap() would, except below the stack. */
 static bool consider_gap(void *arg, const struct rgc_vma *vma)
 {
@@ -63,7 +73,7 @@ static bool consider_gap(void *arg, const struct rgc_vma *vma)
 	if (gap.end < gap.start + AREA_SIZE)
 		return false;
 	if (vma->is_stack) {
-		if (rgc_range_len(gap) < STACK_ROOM)
+		if (rgc_range_len(gap) < stack_room())
 			return false;
 		addr = gap.start;
 	}
