@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/hooks.h"
 
-#include <link.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "monitor/selftest.h"
 #include "monitor/stubs.h"
-#include "os/fork.h"
+#include "os/loader.h"
 #include "os/log.h"
 
 #define MAX_GUARDS 64
@@ -14,22 +14,40 @@
 /* Code as it was when the self-test passed: each function's entry, and each site. */
 static struct guard {
 	const uint8_t *at;
-	uint32_t bytes;
+	uint64_t bytes;
 } guards[MAX_GUARDS];
 static _Atomic size_t guard_count;
 
-static atomic_bool active, see_brk;
+enum brk_route {
+	BRK_UNSEEN,
+	/*
+	 * Another library has overwritten it. Open MPI and libfabric make the call through
+	 * syscall(), and UCX does not. Trying it out would race with malloc(), so the next real
+	 * call decides.
+	 */
+	BRK_UNDECIDED,
+	BRK_SEEN,
+};
+
+static atomic_bool active;
+static _Atomic enum brk_route brk_route;
+static _Atomic rgc_code_t guarded_brk;
 
 struct install {
 	const struct rgc_libc *libc;
 	bool patched[RGC_FUNCTIONS];
 	struct guard guards[MAX_GUARDS];
 	size_t guarded;
+	rgc_code_t brk;
 	int err;
 };
 
 static long hook(const struct rgc_call *call, const struct rgc_link *self)
 {
+	enum brk_route undecided = BRK_UNDECIDED;
+
+	if (RGC_UNLIKELY(call->nr == SYS_brk) && call->arg[0])
+		atomic_compare_exchange_strong(&brk_route, &undecided, BRK_SEEN);
 	return active ? rgc_intercept(call, self) : rgc_perform(call, self);
 }
 
@@ -39,12 +57,23 @@ static void guard(struct install *install, const uint8_t *at)
 		install->guards[install->guarded++].at = at;
 }
 
-static uint32_t code_at(const uint8_t *at)
+static uint64_t code_at(const uint8_t *at)
 {
-	uint32_t bytes;
+	uint64_t bytes;
 
 	memcpy(&bytes, at, sizeof(bytes));
 	return bytes;
+}
+
+/*
+ * UCX can leave libc's code alone and point every GOT entry for brk(), ours too, at a function that
+ * makes the call with an instruction of its own.
+ */
+static RGC_NOINLINE rgc_code_t brk_by_name(void)
+{
+	volatile rgc_code_t code = (rgc_code_t)brk;
+
+	return code;
 }
 
 bool rgc_hooks_are_intact(void)
@@ -54,7 +83,7 @@ bool rgc_hooks_are_intact(void)
 	for (size_t i = 0; i < count; i++)
 		if (code_at(RGC_PEEK(&guards[i].at)) != RGC_PEEK(&guards[i].bytes))
 			return false;
-	return true;
+	return brk_by_name() == guarded_brk;
 }
 
 static bool leads_to_us(const struct rgc_link *link)
@@ -93,16 +122,14 @@ static void patch_function(struct install *install, enum rgc_function which)
 	}
 }
 
-static int patch_all(struct dl_phdr_info *unused, size_t size, void *arg)
+static void patch_all(const struct dl_phdr_info *unused, void *arg)
 {
 	struct install *install = arg;
 
 	(void)unused;
-	(void)size;
 	/* syscall() comes first. If even it is not recognised, nothing is touched. */
 	for (int i = 0; i < RGC_FUNCTIONS && (!i || install->patched[RGC_FN_SYSCALL]); i++)
 		patch_function(install, (enum rgc_function)i);
-	return 1;
 }
 
 /* Returns the name of a function that does not reach us, or NULL. */
@@ -120,8 +147,12 @@ static const char *self_test(const struct install *install)
 					  !rgc_selftest_call(which, functions[i].called))))
 			return functions[i].name;
 	}
-	see_brk = install->patched[RGC_FN_BRK] &&
-		  rgc_selftest_call(RGC_FN_BRK, functions[RGC_FN_BRK].own);
+	if (install->brk != functions[RGC_FN_BRK].own)
+		return NULL;
+	if (!install->patched[RGC_FN_BRK])
+		brk_route = BRK_UNDECIDED;
+	else if (rgc_selftest_call(RGC_FN_BRK, install->brk))
+		brk_route = BRK_SEEN;
 	return NULL;
 }
 
@@ -134,11 +165,14 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 		rgc_append(why, size, "not written for this processor");
 		return -ENOTSUP;
 	}
-	/* The loader's lock is the one lock that every copy of the library can take. */
-	if (rgc_fork_was_raw())
-		patch_all(NULL, 0, &install);
-	else
-		dl_iterate_phdr(patch_all, &install);
+	/* This spares a forked child the loader's lock, which it may have lost. */
+	if (guard_count && rgc_hooks_are_intact()) {
+		active = true;
+		return 0;
+	}
+	/* That is the one lock that every copy of the library can take. */
+	if (rgc_loader_hold(patch_all, &install))
+		patch_all(NULL, &install);
 	if (install.err) {
 		rgc_append(why, size,
 			   "libc cannot be patched (%s); PR_SET_MDWE, MemoryDenyWriteExecute or "
@@ -150,6 +184,8 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 	/* Read before the test, so that a change made during it is noticed afterwards. */
 	for (size_t i = 0; i < install.guarded; i++)
 		install.guards[i].bytes = code_at(install.guards[i].at);
+	install.brk = brk_by_name();
+	brk_route = BRK_UNSEEN;
 	active = true;
 	deaf = self_test(&install);
 	if (deaf) {
@@ -164,6 +200,7 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 		RGC_POKE(&guards[i].at, install.guards[i].at);
 		RGC_POKE(&guards[i].bytes, install.guards[i].bytes);
 	}
+	guarded_brk = install.brk;
 	guard_count = install.guarded;
 	return 0;
 }
@@ -175,5 +212,5 @@ void rgc_hooks_stop(void)
 
 bool rgc_hooks_see_brk(void)
 {
-	return see_brk;
+	return brk_route == BRK_SEEN;
 }
