@@ -198,7 +198,9 @@ void rgc_mechanisms_release(uint32_t wanted)
 		    process->live & mechanism->bit) {
 			withdraw(process, mechanism);
 			mechanism->stop();
-			if (mechanism->bit == REGCACHE_MECHANISM_UFFD) {
+			/* The taints of threads' stacks must stay for as long as reloc runs. */
+			if (mechanism->bit == REGCACHE_MECHANISM_UFFD &&
+			    !(process->live & REGCACHE_MECHANISM_RELOC)) {
 				/* No event will come to say that a tainted range has gone. */
 				rgc_watchset_lock();
 				rgc_watchset_reset();
