@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An object that is loaded late. It is built once for each way of binding its calls. */
+#include <dlfcn.h>
+#include <stddef.h>
+#include <sys/mman.h>
+
+int (*late_pointer)(void *addr, size_t len, int advice) = madvise;
+
+int late_unmap(void *addr, size_t len)
+{
+	return munmap(addr, len);
+}
+
+/* Not a tail call, after which the loader would see our caller as its own. */
+int late_can_load(const char *name)
+{
+	return dlopen(name, RTLD_NOW) != NULL;
+}
