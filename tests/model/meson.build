@@ -1,1 +1,68 @@
 # SPDX-License-Identifier: BSD-2-Clause
+if sanitized
+  subdir_done()
+endif
+
+check_model = find_program('check')
+
+# What the search must find, and the switches. A model is seen to fail without each defence.
+searches = {
+  'holds': [
+    ['sound'],
+    ['sound', 'ONE_GROUP'],
+    ['DEREGISTERED_WHILE_HELD', 'NO_BIAS'],
+    ['DEREGISTERED_WHILE_HELD', 'NO_GROUP_CHECK'],
+    ['DEREGISTERED_WHILE_HELD', 'GATHER_BEFORE_CLEARING'],
+    ['DEREGISTERED_WHILE_HELD', 'EVICT_WITHOUT_CAS'],
+    ['DEREGISTERED_WHILE_HELD', 'EVICT_WHILE_REFERENCED'],
+    ['DEREGISTERED_WHILE_HELD', 'SLOTS_WHILE_PARKED'],
+    ['DEREGISTERED_TWICE', 'HOLD_FROM_ZERO'],
+    ['WRONG_REGION', 'NO_SECOND_LOOK'],
+    ['WRONG_REGION', 'BOUNDS_BEFORE_SEAL'],
+    ['WRONG_REGION', 'SEAL_AFTER_STATE'],
+    ['LOST', 'NO_PUT_AFTER_SLIP'],
+    ['LOST', 'NO_UNPARK'],
+  ],
+  'inbox': [
+    ['sound'],
+    ['sound', 'TWO_POSTERS', 'SLOTS=1'],
+    ['STALE_HIT', 'TWO_POSTERS', 'NO_PENDING_CHECK'],
+    ['STALE_HIT', 'TWO_POSTERS', 'NO_DRAIN_ON_LOCK'],
+    ['STALE_HIT', 'TWO_POSTERS', 'UNCOUNT_BEFORE_APPLYING'],
+    ['STALE_HIT', 'TWO_POSTERS', 'SLOTS=1', 'NO_OVERFLOW'],
+    ['STALE_HIT', 'TWO_POSTERS', 'SLOTS=1', 'COUNT_LOSS_BEFORE_KIND'],
+    ['STALE_HIT', 'TWO_POSTERS', 'STOP_AT_UNFILLED_SLOT'],
+    ['DEADLOCK', 'TWO_POSTERS', 'WAIT_FOR_LOCK'],
+  ],
+  'changes': [
+    ['sound', 'HOOKS'],
+    ['sound', 'HOOKS', 'GETTERS=2', 'CHANGES=1'],
+    ['sound', 'UFFD'],
+    ['sound', 'STRICT', 'CHANGES=1'],
+    ['sound', 'AUTO'],
+    ['STALE_HIT', 'UFFD', 'CHANGES=1', 'FLAG_AFTER_READ'],
+    ['STALE_HIT', 'UFFD', 'CHANGES=1', 'NO_PROBE'],
+    ['STALE_HIT', 'UFFD', 'CHANGES=1', 'WAIT_BEFORE_PROBE'],
+    ['STALE_HIT', 'UFFD', 'CHANGES=1', 'NO_TAINT'],
+    ['STALE_HIT', 'UFFD', 'CHANGES=1', 'NO_SECOND_QUERY'],
+    ['STALE_HIT', 'AUTO', 'CHANGES=1', 'NO_REPORT_OF_MAPS'],
+    ['STALE_HIT', 'AUTO', 'CHANGES=1', 'NO_DOUBT_OF_MARKED'],
+    ['STALE_HIT', 'AUTO', 'CHANGES=1', 'NO_FIRST_MARK_CHECK'],
+    ['STALE_HIT', 'AUTO', 'ONLY_DISCARDS', 'NO_REPORT_OF_ANNOUNCED'],
+    ['STALE_HIT', 'HOOKS', 'CHANGES=1', 'NO_SECOND_MARK_CHECK'],
+    ['STALE_HIT', 'HOOKS', 'CHANGES=1', 'UNMARK_BEFORE_CALL'],
+    ['STALE_HIT', 'HOOKS', 'CHANGES=1', 'NO_SPOILING'],
+    ['STALE_HIT', 'HOOKS', 'CHANGES=1', 'WATCH_BEFORE_LISTING'],
+    ['DEADLOCK', 'HOOKS', 'GETTERS=2', 'CHANGES=0', 'NO_RELEASE_OF_WAITERS'],
+    # The limits that docs/monitors.md lists.
+    ['STALE_HIT', 'AUTO', 'CHANGES=1', 'RAW_MAP_AFTER_RAW_UNMAP'],
+    ['STALE_HIT', 'AUTO', 'ONLY_DISCARDS', 'DISCARDS_AROUND_FIRST_WATCH'],
+  ],
+}
+
+foreach model, list : searches
+  foreach search : list
+    test('-'.join([model] + search).to_lower(), check_model,
+      args: [files(model + '.pml'), search], suite: 'model', timeout: 600)
+  endforeach
+endforeach
