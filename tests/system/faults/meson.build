@@ -35,4 +35,13 @@ if not sanitized
   test('deadlock_locked_malloc', fault_tests['deadlock'], args: ['callbacks*', '*logging*/auto'],
     env: {'LD_PRELOAD': locked_malloc.full_path()}, depends: locked_malloc,
     suite: 'faults', timeout: 900)
+
+  in_guest_programs = [test_page_changes, test_races, regcache_info, sandboxed] + plugins
+  foreach name, program : fault_tests
+    in_guest_programs += program
+  endforeach
+  test('old_kernel', in_guest,
+    args: ['--timeout', '1200', '--', files('in-old-kernel'), meson.project_source_root(),
+           meson.project_build_root(), meson.project_version()],
+    depends: in_guest_programs, suite: ['faults', 'vm'], timeout: 1300)
 endif

@@ -221,6 +221,7 @@ static void the_parent_may_close_and_unmap_while_a_child_lives(void)
 			mremap(buf + PAGE, PAGE, 4 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, moved),
 			moved);
 		assert_ptr_equal(mremap(buf, PAGE, 4 * PAGE, 0), buf);
+		cycle(cache, buf, PAGE, 0);
 		assert_int_equal(pipe(gate), 0);
 		pid = forks[i]();
 		if (pid == 0)
