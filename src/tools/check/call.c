@@ -105,11 +105,11 @@ int rgc_map_at(enum rgc_route route, void *addr, size_t len, int how)
 	if (ret < 0 || ret == (long)addr)
 		return ret < 0 ? (int)ret : 0;
 	/* Before Linux 4.17, MAP_FIXED_NOREPLACE made the address a hint. */
-	rgc_unmap(route, (void *)ret, len);
+	rgc_unmap_via(route, (void *)ret, len);
 	return -EEXIST;
 }
 
-int rgc_unmap(enum rgc_route route, void *addr, size_t len)
+int rgc_unmap_via(enum rgc_route route, void *addr, size_t len)
 {
 	return (int)rgc_call(route, SYS_munmap, (long)addr, (long)len);
 }

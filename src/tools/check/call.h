@@ -37,7 +37,7 @@ long rgc_call6(enum rgc_route route, long nr, const long args[6]);
 
 /* Private anonymous pages at `addr`. `how` is MAP_FIXED or RGC_MAP_FIXED_NOREPLACE. */
 int rgc_map_at(enum rgc_route route, void *addr, size_t len, int how);
-int rgc_unmap(enum rgc_route route, void *addr, size_t len);
+int rgc_unmap_via(enum rgc_route route, void *addr, size_t len);
 int rgc_advise(enum rgc_route route, void *addr, size_t len, int advice);
 
 /*

@@ -16,19 +16,19 @@ static char in_bss[RGC_SUBJECT_ROOM + RGC_LARGEST_PAGE];
 
 static int make_data(struct rgc_subject *s)
 {
-	rgc_place(s, in_data);
+	rgc_place_subject(s, in_data);
 	return 0;
 }
 
 static int make_bss(struct rgc_subject *s)
 {
-	rgc_place(s, in_bss + RGC_LARGEST_PAGE);
+	rgc_place_subject(s, in_bss + RGC_LARGEST_PAGE);
 	return 0;
 }
 
 static int make_stack(struct rgc_subject *s)
 {
-	rgc_place(s, s->stack);
+	rgc_place_subject(s, s->stack);
 	return 0;
 }
 

@@ -28,7 +28,7 @@ static int make_block(struct rgc_subject *s)
 	s->owner = malloc(block_size(s));
 	if (!s->owner)
 		return -ENOMEM;
-	rgc_place(s, (char *)s->owner + BLOCK / 2);
+	rgc_place_subject(s, (char *)s->owner + BLOCK / 2);
 	return 0;
 }
 
@@ -171,7 +171,7 @@ static int make_break(struct rgc_subject *s)
 	if ((intptr_t)start == -1)
 		return rgc_skip(s, "sbrk() cannot grow the heap");
 	s->owner = start;
-	rgc_place(s, start + BLOCK / 2);
+	rgc_place_subject(s, start + BLOCK / 2);
 	return 0;
 }
 
@@ -190,7 +190,7 @@ static void *lend_stack(void *subject)
 {
 	char frame[BLOCK / 4];
 
-	rgc_place(subject, frame);
+	rgc_place_subject(subject, frame);
 	pthread_barrier_wait(&stack_barrier);
 	pthread_barrier_wait(&stack_barrier);
 	return NULL;

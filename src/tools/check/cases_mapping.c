@@ -7,7 +7,7 @@
 static int unmap_one_page(struct rgc_subject *s)
 {
 	char *page = s->buf + 2 * s->page;
-	int err = rgc_unmap(RGC_VIA_LIBC, page, s->page);
+	int err = rgc_unmap_via(RGC_VIA_LIBC, page, s->page);
 
 	return err ? err : rgc_map_at(RGC_VIA_ASM, page, s->page, RGC_MAP_FIXED_NOREPLACE);
 }
@@ -15,7 +15,7 @@ static int unmap_one_page(struct rgc_subject *s)
 /* The kernel rounds a length up to whole pages, and so must a hook. */
 static int unmap_one_byte_more(struct rgc_subject *s)
 {
-	int err = rgc_unmap(RGC_VIA_LIBC, s->buf - s->page, s->page + 1);
+	int err = rgc_unmap_via(RGC_VIA_LIBC, s->buf - s->page, s->page + 1);
 
 	return err ? err : rgc_map_at(RGC_VIA_ASM, s->buf, s->page, RGC_MAP_FIXED_NOREPLACE);
 }
@@ -87,7 +87,7 @@ static int make_hugetlb(struct rgc_subject *s)
 
 static int unmap_hugetlb(struct rgc_subject *s)
 {
-	int err = rgc_unmap(RGC_VIA_LIBC, s->buf, RGC_HUGE_PAGE);
+	int err = rgc_unmap_via(RGC_VIA_LIBC, s->buf, RGC_HUGE_PAGE);
 
 	return err ? err : rgc_refill(s);
 }

@@ -16,7 +16,7 @@ int rgc_skip_if_refused(struct rgc_subject *subject, long err, const char *reaso
 	return err < 0 ? (int)err : 0;
 }
 
-void rgc_place(struct rgc_subject *subject, void *start)
+void rgc_place_subject(struct rgc_subject *subject, void *start)
 {
 	subject->buf = (char *)start + -(uintptr_t)start % subject->page;
 }
@@ -38,7 +38,7 @@ int rgc_refill(struct rgc_subject *subject)
 
 int rgc_change_unmap(struct rgc_subject *subject)
 {
-	int err = rgc_unmap(subject->what->route, subject->buf, subject->len);
+	int err = rgc_unmap_via(subject->what->route, subject->buf, subject->len);
 
 	return err ? err : rgc_refill(subject);
 }

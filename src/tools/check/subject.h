@@ -32,7 +32,7 @@ int rgc_skip(struct rgc_subject *subject, const char *reason);
 int rgc_skip_if_refused(struct rgc_subject *subject, long err, const char *reason);
 
 /* Puts the buffer at the first page boundary from `start`. */
-void rgc_place(struct rgc_subject *subject, void *start);
+void rgc_place_subject(struct rgc_subject *subject, void *start);
 bool rgc_is_mapped(const struct rgc_subject *subject);
 
 int rgc_make_private(struct rgc_subject *subject);

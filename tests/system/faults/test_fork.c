@@ -227,7 +227,7 @@ static void the_parent_may_close_and_unmap_while_a_child_lives(void)
 		if (pid == 0)
 			_exit(close(gate[1]) || read(gate[0], &byte, 1) != 0);
 		assert_int_equal(regcache_close(cache), 0);
-		assert_int_equal(rgc_unmap(RGC_VIA_ASM, buf, 32 * PAGE), 0);
+		assert_int_equal(rgc_unmap_via(RGC_VIA_ASM, buf, 32 * PAGE), 0);
 		close(gate[1]);
 		join_child(pid);
 	}

@@ -45,7 +45,7 @@ static void map_and_unmap(size_t round)
 	assert_int_equal(rgc_map_at(RGC_VIA_LIBC, hole, PAGE, RGC_MAP_FIXED_NOREPLACE), 0);
 	assert_int_equal(munmap(hole, PAGE), 0);
 	assert_int_equal(madvise(last, PAGE, MADV_DONTNEED), 0);
-	assert_int_equal(rgc_unmap(round % 2 ? RGC_VIA_LIBC : RGC_VIA_ASM, last, PAGE), 0);
+	assert_int_equal(rgc_unmap_via(round % 2 ? RGC_VIA_LIBC : RGC_VIA_ASM, last, PAGE), 0);
 }
 
 static void an_idle_cache_does_not_grow_while_the_host_maps_and_unmaps(void)

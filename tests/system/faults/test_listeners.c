@@ -68,7 +68,7 @@ static void mapping_calls_are_heard(void)
 		assert_true(rgc_call(via, SYS_mremap, (long)moved, (long)len, (long)len,
 				     MREMAP_MAYMOVE | MREMAP_FIXED, (long)buf) > 0);
 		assert_true(heard(&ear) & MAP);
-		assert_int_equal(rgc_unmap(via, buf, len), 0);
+		assert_int_equal(rgc_unmap_via(via, buf, len), 0);
 		assert_int_equal(heard(&ear), UNMAP);
 	}
 }

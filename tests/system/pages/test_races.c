@@ -108,7 +108,7 @@ static void get_right_after_the_first_unhooked_unmap(void)
 static void *unmap_each_round(void *unused)
 {
 	for (unsigned long round = 1; wait_for(&race.started, round); round++) {
-		assert_int_equal(rgc_unmap(race.change_via, race.range, race.len), 0);
+		assert_int_equal(rgc_unmap_via(race.change_via, race.range, race.len), 0);
 		race.finished = round;
 	}
 	return unused;
@@ -217,7 +217,7 @@ static void discard(void)
 
 static void remap(void)
 {
-	assert_int_equal(rgc_unmap(race.change_via, race.range, race.len), 0);
+	assert_int_equal(rgc_unmap_via(race.change_via, race.range, race.len), 0);
 	assert_int_equal(rgc_map_at(race.map_via, race.range, race.len, RGC_MAP_FIXED_NOREPLACE),
 			 0);
 }
@@ -291,7 +291,7 @@ static void unhooked_unmap_while_a_miss_pins(void)
 
 static void unmap_last_page(void)
 {
-	assert_int_equal(rgc_unmap(RGC_VIA_ASM, race.buf, page_size()), 0);
+	assert_int_equal(rgc_unmap_via(RGC_VIA_ASM, race.buf, page_size()), 0);
 	interfered = true;
 }
 

@@ -114,7 +114,7 @@ static int listeners_hear_each_call(void *monitor)
 		maps = unmaps = 0;
 		REQUIRE(rgc_advise(route, buf, page, MADV_WILLNEED) == 0 && !unmaps);
 		REQUIRE(rgc_advise(route, buf, page, MADV_DONTNEED) == 0 && unmaps == 1);
-		REQUIRE(rgc_unmap(route, buf, page) == 0 && unmaps == 2 && !maps);
+		REQUIRE(rgc_unmap_via(route, buf, page) == 0 && unmaps == 2 && !maps);
 		REQUIRE(rgc_map_at(route, buf, page, RGC_MAP_FIXED_NOREPLACE) == 0 && maps == 1);
 	}
 	return 0;
