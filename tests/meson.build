@@ -25,6 +25,8 @@ scenario_lib = static_library('scenario', 'support/pins.c', 'support/sandbox.c',
   c_args: '-DSANITIZED=@0@'.format(sanitized.to_int()),
   dependencies: [support_dep, check_dep])
 scenario_dep = declare_dependency(link_with: scenario_lib, dependencies: [support_dep, check_dep])
+# A sanitizer refuses `hooks` and `reloc`, and `strict` runs no code that these two do not.
+scenario_args = sanitized ? ['--seconds', '0.1', '*/auto', '*/uffd', '*/default'] : []
 sandboxed = executable('sandboxed', 'support/sandboxed.c', dependencies: scenario_dep)
 # The library starts its thread again in a forked child, which ThreadSanitizer allows on request.
 scenario_env = environment()

@@ -21,7 +21,7 @@ foreach name : ['config', 'deadlock', 'descriptors', 'exhaustion', 'fork', 'grow
     link_with: faults_lib, dependencies: scenario_dep)
   fault_tests += {name: program}
   # All of a user's processes share the memlock limit that the exhaustion test fills.
-  test(name, program, suite: 'faults', timeout: 900, env: scenario_env,
+  test(name, program, args: scenario_args, suite: 'faults', timeout: 900, env: scenario_env,
     depends: name == 'plugins' ? plugins : [], is_parallel: name != 'exhaustion')
 endforeach
 

@@ -170,6 +170,9 @@ static void children_and_grandchildren_start_empty_and_keep_safely(void)
 	struct pinned pins = open_pinned(NULL);
 	char *buf = map_quiet(PAGE);
 
+#ifdef __SANITIZE_THREAD__
+	skip_because("ThreadSanitizer allows a forked child no thread, so it can keep nothing");
+#endif
 	for (int generation = 0; generation < 3; generation++) {
 		pid_t pid;
 

@@ -26,8 +26,8 @@ struct row {
 };
 
 /*
- * Returns the rows, and then one whose `what` is NULL. A brief run is for an emulated CPU: it
- * skips the cells that say nothing new of the kernel.
+ * Returns the rows, and then one whose `what` is NULL. A brief run, of auto and uffd alone, is
+ * for where forks are slow: on an emulated CPU, or under a sanitizer.
  */
 struct row *matrix_run(bool brief);
 /* A row that needs another allocator is run by a copy of the program, which calls this. */

@@ -175,7 +175,6 @@ class Check(Case):
                 self.assertEqual(case["oracle"], "pipe")
                 self.assertEqual(case["verdict"], pinned[case["name"]]["verdict"], case)
 
-    @unittest.skipIf(SANITIZED, "the sanitizer has replaced the allocator")
     def test_it_uses_the_loaded_allocator(self) -> None:
         self.require_auto()
         for name, library in (
