@@ -46,13 +46,13 @@ static void check_case(const struct rgc_case *what, const char *monitor, struct 
 
 	rgc_try_case(what, monitor, 0, &result);
 	limit = result.verdict == RGC_STALE && what->traits & RGC_CASE_UNSEEN;
-	rgc_report_item(without_markup(what->name, name, sizeof(name)), "%s%s%s",
-			limit ? "stale: a documented limit" : explain(result.verdict),
-			*result.why ? ": " : "", result.why);
-	rgc_report_text("verdict", rgc_verdict_name(result.verdict));
-	rgc_report_flag("documented_limit", limit);
-	rgc_report_flag("pages_changed", result.changed);
-	rgc_report_text("oracle", result.pinned ? "io_uring" : "pipe");
+	rgc_show_item(without_markup(what->name, name, sizeof(name)), "%s%s%s",
+		      limit ? "stale: a documented limit" : explain(result.verdict),
+		      *result.why ? ": " : "", result.why);
+	rgc_show_text("verdict", rgc_verdict_name(result.verdict));
+	rgc_show_flag("documented_limit", limit);
+	rgc_show_flag("pages_changed", result.changed);
+	rgc_show_text("oracle", result.pinned ? "io_uring" : "pipe");
 
 	if (result.verdict == RGC_SKIPPED) {
 		tally->skipped++;
@@ -72,19 +72,19 @@ static enum rgc_exit conclude(const struct tally *tally)
 	snprintf(counts, sizeof(counts),
 		 "%u ran, %u stale, %u more at documented limits, %u failed, %u skipped",
 		 tally->ran, tally->stale, tally->at_limits, tally->failed, tally->skipped);
-	rgc_report_fact("counts", counts);
+	rgc_show_fact("counts", counts);
 	if (tally->stale) {
-		rgc_report_fact("result", "stale");
-		rgc_report_fact(
+		rgc_show_fact("result", "stale");
+		rgc_show_fact(
 			"remedy",
 			"use the auto monitor with all of its mechanisms; if this was that, set REGCACHE_DISABLE=1 and report it");
 		return RGC_EXIT_STALE;
 	}
 	if (tally->failed || !tally->ran) {
-		rgc_report_fact("result", "inconclusive");
+		rgc_show_fact("result", "inconclusive");
 		return RGC_EXIT_TROUBLE;
 	}
-	rgc_report_fact("result", tally->kept ? "safe" : "safe, because nothing is kept");
+	rgc_show_fact("result", tally->kept ? "safe" : "safe, because nothing is kept");
 	return RGC_EXIT_FINE;
 }
 
@@ -96,12 +96,12 @@ enum rgc_exit rgc_info_check(const char *monitor)
 
 	if (!rgc_info_settings())
 		return RGC_EXIT_USAGE;
-	rgc_report_section("monitors", "Monitor", 10);
+	rgc_show_section("monitors", "Monitor", 10);
 	rgc_info_one_monitor(monitor);
 	if (regcache_monitor_try(monitor, &info))
 		return conclude(&tally);
 
-	rgc_report_section("cases", "Page changes", 54);
+	rgc_show_section("cases", "Page changes", 54);
 	for (size_t i = 0; (what = rgc_case_at(i)); i++)
 		check_case(what, monitor, &tally);
 	return conclude(&tally);

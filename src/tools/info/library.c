@@ -43,19 +43,19 @@ void rgc_info_one_monitor(const char *name)
 	if (!name)
 		name = info.name;
 	if (err)
-		rgc_report_item(name, "cannot be opened");
+		rgc_show_item(name, "cannot be opened");
 	else if (!info.live)
-		rgc_report_item(name, "keeps nothing");
+		rgc_show_item(name, "keeps nothing");
 	else if (info.missing)
-		rgc_report_item(name, "works with %s, but without %s", live, missing);
+		rgc_show_item(name, "works with %s, but without %s", live, missing);
 	else if (info.live == REGCACHE_MECHANISM_HOST)
-		rgc_report_item(name, "relies on the program's own calls");
+		rgc_show_item(name, "relies on the program's own calls");
 	else
-		rgc_report_item(name, "works with %s", live);
-	rgc_report_flag("opens", !err);
-	rgc_report_text("live", live);
-	rgc_report_text("missing", missing);
-	rgc_report_problem(err && !*info.reason ? strerror(-err) : info.reason, NULL);
+		rgc_show_item(name, "works with %s", live);
+	rgc_show_flag("opens", !err);
+	rgc_show_text("live", live);
+	rgc_show_text("missing", missing);
+	rgc_show_problem(err && !*info.reason ? strerror(-err) : info.reason, NULL);
 }
 
 void rgc_info_monitors(void)
@@ -63,7 +63,7 @@ void rgc_info_monitors(void)
 	static const char *const names[] = { "auto",  "strict", "uffd", "hooks",
 					     "reloc", "manual", "none" };
 
-	rgc_report_section("monitors", "Monitors", 10);
+	rgc_show_section("monitors", "Monitors", 10);
 	for (size_t i = 0; i < COUNT(names); i++)
 		rgc_info_one_monitor(names[i]);
 }
@@ -73,28 +73,28 @@ void rgc_info_peer_methods(void)
 	static const uint32_t methods[] = { REGCACHE_PEER_XPMEM, REGCACHE_PEER_CMA,
 					    REGCACHE_PEER_FD };
 
-	rgc_report_section("peer_methods", "Peer methods", 10);
+	rgc_show_section("peer_methods", "Peer methods", 10);
 	for (size_t i = 0; i < COUNT(methods); i++) {
 		struct regcache_peer_method_info info = { .size = sizeof(info) };
 		int err = regcache_peer_try(NULL, methods[i], &info);
 
-		rgc_report_item(info.name, err ? "does not work" : "works");
-		rgc_report_flag("works", !err);
-		rgc_report_problem(info.reason, info.remedy);
+		rgc_show_item(info.name, err ? "does not work" : "works");
+		rgc_show_flag("works", !err);
+		rgc_show_problem(info.reason, info.remedy);
 	}
 }
 
 static void report_setting(void *arg, const struct regcache_setting *setting)
 {
 	(void)arg;
-	rgc_report_item(setting->name, "%s (%s)", setting->value, setting->origin);
-	rgc_report_text("value", setting->value);
-	rgc_report_text("origin", setting->origin);
-	rgc_report_problem(setting->problem, NULL);
+	rgc_show_item(setting->name, "%s (%s)", setting->value, setting->origin);
+	rgc_show_text("value", setting->value);
+	rgc_show_text("origin", setting->origin);
+	rgc_show_problem(setting->problem, NULL);
 }
 
 bool rgc_info_settings(void)
 {
-	rgc_report_section("settings", "Settings", 24);
+	rgc_show_section("settings", "Settings", 24);
 	return regcache_list_settings(NULL, report_setting, NULL) == 0;
 }

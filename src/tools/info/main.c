@@ -68,10 +68,10 @@ int main(int argc, char **argv)
 			break;
 		case 'V':
 			printf("regcache-info %s\n", regcache_version());
-			return rgc_report_end() ? RGC_EXIT_FINE : RGC_EXIT_TROUBLE;
+			return rgc_show_end() ? RGC_EXIT_FINE : RGC_EXIT_TROUBLE;
 		case 'h':
 			fputs(usage, stdout);
-			return rgc_report_end() ? RGC_EXIT_FINE : RGC_EXIT_TROUBLE;
+			return rgc_show_end() ? RGC_EXIT_FINE : RGC_EXIT_TROUBLE;
 		default:
 			return refuse(NULL, NULL);
 		}
@@ -83,10 +83,10 @@ int main(int argc, char **argv)
 	if (monitor && regcache_monitor_try(monitor, &info) == -EINVAL)
 		return refuse("no such monitor: ", monitor);
 
-	rgc_report_begin(json);
+	rgc_show_begin(json);
 	rgc_info_system();
 	status = check ? rgc_info_check(monitor) : describe();
-	if (!rgc_report_end() && status == RGC_EXIT_FINE)
+	if (!rgc_show_end() && status == RGC_EXIT_FINE)
 		return RGC_EXIT_TROUBLE;
 	return (int)status;
 }

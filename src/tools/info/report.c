@@ -101,14 +101,14 @@ static void begin_member(const char *key, bool apart)
 	report.members++;
 }
 
-void rgc_report_begin(bool json)
+void rgc_show_begin(bool json)
 {
 	report.json = json;
 	if (json)
 		putchar('{');
 }
 
-bool rgc_report_end(void)
+bool rgc_show_end(void)
 {
 	end_section();
 	if (report.json)
@@ -119,7 +119,7 @@ bool rgc_report_end(void)
 	return false;
 }
 
-void rgc_report_fact(const char *key, const char *value)
+void rgc_show_fact(const char *key, const char *value)
 {
 	begin_member(key, report.in_section);
 	if (report.json)
@@ -128,7 +128,7 @@ void rgc_report_fact(const char *key, const char *value)
 		put_line("", key, FACT_WIDTH, value);
 }
 
-void rgc_report_section(const char *key, const char *title, int width)
+void rgc_show_section(const char *key, const char *title, int width)
 {
 	begin_member(key, true);
 	if (report.json)
@@ -139,7 +139,7 @@ void rgc_report_section(const char *key, const char *title, int width)
 	report.width = width;
 }
 
-void rgc_report_item(const char *name, const char *summary, ...)
+void rgc_show_item(const char *name, const char *summary, ...)
 {
 	char text[1024];
 	va_list args;
@@ -150,7 +150,7 @@ void rgc_report_item(const char *name, const char *summary, ...)
 	if (report.json) {
 		printf("%s\n    {\"name\": ", report.items ? "}," : "");
 		put_string(name);
-		rgc_report_text("summary", text);
+		rgc_show_text("summary", text);
 	} else {
 		put_line("  ", name, report.width, text);
 	}
@@ -162,13 +162,13 @@ static bool begin_field(const char *key)
 	return report.json && printf(", \"%s\": ", key);
 }
 
-void rgc_report_text(const char *key, const char *value)
+void rgc_show_text(const char *key, const char *value)
 {
 	if (begin_field(key))
 		put_string(value);
 }
 
-void rgc_report_number(const char *key, uint64_t value)
+void rgc_show_number(const char *key, uint64_t value)
 {
 	if (!begin_field(key))
 		return;
@@ -178,7 +178,7 @@ void rgc_report_number(const char *key, uint64_t value)
 		printf("%" PRIu64, value);
 }
 
-void rgc_report_flag(const char *key, bool value)
+void rgc_show_flag(const char *key, bool value)
 {
 	if (begin_field(key))
 		fputs(value ? "true" : "false", stdout);
@@ -187,12 +187,12 @@ void rgc_report_flag(const char *key, bool value)
 static void report_note(const char *key, const char *label, const char *text)
 {
 	if (report.json)
-		rgc_report_text(key, text);
+		rgc_show_text(key, text);
 	else if (text && *text)
 		put_line("      ", label, (int)strlen("problem: "), text);
 }
 
-void rgc_report_problem(const char *problem, const char *remedy)
+void rgc_show_problem(const char *problem, const char *remedy)
 {
 	report_note("problem", "problem:", problem);
 	report_note("remedy", "remedy:", remedy);

@@ -56,20 +56,20 @@ void rgc_info_system(void)
 	char text[LINE];
 	Dl_info object;
 
-	rgc_report_fact("version", regcache_version());
+	rgc_show_fact("version", regcache_version());
 	if (uname(&system) == 0) {
-		rgc_report_fact("kernel", system.release);
-		rgc_report_fact("machine", system.machine);
+		rgc_show_fact("kernel", system.release);
+		rgc_show_fact("machine", system.machine);
 	}
 #ifdef __GLIBC__
 	snprintf(text, sizeof(text), "glibc %s", gnu_get_libc_version());
 #else
 	snprintf(text, sizeof(text), "not glibc");
 #endif
-	rgc_report_fact("libc", text);
-	rgc_report_fact("allocator", allocator && dladdr(allocator, &object)
-					     ? last_part(object.dli_fname)
-					     : "linked in");
+	rgc_show_fact("libc", text);
+	rgc_show_fact("allocator", allocator && dladdr(allocator, &object)
+					   ? last_part(object.dli_fname)
+					   : "linked in");
 }
 
 /* Finds the device's file under /dev/infiniband. Returns 0 if we may open it, else an errno. */
@@ -97,19 +97,19 @@ static void report_device_problem(const char *device, bool active)
 
 	snprintf(problem, sizeof(problem), "cannot open %s: %s", file, strerror(err));
 	if (err == ENODEV)
-		rgc_report_problem("the kernel offers no verbs interface to it",
-				   "load the ib_uverbs module");
+		rgc_show_problem("the kernel offers no verbs interface to it",
+				 "load the ib_uverbs module");
 	else if (err == ENOENT)
-		rgc_report_problem(problem, "give the container the devices in /dev/infiniband");
+		rgc_show_problem(problem, "give the container the devices in /dev/infiniband");
 	else if (err)
-		rgc_report_problem(problem,
-				   "install rdma-core's udev rules, or join the file's group");
+		rgc_show_problem(problem,
+				 "install rdma-core's udev rules, or join the file's group");
 	else if (!active)
-		rgc_report_problem(
+		rgc_show_problem(
 			"the port is not active",
 			"check the link and its interface, and on InfiniBand the subnet manager");
 	else
-		rgc_report_problem(NULL, NULL);
+		rgc_show_problem(NULL, NULL);
 }
 
 /* `dir` is DEVICES "NAME/ports/NUMBER". */
@@ -122,13 +122,13 @@ static void report_port(const char *dir)
 	snprintf(device, sizeof(device), "%.*s", (int)strcspn(dir + strlen(DEVICES), "/"),
 		 dir + strlen(DEVICES));
 	snprintf(name, sizeof(name), "%s:%s", device, last_part(dir));
-	rgc_report_item(name, "%s, %s, %s", state, read_line(dir, "link_layer", "", link),
-			read_line(dir, "rate", "", rate));
-	rgc_report_text("device", device);
-	rgc_report_number("port", strtoull(last_part(dir), NULL, 10));
-	rgc_report_text("state", state);
-	rgc_report_text("link_layer", link);
-	rgc_report_text("rate", rate);
+	rgc_show_item(name, "%s, %s, %s", state, read_line(dir, "link_layer", "", link),
+		      read_line(dir, "rate", "", rate));
+	rgc_show_text("device", device);
+	rgc_show_number("port", strtoull(last_part(dir), NULL, 10));
+	rgc_show_text("state", state);
+	rgc_show_text("link_layer", link);
+	rgc_show_text("rate", rate);
 	report_device_problem(device, strcmp(state, "ACTIVE") == 0);
 }
 
@@ -136,7 +136,7 @@ void rgc_info_devices(void)
 {
 	glob_t ports;
 
-	rgc_report_section("rdma_devices", "RDMA devices", 16);
+	rgc_show_section("rdma_devices", "RDMA devices", 16);
 	if (glob(DEVICES "*/ports/*", 0, NULL, &ports))
 		return;
 	for (size_t i = 0; i < ports.gl_pathc; i++)
@@ -163,17 +163,17 @@ static void report_memlock(void)
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY)
-		rgc_report_item("memlock", "unlimited");
+		rgc_show_item("memlock", "unlimited");
 	else
-		rgc_report_item("memlock", "%" PRIu64 " KiB%s", (uint64_t)limit.rlim_cur / 1024,
-				exempt ? ", but CAP_IPC_LOCK lifts it" : "");
-	rgc_report_number("soft", limit.rlim_cur);
-	rgc_report_number("hard", limit.rlim_max);
-	rgc_report_flag("exempt", exempt);
+		rgc_show_item("memlock", "%" PRIu64 " KiB%s", (uint64_t)limit.rlim_cur / 1024,
+			      exempt ? ", but CAP_IPC_LOCK lifts it" : "");
+	rgc_show_number("soft", limit.rlim_cur);
+	rgc_show_number("hard", limit.rlim_max);
+	rgc_show_flag("exempt", exempt);
 	if (exempt || limit.rlim_cur == RLIM_INFINITY)
-		rgc_report_problem(NULL, NULL);
+		rgc_show_problem(NULL, NULL);
 	else
-		rgc_report_problem(
+		rgc_show_problem(
 			"no more can be registered at once: beyond it regions are evicted, and then gets fail",
 			limit.rlim_max == RLIM_INFINITY
 				? "run `ulimit -l unlimited` first"
@@ -182,6 +182,6 @@ static void report_memlock(void)
 
 void rgc_info_limits(void)
 {
-	rgc_report_section("limits", "Limits", 10);
+	rgc_show_section("limits", "Limits", 10);
 	report_memlock();
 }
