@@ -113,17 +113,20 @@ static bool explain_yama(struct regcache_peer_method_info *info, const struct rg
 		return false;
 	else if (scope[0] == '2')
 		say(info, "Yama allows it only with CAP_SYS_PTRACE (kernel.yama.ptrace_scope is 2)",
-		    "set kernel.yama.ptrace_scope to 0, or take buffers from regcache_peer_alloc()");
+		    "set kernel.yama.ptrace_scope to 0, "
+		    "or take buffers from regcache_peer_alloc()");
 	else if (scope[0] == '1' && !(card->flags & REGCACHE_PEER_ALLOW_PTRACE))
 		say(info, "Yama allows it only on descendants (kernel.yama.ptrace_scope is 1)",
-		    "make the card with REGCACHE_PEER_ALLOW_PTRACE, or set kernel.yama.ptrace_scope to 0");
+		    "make the card with REGCACHE_PEER_ALLOW_PTRACE, "
+		    "or set kernel.yama.ptrace_scope to 0");
 	return info->reason[0];
 }
 
 static void say_denied(struct regcache_peer_method_info *info)
 {
 	say(info,
-	    "the kernel denies access: the peer has other groups or more capabilities, /proc hides it, or a security module objects",
+	    "the kernel denies access: the peer has other groups or more capabilities, "
+	    "/proc hides it, or a security module objects",
 	    "run both processes with the same credentials and security profile");
 }
 

@@ -188,7 +188,7 @@ int main(int argc, char **argv)
 	must(read(ends[0], &offer, sizeof(offer)) == sizeof(offer) ? 0 : -ESRCH, "the owner");
 
 	route.local = filled_buffer(0);
-	printf("Medians of interleaved turns. The target is a ratio of at most %.2f from %zu KiB up.\n",
+	printf("Medians of interleaved turns. Target: a ratio of at most %.2f from %zu KiB up.\n",
 	       TARGET, TARGET_FROM >> 10);
 	printf("%-6s %-5s %6s %11s %6s  %-17s %11s %6s\n", "method", "op", "KiB", "ns", "GB/s",
 	       "floor", "floor ns", "ratio");
