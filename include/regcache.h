@@ -13,6 +13,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Of these headers. regcache_version() gives that of the library that is running. */
+#define REGCACHE_VERSION_MAJOR 1
+#define REGCACHE_VERSION_MINOR 0
+#define REGCACHE_VERSION_AT_LEAST(major, minor)                                                    \
+	(REGCACHE_VERSION_MAJOR * 1000 + REGCACHE_VERSION_MINOR >= (major)*1000 + (minor))
+
 #define REGCACHE_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -110,9 +116,9 @@ struct regcache_region_part {
 /*
  * reg() gets the caller's request, and a region with addr, len, access and iova (= addr) filled
  * in. It registers what the region says, which may be wider than the request, and sets iova,
- * the keys and desc. -ENOMEM, -ENOSPC and -EAGAIN mean "evict and try again"; after any other
- * error only a widened request is retried, at its exact range and rights. dereg() runs once for
- * each successful reg().
+ * the keys and desc; it cannot change the rest. -ENOMEM, -ENOSPC and -EAGAIN mean "evict and try
+ * again"; after any other error only a widened request is retried, at its exact range and rights.
+ * dereg() runs once for each successful reg().
  *
  * Both run on a thread that called into this cache (but see `flags`), with no library lock held:
  * they may allocate, unmap, flush and invalidate. Any get or put may run dereg(), so neither
@@ -140,6 +146,7 @@ struct regcache_config {
 	size_t max_regions; /* SIZE_MAX: unlimited. Only idle regions are evicted */
 	size_t max_bytes;
 	struct regcache_monitor *monitor; /* borrowed. NULL: REGCACHE_MONITOR, else "auto" */
+	/* Runs on any thread that may run dereg(), perhaps on several at once. */
 	void (*log)(void *arg, int level, const char *message);
 	void *log_arg;
 };
@@ -172,10 +179,10 @@ enum regcache_flush {
 	REGCACHE_FLUSH_IDLE,   /* every region that nobody holds */
 };
 
-/* `config` may be NULL. On failure the backend is still the caller's to close. */
+/* `config` may be NULL. After a failure it is the caller who calls the backend's close(). */
 REGCACHE_API int regcache_open(const struct regcache_backend *backend,
 			       const struct regcache_config *config, struct regcache **cache);
-/* -EBUSY, and still usable, while a region is held. */
+/* -EBUSY, and still usable, while a region is held or anything else uses its own monitor. */
 REGCACHE_API int regcache_close(struct regcache *cache);
 
 REGCACHE_API int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t access,

@@ -23,6 +23,7 @@ struct regcache_region_info {
 	uint32_t memory;
 	uint32_t holds;
 	uint32_t flags;
+	uint32_t reserved;
 };
 
 /* Allocated by the library, and valid during the callback. Fields may be appended. */

@@ -149,6 +149,15 @@ static RGC_NOINLINE int get_guessed(struct regcache *cache, const void *addr, si
 	return get_slowly(cache, addr, len, access, region);
 }
 
+static RGC_NOINLINE int get_by_walking(struct regcache *cache, const void *addr, size_t len,
+				       uint32_t access, const struct regcache_region **region)
+{
+	size_t id = rgc_index_guess(&cache->index, (uintptr_t)addr);
+
+	return id ? get_guessed(cache, addr, len, access, region, rgc_pool_entry(&cache->pool, id))
+		  : get_slowly(cache, addr, len, access, region);
+}
+
 static RGC_NOINLINE int put_and_get_guessed(struct regcache *cache, const void *addr, size_t len,
 					    uint32_t access, const struct regcache_region **region,
 					    struct rgc_entry *entry)
@@ -170,10 +179,11 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 	lane = rgc_own_lane(&cache->lanes);
 	if (RGC_UNLIKELY(!lane) || !gates_are_open(cache) || RGC_UNLIKELY(!region))
 		return get_slowly(cache, addr, len, access, region);
-	entry = rgc_pool_entry(&cache->pool, rgc_index_guess(&cache->index, (uintptr_t)addr));
+	entry = rgc_pool_entry(&cache->pool,
+			       rgc_index_guess_quickly(&cache->index, (uintptr_t)addr));
 	seal = seal_of(entry);
 	if (!serves(entry, seal, cache->plain_mask, (uintptr_t)addr, len, access))
-		return get_slowly(cache, addr, len, access, region);
+		return get_by_walking(cache, addr, len, access, region);
 	if (RGC_UNLIKELY(!atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &empty,
 							 rgc_slot_tag(entry) + 1)))
 		return get_guessed(cache, addr, len, access, region, entry);
@@ -192,8 +202,9 @@ RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_lan
 
 	if (!gates_are_open(cache))
 		return NULL;
-	entry = rgc_pool_entry(&cache->pool,
-			       rgc_index_guess(&cache->index, req->addr + rgc_index_offset(key)));
+	entry = rgc_pool_entry(
+		&cache->pool,
+		rgc_index_guess_quickly(&cache->index, req->addr + rgc_index_offset(key)));
 	seal = seal_of(entry);
 	if (!serves(entry, seal, mask, req->addr, req->len, req->access) ||
 	    (req->space &&

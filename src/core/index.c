@@ -6,6 +6,7 @@
 
 #define ROOT 0
 #define PLACES (UINT64_C(1) << 48)
+#define SHORTCUTS_UP_TO ((size_t)256 << 20)
 #define FIRST_NODES 48u
 #define NODE_BYTES (RGC_INDEX_NODE_CELLS * sizeof(int32_t))
 #define ROOT_NODES (RGC_INDEX_ROOT_CELLS / RGC_INDEX_NODE_CELLS)
@@ -230,6 +231,19 @@ void rgc_index_destroy(struct rgc_index *index)
 		rgc_unmap(index->arrays[size], array_bytes(size));
 }
 
+static void add_shortcuts(struct rgc_index *index, const struct item *item)
+{
+	for (uintptr_t megabyte = item->first >> RGC_INDEX_SHORTCUT_SHIFT;
+	     megabyte <= item->last >> RGC_INDEX_SHORTCUT_SHIFT; megabyte++) {
+		int32_t *shortcut = &index->shortcuts[megabyte % RGC_INDEX_SHORTCUTS];
+		int32_t cell =
+			(int32_t)rgc_index_walk(index->cells, megabyte << RGC_INDEX_SHORTCUT_SHIFT);
+
+		if (*shortcut != cell)
+			store(shortcut, cell);
+	}
+}
+
 void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
 		   const struct rgc_entry *entry)
 {
@@ -239,6 +253,8 @@ void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
 	index->regions += !rgc_is_indexed(entry);
 	rgc_set_indexed(entry, true);
 	place_item(&walk, &item, ROOT, 0, PLACES - 1, RGC_INDEX_ROOT_SHIFT);
+	if (item.last - item.first < SHORTCUTS_UP_TO)
+		add_shortcuts(index, &item);
 }
 
 void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry)

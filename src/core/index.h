@@ -18,17 +18,24 @@
 #define RGC_INDEX_NODE_CELLS (1u << RGC_INDEX_NODE_BITS)
 #define RGC_INDEX_LAST_SHIFT 4
 #define RGC_INDEX_SIZES 9
+#define RGC_INDEX_SHORTCUT_SHIFT 20
+#define RGC_INDEX_SHORTCUTS 65536u
 
 /* A cell is 0, a region's id, or minus the place in `cells` of the node below it. */
 struct rgc_index {
 	int32_t *_Atomic cells;
 	/* Each is four times the last. Readers may be in an outgrown one until the cache closes. */
 	int32_t *arrays[RGC_INDEX_SIZES];
-	uint32_t size;	   /* which of those is in use */
-	uint32_t made;	   /* nodes */
-	uint32_t in_use;   /* nodes */
-	uint32_t regions;  /* offered to it */
-	int32_t free_node; /* a list, through each node's first cell */
+	alignas(RGC_LINE) uint32_t size; /* which of those is in use */
+	uint32_t made;			 /* nodes */
+	uint32_t in_use;		 /* nodes */
+	uint32_t regions;		 /* offered to it */
+	int32_t free_node;		 /* a list, through each node's first cell */
+	/*
+	 * By megabyte, modulo their number: a copy of the cell that the walk had reached there when
+	 * a region was last added. They are never cleared, and very large regions have none.
+	 */
+	alignas(RGC_LINE) int32_t shortcuts[RGC_INDEX_SHORTCUTS];
 };
 
 /* Regions with different keys stand at different places, unless their hashes collide. */
@@ -43,23 +50,45 @@ RGC_INLINE ptrdiff_t rgc_index_cell(const int32_t *cells, ptrdiff_t node, uintpt
 	return __atomic_load_n(&cells[(ptrdiff_t)which - node], __ATOMIC_ACQUIRE);
 }
 
-RGC_INLINE size_t rgc_index_guess(const struct rgc_index *index, uintptr_t place)
+/* The cell for the place's megabyte, or a region that has a larger one to itself. */
+RGC_INLINE ptrdiff_t rgc_index_walk(const int32_t *cells, uintptr_t place)
 {
-	const int32_t *cells = index->cells;
 	ptrdiff_t cell = rgc_index_cell(cells, 0, place << 16 >> (16 + RGC_INDEX_ROOT_SHIFT));
 
-#pragma GCC unroll 3
-	for (int shift = RGC_INDEX_ROOT_SHIFT - RGC_INDEX_NODE_BITS; shift > RGC_INDEX_LAST_SHIFT;
-	     shift -= RGC_INDEX_NODE_BITS) {
-		if (RGC_UNLIKELY(cell >= 0))
-			return (size_t)cell;
+#pragma GCC unroll 2
+	for (int shift = RGC_INDEX_ROOT_SHIFT - RGC_INDEX_NODE_BITS;
+	     cell < 0 && shift >= RGC_INDEX_SHORTCUT_SHIFT; shift -= RGC_INDEX_NODE_BITS)
 		cell = rgc_index_cell(cells, cell, (uint8_t)(place >> shift));
-	}
+	return cell;
+}
+
+/* The array is read after the cell, so that it is large enough for it. */
+RGC_INLINE size_t rgc_index_finish(const struct rgc_index *index, ptrdiff_t cell, uintptr_t place)
+{
+	const int32_t *cells = index->cells;
+
+	if (RGC_UNLIKELY(cell >= 0))
+		return (size_t)cell;
+	cell = rgc_index_cell(cells, cell,
+			      (uint8_t)(place >> (RGC_INDEX_LAST_SHIFT + RGC_INDEX_NODE_BITS)));
 	/* Only regions that are not whole pages need the last level. */
 	if (RGC_LIKELY(cell >= 0))
 		return (size_t)cell;
 	cell = rgc_index_cell(cells, cell, (uint8_t)(place >> RGC_INDEX_LAST_SHIFT));
 	return cell >= 0 ? (size_t)cell : 0;
+}
+
+RGC_INLINE size_t rgc_index_guess(const struct rgc_index *index, uintptr_t place)
+{
+	return rgc_index_finish(index, rgc_index_walk(index->cells, place), place);
+}
+
+/* Two loads sooner, and wrong a little more often. */
+RGC_INLINE size_t rgc_index_guess_quickly(const struct rgc_index *index, uintptr_t place)
+{
+	size_t which = (place >> RGC_INDEX_SHORTCUT_SHIFT) % RGC_INDEX_SHORTCUTS;
+
+	return rgc_index_finish(index, rgc_index_cell(index->shortcuts, 0, which), place);
 }
 
 int rgc_index_init(struct rgc_index *index);

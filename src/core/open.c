@@ -188,6 +188,11 @@ int regcache_close(struct regcache *cache)
 			"cannot close while a region is held; regcache_dump() lists them");
 		return -EBUSY;
 	}
+	if (cache->owns_monitor && cache->host.monitor->users > 1) {
+		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
+			"cannot close while a listener or another cache uses this one's monitor");
+		return -EBUSY;
+	}
 	rgc_process_remove(cache);
 	rgc_reaper_stop(cache);
 	if (cache->config.print_stats && cache->ready)

@@ -226,16 +226,17 @@ static RGC_NOINLINE enum rgc_verdict judge_and_learn(struct rgc_sight sight,
 
 enum rgc_verdict rgc_watch(struct rgc_sight sight, struct rgc_watch *watch)
 {
-	enum rgc_verdict verdict = UNDECIDED;
+	enum rgc_verdict verdict;
 	uintptr_t unknown;
+	uint64_t version;
 
 	/* A report that missed our caller may not have reached the set yet. */
 	if (rgc_marks_overlap(watch->range))
 		return RGC_UNWATCHED_CHANGING;
-	if (rgc_watchset_is_current())
-		verdict = judge(sight, watch, &unknown);
-	/* Read again: a span may have been recorded since, with the events that undo it queued. */
-	if (verdict == UNDECIDED || !rgc_watchset_is_current())
+	version = rgc_watchset_version();
+	verdict = judge(sight, watch, &unknown);
+	/* What undoes a span may be queued, or have been applied since the span was read. */
+	if (verdict == UNDECIDED || !rgc_watchset_is_current() || rgc_watchset_version() != version)
 		verdict = judge_and_learn(sight, watch);
 	/* A change that began before the range was in the set was reported to nobody. */
 	if (verdict == RGC_WATCHED && rgc_marks_overlap(watch->range))

@@ -107,6 +107,13 @@ bool rgc_watchset_may_touch(struct rgc_range range)
 	return peek == RGC_PEEK_BUSY || (peek == RGC_PEEK_FOUND && span.range.start < range.end);
 }
 
+uint64_t rgc_watchset_version(void)
+{
+	struct set *set = memory;
+
+	return set->version;
+}
+
 bool rgc_watchset_is_current(void)
 {
 	struct set *set = memory;

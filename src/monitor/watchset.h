@@ -41,6 +41,8 @@ int rgc_watchset_init(void);
 enum rgc_peek rgc_watchset_peek(uintptr_t addr, struct rgc_span *span);
 /* False only if no span overlaps the range. */
 bool rgc_watchset_may_touch(struct rgc_range range);
+/* Changes whenever the spans do. */
+uint64_t rgc_watchset_version(void);
 /* True only if every change that was posted has been applied. */
 bool rgc_watchset_is_current(void);
 /* True only if it is current, and all of the range has `flags` among those in `mask`. */

@@ -165,6 +165,21 @@ static void close_is_refused_while_any_kind_of_region_is_held(void **state)
 	}
 }
 
+static void close_is_refused_while_its_own_monitor_is_borrowed(void **state)
+{
+	struct rig *rig = *state;
+	struct regcache_monitor *manual = rig->config.monitor;
+	struct regcache *lender;
+
+	assert_int_equal(regcache_open(&rig->backend, NULL, &lender), 0);
+	rig->config.monitor = regcache_monitor_of(lender);
+	rig_open(rig);
+	assert_int_equal(regcache_close(lender), -EBUSY);
+	rig_close(rig);
+	assert_int_equal(regcache_close(lender), 0);
+	rig->config.monitor = manual;
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -174,6 +189,7 @@ int main(void)
 		RIG_TEST(null_arguments_are_errors),
 		RIG_TEST(a_bad_backend_or_configuration_fails_the_open),
 		RIG_TEST(close_is_refused_while_any_kind_of_region_is_held),
+		RIG_TEST(close_is_refused_while_its_own_monitor_is_borrowed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

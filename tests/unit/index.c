@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/index.h"
 
-#include <stdlib.h>
-
 #include "support.h"
 
 #define BASE ((uintptr_t)0x7f1200000000)
@@ -14,7 +12,7 @@ struct fixture {
 
 static int set_up(void **state)
 {
-	struct fixture *f = *state = calloc(1, sizeof(*f));
+	struct fixture *f = *state = rgc_map(sizeof(*f));
 
 	return !f || rgc_pool_init(&f->pool, 0, 1) || rgc_index_init(&f->index);
 }
@@ -25,7 +23,7 @@ static int tear_down(void **state)
 
 	rgc_index_destroy(&f->index);
 	rgc_pool_destroy(&f->pool);
-	free(f);
+	rgc_unmap(f, sizeof(*f));
 	return 0;
 }
 
@@ -67,6 +65,23 @@ static void disjoint_regions_of_any_size_are_guessed_and_leave_nothing_behind(vo
 	}
 	assert_int_equal(f->index.in_use, 0);
 	assert_int_equal(rgc_index_guess(&f->index, BASE / 2), 0);
+}
+
+static void shortcuts_follow_regions_into_a_shared_megabyte(void **state)
+{
+	struct fixture *f = *state;
+	struct rgc_entry *entries[] = { add(f, BASE + 512 * KIB, 2 * MIB), add(f, BASE, 4096),
+					add(f, BASE + 4096, 16), add(f, BASE + 4096 + 16, 16),
+					add(f, BASE + GIB, 64 * MIB) };
+
+	for (size_t i = 0; i < COUNT(entries); i++) {
+		struct rgc_range range = rgc_entry_range(entries[i]);
+
+		assert_int_equal(rgc_index_guess_quickly(&f->index, range.start),
+				 rgc_id_of(entries[i]));
+		assert_int_equal(rgc_index_guess_quickly(&f->index, range.end - 1),
+				 rgc_id_of(entries[i]));
+	}
 }
 
 static void a_terabyte_region_takes_no_nodes(void **state)
@@ -123,6 +138,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(disjoint_regions_of_any_size_are_guessed_and_leave_nothing_behind),
+		TEST(shortcuts_follow_regions_into_a_shared_megabyte),
 		TEST(a_terabyte_region_takes_no_nodes),
 		TEST(a_shared_page_goes_to_the_region_that_reaches_further),
 		TEST(overlapping_regions_never_leave_a_stale_id),
