@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 int (*late_pointer)(void *addr, size_t len, int advice) = madvise;
 
@@ -16,3 +17,25 @@ int late_can_load(const char *name)
 {
 	return dlopen(name, RTLD_NOW) != NULL;
 }
+
+#ifdef SLOW
+static void nothing(void)
+{
+}
+
+/* The loader calls this as it relocates. It says so on the standard input, and waits there. */
+static void (*resolve(void))(void)
+{
+	char byte = 0;
+
+	return write(STDIN_FILENO, &byte, 1) == 1 && read(STDIN_FILENO, &byte, 1) == 1 ? nothing
+										       : NULL;
+}
+
+static void resolved(void) __attribute__((ifunc("resolve")));
+
+void late_call(void)
+{
+	resolved();
+}
+#endif

@@ -10,11 +10,12 @@ foreach name, flags : {
   'lazy': ['-Wl,-z,lazy'],
   'now': ['-Wl,-z,relro,-z,now'],
   'no_plt': ['-fno-plt'],
+  'slow': ['-DSLOW'],
   'sysv_hash': ['-Wl,--hash-style=sysv'],
 }
   late_objects += shared_module('late_' + name, 'late.c', name_prefix: '',
-    c_args: name == 'no_plt' ? flags : [], link_args: flags, dependencies: dl_dep,
-    build_rpath: '$ORIGIN')
+    c_args: flags[0].startswith('-Wl') ? [] : flags, link_args: flags,
+    dependencies: dl_dep, build_rpath: '$ORIGIN')
 endforeach
 foreach name, flags : {'own_heap': [], 'own_heap_sized': ['-DWITH_SIZES']}
   late_objects += shared_module(name, 'own_heap.c', name_prefix: '', link_args: '-Wl,-z,lazy',

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <threads.h>
 #include <unistd.h>
 
@@ -37,6 +38,11 @@ static void open_reloc(void)
 {
 	setenv("REGCACHE_MONITOR", "reloc", 1);
 	pins = open_pinned(NULL);
+}
+
+static char *page_in(char *block)
+{
+	return block + page_size() - (uintptr_t)block % page_size();
 }
 
 static void unmap_and_refill(unmap_t *unmap, char *buf)
@@ -202,6 +208,31 @@ static void an_object_keeps_the_free_that_it_would_have_bound(void)
 	}
 }
 
+static void an_object_is_not_given_a_free_that_it_would_not_have_bound(void)
+{
+	void *handle = load("own_heap_sized.so", RTLD_LAZY);
+	void (*release)(void *block) = dlsym(handle, "own_release");
+
+	open_reloc();
+	release(malloc(1));
+	assert_int_equal(*(int *)dlsym(handle, "own_frees"), 0);
+}
+
+static void a_block_freed_through_a_pointer_is_seen(void)
+{
+	void (*volatile release)(void *block);
+	char *block, *buf;
+
+	open_reloc();
+	block = malloc(64 * MIB);
+	buf = page_in(block);
+	assert_true(is_kept(pins, buf, LEN));
+	release = free;
+	release(block);
+	assert_int_equal(rgc_map_at(RGC_VIA_ASM, buf, LEN, RGC_MAP_FIXED_NOREPLACE), 0);
+	assert_true(transfer(pins, buf, LEN));
+}
+
 static void an_allocator_that_gives_no_sizes_stops_the_keeping(void)
 {
 	open_reloc();
@@ -214,11 +245,6 @@ static void a_second_namespace_stops_the_keeping(void)
 	open_reloc();
 	assert_non_null(dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_NOW));
 	assert_keeps_nothing("dlmopen");
-}
-
-static char *page_in(char *block)
-{
-	return block + page_size() - (uintptr_t)block % page_size();
 }
 
 static void a_block_that_libc_frees_itself_is_seen(void)
@@ -352,6 +378,32 @@ static void objects_may_load_and_unload_during_gets(void)
 	pthread_join(getter, NULL);
 }
 
+static void *load_slowly(void *unused)
+{
+	(void)unused;
+	return load("late_slow.so", RTLD_NOW);
+}
+
+static void an_object_is_left_alone_until_it_has_been_relocated(void)
+{
+	char *buf = map_quiet(LEN), byte = 0;
+	pthread_t loader;
+	void *handle;
+	int ends[2];
+
+	open_reloc();
+	/* This starts the cache's thread, which libc would make wait for the loader. */
+	assert_true(is_kept(pins, buf, LEN));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	assert_int_equal(dup2(ends[1], STDIN_FILENO), STDIN_FILENO);
+	loader = start_thread(load_slowly, NULL);
+	assert_int_equal(read(ends[0], &byte, 1), 1);
+	assert_false(is_kept(pins, buf, LEN));
+	assert_int_equal(write(ends[0], &byte, 1), 1);
+	pthread_join(loader, &handle);
+	assert_sees(dlsym(handle, "late_unmap"));
+}
+
 static void *keep_hitting(void *buf)
 {
 	while (!stop)
@@ -420,6 +472,8 @@ int main(int argc, char **argv)
 		SCENARIO(relro_is_read_only_again_and_no_code_has_changed, UNDER_DEFAULT),
 		SCENARIO(a_lost_patch_is_noticed_and_the_new_target_still_called, UNDER_DEFAULT),
 		SCENARIO(an_object_keeps_the_free_that_it_would_have_bound, UNDER_DEFAULT),
+		SCENARIO(an_object_is_not_given_a_free_that_it_would_not_have_bound, UNDER_DEFAULT),
+		SCENARIO(a_block_freed_through_a_pointer_is_seen, UNDER_DEFAULT),
 		SCENARIO(an_allocator_that_gives_no_sizes_stops_the_keeping, UNDER_DEFAULT),
 		SCENARIO(a_second_namespace_stops_the_keeping, UNDER_DEFAULT),
 		SCENARIO(a_block_that_libc_frees_itself_is_seen, UNDER_DEFAULT),
@@ -428,6 +482,7 @@ int main(int argc, char **argv)
 		SCENARIO(the_stack_of_a_later_thread_is_not_kept, UNDER_DEFAULT),
 		SCENARIO(only_the_main_thread_has_its_own_stack_kept, UNDER_DEFAULT),
 		SCENARIO(objects_may_load_and_unload_during_gets, UNDER_DEFAULT),
+		SCENARIO(an_object_is_left_alone_until_it_has_been_relocated, UNDER_DEFAULT),
 		SCENARIO(a_fork_during_gets_leaves_the_child_a_loader, UNDER_DEFAULT),
 		SCENARIO(a_child_that_has_lost_the_loaders_lock_does_not_hang, UNDER_DEFAULT),
 	};
