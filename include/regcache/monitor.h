@@ -81,8 +81,8 @@ REGCACHE_API int regcache_monitor_attach(struct regcache *cache, uint32_t kind,
 
 /*
  * `notify` runs inside mmap(), munmap() and free(), perhaps in a signal handler, or on the
- * userfaultfd thread, which has none of the host's descriptors. It must not allocate, unmap, or
- * wait for a lock that is held across those or across any call to this library. An event may be
+ * userfaultfd thread, which may have none of the host's descriptors. It must not allocate, unmap,
+ * or wait for a lock that is held across those or across any call to this library. An event may be
  * wider than the change, and may come twice.
  */
 REGCACHE_API int regcache_monitor_listen(struct regcache_monitor *monitor, uint32_t events,

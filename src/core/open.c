@@ -185,7 +185,7 @@ int regcache_close(struct regcache *cache)
 		return -EINVAL;
 	if (is_anything_held(cache)) {
 		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
-			"cannot close while a region is held; regcache_dump() lists them");
+			"cannot close while a region is held");
 		return -EBUSY;
 	}
 	if (cache->owns_monitor && cache->host.monitor->users > 1) {

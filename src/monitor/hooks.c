@@ -42,13 +42,32 @@ struct install {
 	int err;
 };
 
-static long hook(const struct rgc_call *call, const struct rgc_link *self)
+static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_link *self)
 {
 	enum brk_route undecided = BRK_UNDECIDED;
 
 	if (RGC_UNLIKELY(call->nr == SYS_brk) && call->arg[0])
 		atomic_compare_exchange_strong(&brk_route, &undecided, BRK_SEEN);
 	return active ? rgc_intercept(call, self) : rgc_perform(call, self);
+}
+
+/*
+ * glibc discards an exiting thread's stack after ThreadSanitizer has let go of the thread, where
+ * instrumented code would crash. Such a thread has even libc's own signal blocked. userfaultfd
+ * sees what it does, and without that nothing is kept under a sanitizer.
+ */
+static RGC_UNINSTRUMENTED long hook(const struct rgc_call *call, const struct rgc_link *self)
+{
+#ifdef RGC_THREAD_SANITIZER
+	const uint64_t libcs_signal = UINT64_C(1) << 31;
+	const long *arg = call->arg;
+	uint64_t blocked = 0;
+
+	RGC_SYSCALL(SYS_rt_sigprocmask, 0, NULL, &blocked, sizeof(blocked));
+	if (blocked & libcs_signal)
+		return rgc_syscall(call->nr, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+#endif
+	return handle(call, self);
 }
 
 static void guard(struct install *install, const uint8_t *at)

@@ -107,10 +107,6 @@ static int start_handler(struct rgc_uffd *uffd)
 
 	while (!err && !uffd->started)
 		rgc_futex_wait(&uffd->started, 0, 0);
-	if (!err && uffd->started != 1) {
-		rgc_thread_join(handler);
-		err = 1 - (int)uffd->started;
-	}
 	return err;
 }
 
@@ -153,8 +149,10 @@ int rgc_uffd_start(char *why, size_t size)
 	void *own;
 	int err;
 
-	if (rgc_fork_was_raw()) {
-		rgc_append(why, size, "needs a thread, which is unsafe after a raw fork");
+	if (!rgc_thread_may_start()) {
+		rgc_append(why, size,
+			   "needs a thread, which is unsafe after a raw fork, or after "
+			   "any fork under ThreadSanitizer");
 		return -ECHILD;
 	}
 	own = uffd ? rgc_map(OWN_PAGES * rgc_page_size()) : NULL;
@@ -178,7 +176,7 @@ int rgc_uffd_start(char *why, size_t size)
 	if (err) {
 		rgc_append(why, size,
 			   "%s (%s); it needs Linux 5.15 and a seccomp profile that allows "
-			   "userfaultfd and close_range",
+			   "userfaultfd",
 			   step, rgc_error_text(err));
 		release(uffd);
 		return err;
@@ -198,8 +196,6 @@ void rgc_uffd_stop(void)
 
 	uffd->running = false;
 	rgc_readers_wait();
-	/* The handler's copy is then the last, and its exit frees any thread that is waiting. */
-	rgc_fd_close(&descriptor);
 	uffd->stopping = true;
 	rgc_unmap((void *)uffd->own.start, rgc_page_size());
 	rgc_thread_join(handler);
@@ -226,8 +222,7 @@ bool rgc_uffd_is_lost(void)
 	return uffd->lost;
 }
 
-/* The handler has a copy of its own and still reports, but nothing new can be watched. */
-static bool check_descriptor(struct rgc_uffd *uffd)
+bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd)
 {
 	if (uffd->lost || rgc_fd_is_ours(&descriptor))
 		return !uffd->lost;
@@ -242,7 +237,7 @@ int rgc_uffd_register(struct rgc_range range, bool anonymous)
 {
 	struct rgc_uffd *uffd = memory;
 
-	if (!check_descriptor(uffd))
+	if (!rgc_uffd_check_descriptor(uffd))
 		return -EBADF;
 	if (!anonymous)
 		uffd->registered_files = true;
@@ -257,7 +252,7 @@ int rgc_uffd_probe(void)
 	if (err == -EINVAL)
 		return 0;
 	if (err != -EAGAIN)
-		check_descriptor(uffd);
+		rgc_uffd_check_descriptor(uffd);
 	return -EAGAIN;
 }
 
@@ -281,7 +276,7 @@ int rgc_uffd_probe_range(struct rgc_range range)
 			return err;
 		/* Private memory gives EINVAL; shared memory 0, EEXIST or EFAULT. */
 		if (err && err != -EINVAL && err != -EEXIST && err != -EFAULT) {
-			check_descriptor(uffd);
+			rgc_uffd_check_descriptor(uffd);
 			return -EAGAIN;
 		}
 		range.start += step;
@@ -326,9 +321,10 @@ void rgc_uffd_release_heap_top(uintptr_t top)
 	uint32_t mark;
 
 	if (top < rgc_page_size() ||
-	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND, REGISTERED | RGC_SPAN_HEAP))
+	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND | RGC_SPAN_TAINTED,
+			      REGISTERED | RGC_SPAN_HEAP))
 		return;
-	mark = rgc_report_begin(page, RGC_CHANGE_DOUBT);
+	mark = rgc_report_begin(page, RGC_CHANGE_UNMAP); /* as far as the watch goes */
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, page);
 	rgc_uffd_unregister(page);
 	rgc_mark_clear(mark);

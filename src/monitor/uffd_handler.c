@@ -12,22 +12,22 @@
 #include "monitor/uffd.h"
 #include "monitor/uffd_private.h"
 #include "monitor/watchset.h"
+#include "os/isolate.h"
 #include "os/lock.h"
 #include "os/memory.h"
 #include "os/vma.h"
 
-#define NR_CLOSE_RANGE 436
-#define CLOSE_UNSHARED 2
-
 /* How long hits probe the kernel after an unmap that bypassed the hooks. */
 #define SUSPECT_NS UINT64_C(250000000)
 
+/* How long an unmap can stall if the host has closed a shared descriptor and reused its number. */
+#define VIGIL_NS UINT64_C(999000000)
 #define BLIND_NAP_NS 1000000
 
 struct handler {
 	struct rgc_uffd *uffd;
 	uint64_t suspect_until; /* 0: not suspicious */
-	bool rung;
+	bool isolated, rung;
 	size_t count;
 	struct rgc_mark marks[RGC_MARKS + 1];
 	/* A madvise() explains one event for each of its pages, and they come in order. */
@@ -36,17 +36,6 @@ struct handler {
 		uintptr_t up_to;
 	} explained[RGC_MARKS + 1];
 };
-
-/*
- * Keeps the descriptor in a table of this thread's own. If the host closes the number, the watches
- * then go on being reported, and whatever it opens next is never read from here.
- */
-static int isolate(int fd)
-{
-	long err = RGC_SYSCALL(NR_CLOSE_RANGE, fd + 1, UINT32_MAX, CLOSE_UNSHARED);
-
-	return (int)(err ? err : RGC_SYSCALL(NR_CLOSE_RANGE, 0, fd - 1, 0));
-}
 
 static bool wait_for_event(int fd, uint64_t timeout_ns)
 {
@@ -218,30 +207,36 @@ static void wind_down(struct handler *self)
 				moved = true;
 			}
 	} while (moved);
-	RGC_SYSCALL(SYS_close, uffd->fd);
 }
 
 void *rgc_uffd_handler(void *arg)
 {
-	struct handler self = { .uffd = arg };
 	struct rgc_uffd *uffd = arg;
-	int err = isolate(uffd->fd);
+	/* If the host closes the number, the watches then go on being reported. */
+	struct handler self = { .uffd = uffd, .isolated = rgc_fd_isolate(uffd->fd) };
 
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-uffd");
-	uffd->started = (uint32_t)(1 - err);
+	uffd->started = 1;
 	rgc_futex_wake(&uffd->started, 1);
-	if (err)
-		return NULL;
 
 	while (!self.rung) {
-		if (wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : 0))
+		uint64_t patience = self.isolated ? 0 : VIGIL_NS;
+		bool ready = wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : patience);
+
+		/* Whatever the host has opened under our number must not be read. */
+		if (!self.isolated && !rgc_uffd_check_descriptor(uffd))
+			break;
+		if (ready)
 			read_one(&self);
 		if (self.suspect_until && rgc_now_ns() > self.suspect_until) {
 			self.suspect_until = 0;
 			rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
 		}
 	}
-	wind_down(&self);
+	if (self.rung)
+		wind_down(&self);
+	if (self.isolated)
+		RGC_SYSCALL(SYS_close, uffd->fd);
 	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
 	return NULL;
 }

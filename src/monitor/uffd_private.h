@@ -26,12 +26,15 @@ struct rgc_uffd {
 	/* Pages of ours, whose events are for the self-test or wake the handler. */
 	struct rgc_range own;
 	_Atomic uint32_t saw;
-	_Atomic uint32_t started; /* 1, or 1 plus an errno */
-	_Atomic uint32_t round;	  /* odd from before each read() until its event is reported */
+	_Atomic uint32_t started;
+	_Atomic uint32_t round; /* odd from before each read() until its event is reported */
 	_Atomic uint32_t waiters;
 };
 
 void *rgc_uffd_handler(void *uffd);
+
+/* False if the host has closed it, in which case everything has been invalidated. */
+bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd);
 
 /* On any descriptor. */
 int rgc_uffd_ioctl_register(int fd, struct rgc_range range);

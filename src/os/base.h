@@ -10,6 +10,14 @@
 
 _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 
+#if defined(__SANITIZE_THREAD__)
+#define RGC_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define RGC_THREAD_SANITIZER
+#endif
+#endif
+
 #define RGC_LINE 64
 #define RGC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define RGC_OWNER(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
@@ -17,6 +25,11 @@ _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 #define RGC_UNLIKELY(x) __builtin_expect(!!(x), 0)
 #define RGC_INLINE static inline __attribute__((always_inline))
 #define RGC_NOINLINE __attribute__((noinline))
+#if defined(RGC_THREAD_SANITIZER) && defined(__clang__)
+#define RGC_UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
+#else
+#define RGC_UNINSTRUMENTED __attribute__((no_sanitize_thread))
+#endif
 #define RGC_HIDDEN __attribute__((visibility("hidden")))
 
 /*

@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-long rgc_syscall(long nr, long a, long b, long c, long d, long e, long f)
+RGC_UNINSTRUMENTED long rgc_syscall(long nr, long a, long b, long c, long d, long e, long f)
 {
 #if defined(__x86_64__)
 	register long r10 __asm__("r10") = d;

@@ -3,11 +3,15 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "os/fork.h"
 
 RGC_TLS struct rgc_thread rgc_thread;
 
+extern void rgc_tsan_init(void) __asm__("__tsan_init") __attribute__((weak));
+
+static _Atomic pid_t last_starter;
 static atomic_bool taken[RGC_THREAD_NUMBERS];
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
@@ -42,13 +46,22 @@ uint32_t rgc_thread_number(void)
 	return rgc_thread.number;
 }
 
+bool rgc_thread_may_start(void)
+{
+	/* It kills the child of a threaded process for starting one, and ours made it threaded. */
+	bool sanitizer_objects = rgc_tsan_init && last_starter && last_starter != getpid();
+
+	return !rgc_fork_was_raw() && !sanitizer_objects;
+}
+
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 {
 	sigset_t all, before;
 	int err;
 
-	if (rgc_fork_was_raw())
+	if (!rgc_thread_may_start())
 		return -ECHILD;
+	last_starter = getpid();
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	err = pthread_create(thread, NULL, run, arg);

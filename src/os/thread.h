@@ -45,6 +45,8 @@ static inline void rgc_cancel_restore(void)
 
 void rgc_thread_join(pthread_t thread);
 
+/* False in a forked child where that would be unsafe. */
+bool rgc_thread_may_start(void);
 /* Starts a thread that takes no signals. Returns 0 or a negative errno. */
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
 

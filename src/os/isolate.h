@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef RGC_ISOLATE_H
+#define RGC_ISOLATE_H
+
+#include "os/base.h"
+
+/*
+ * Gives this thread a descriptor table that holds `fd` alone, where the host cannot close it.
+ * False if that is impossible or might harm the host; the thread then shares the table as before.
+ */
+bool rgc_fd_isolate(int fd);
+
+#endif
