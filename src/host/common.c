@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -37,26 +36,29 @@ bool rgc_host_wants_stats(void)
 	return on;
 }
 
-static struct regcache_monitor *cuda_monitor;
-
-static void open_cuda_monitor(void)
+bool rgc_host_watch_cuda(struct regcache *cache, struct regcache_monitor *_Atomic *cuda)
 {
-	/* The host already orders its copies and transfers as it sees fit. */
-	regcache_cuda_monitor_open(REGCACHE_CUDA_NO_SYNC_MEMOPS, &cuda_monitor);
-}
-
-bool rgc_host_watch_cuda(struct regcache *cache, atomic_bool *attached)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct regcache_monitor *monitor;
 	int ret;
 
-	if (*attached)
+	if (*cuda)
 		return true;
-	pthread_once(&once, open_cuda_monitor);
-	if (!cuda_monitor)
+	/* The host already orders its copies and transfers as it sees fit. */
+	if (regcache_cuda_monitor_open(REGCACHE_CUDA_NO_SYNC_MEMOPS, &monitor))
 		return false;
-	ret = regcache_monitor_attach(cache, REGCACHE_MEMORY_CUDA, cuda_monitor);
-	if (!ret || ret == -EEXIST)
-		*attached = true;
-	return *attached;
+	ret = regcache_monitor_attach(cache, REGCACHE_MEMORY_CUDA, monitor);
+	if (ret)
+		regcache_monitor_close(monitor);
+	else
+		*cuda = monitor;
+	return !ret || ret == -EEXIST;
+}
+
+bool rgc_host_close(struct regcache *cache, struct regcache_monitor *cuda)
+{
+	if (regcache_close(cache))
+		return false;
+	if (cuda)
+		regcache_monitor_close(cuda);
+	return true;
 }

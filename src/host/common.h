@@ -23,9 +23,11 @@ void rgc_host_name(const char *transport, const char *device, char name[RGC_HOST
 bool rgc_host_wants_stats(void);
 /*
  * Lets the cache keep CUDA memory, or returns false. The driver is left unloaded until this is
- * called. `attached` is the cache's own, and starts false.
+ * called. `cuda` is where the cache's monitor is kept, and starts NULL.
  */
-bool rgc_host_watch_cuda(struct regcache *cache, atomic_bool *attached);
+bool rgc_host_watch_cuda(struct regcache *cache, struct regcache_monitor *_Atomic *cuda);
+/* Closes both, or returns false if a region is still held. */
+bool rgc_host_close(struct regcache *cache, struct regcache_monitor *cuda);
 
 static inline void rgc_host_note(enum rgc_usage usage)
 {

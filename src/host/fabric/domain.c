@@ -53,13 +53,12 @@ static void domain_hold(struct hook_domain *domain)
 static void domain_destroy(struct hook_domain *domain)
 {
 	/* A provider may let a domain go before its regions, whose handles still lead here. */
-	bool in_use = domain->cache && regcache_close(domain->cache);
+	if (domain->cache && !rgc_host_close(domain->cache, domain->cuda))
+		return;
 
 	pthread_mutex_lock(&rgc_hook_lock);
 	rgc_hook_report_close(domain);
 	pthread_mutex_unlock(&rgc_hook_lock);
-	if (in_use)
-		return;
 	pthread_mutex_destroy(&domain->open_lock);
 	free(domain);
 }

@@ -53,7 +53,7 @@ struct hook_domain {
 
 	/* Opened at the first cacheable registration: many domains never make one. */
 	struct regcache *_Atomic cache;
-	atomic_bool watches_cuda;
+	struct regcache_monitor *_Atomic cuda;
 	pthread_mutex_t open_lock;
 	bool open_failed; /* under open_lock */
 

@@ -224,7 +224,7 @@ static enum hook_reason get_handle(struct hook_domain *domain, const struct fi_m
 	if (!cache)
 		return HOOK_FAILED;
 	if (domain->has_hmem && attr->iface == FI_HMEM_CUDA) {
-		if (!rgc_host_watch_cuda(cache, &domain->watches_cuda))
+		if (!rgc_host_watch_cuda(cache, &domain->cuda))
 			return HOOK_DEVICE;
 		req.memory = REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, attr->device.cuda);
 	}

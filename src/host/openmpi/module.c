@@ -29,7 +29,7 @@ struct module {
 	mca_rcache_base_module_t super;
 	mca_rcache_base_resources_t resources;
 	struct regcache *cache;
-	atomic_bool watches_cuda;
+	struct regcache_monitor *_Atomic cuda;
 	char name[RGC_HOST_NAME_SIZE];
 	char pool[]; /* modules with one cache_name compete for one device's resources */
 };
@@ -135,7 +135,7 @@ static int module_register(mca_rcache_base_module_t *rcache, void *addr, size_t 
 	if (flags & MCA_RCACHE_FLAGS_CUDA_GPU_MEM) {
 		/* Open MPI names no device, and needs none: their addresses never coincide. */
 		req.memory = REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, 0);
-		rgc_host_watch_cuda(module->cache, &module->watches_cuda);
+		rgc_host_watch_cuda(module->cache, &module->cuda);
 	}
 	if (flags & MCA_RCACHE_FLAGS_CACHE_BYPASS) {
 		/* A private region is byte-exact, but transports are used to whole pages. */
@@ -221,7 +221,7 @@ static void module_finalize(mca_rcache_base_module_t *rcache)
 
 	/* The device is about to close, even if the transport still holds some registrations. */
 	regcache_flush(module->cache, REGCACHE_FLUSH_IDLE);
-	if (regcache_close(module->cache))
+	if (!rgc_host_close(module->cache, module->cuda))
 		return;
 	OBJ_DESTRUCT(&module->super.lock);
 	free(module);

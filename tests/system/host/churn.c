@@ -38,7 +38,7 @@ static void *must(void *memory)
 {
 	if (!memory || memory == MAP_FAILED) {
 		perror("churn");
-		MPI_Abort(MPI_COMM_WORLD, 1);
+		exit(1);
 	}
 	return memory;
 }

@@ -71,7 +71,14 @@ static int domain_regv(struct fid *fid, const struct iovec *iov, size_t count, u
 		       uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
 		       void *context)
 {
-	const union attr2 all = { .attr = { iov, count, access, offset, key, context } };
+	const union attr2 all = { .attr = {
+					  .mr_iov = iov,
+					  .iov_count = count,
+					  .access = access,
+					  .offset = offset,
+					  .requested_key = key,
+					  .context = context,
+				  } };
 
 	return domain_regattr(fid, &all.attr, flags, mr);
 }

@@ -10,7 +10,7 @@ log=$work/log
 # The tests' own settings must be the only ones.
 unset "${!REGCACHE_@}" "${!FI_@}" "${!OMPI_@}"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_oob_tcp_if_include=lo
+export OMPI_MCA_oob_tcp_if_include=lo
 export OMPI_MCA_mpi_yield_when_idle=1
 
 fail() {
