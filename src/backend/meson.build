@@ -12,23 +12,33 @@ foreach name, dep : {'uring': uring_dep, 'verbs': verbs_dep, 'fabric': fabric_de
     continue
   endif
 
+  # Not both_libraries(): each of the two must lead to the core of its own kind.
+  module = 'regcache-' + name
   map = meson.current_source_dir() / name / name + '.map'
-  lib = both_libraries('regcache-' + name, sources,
+  shared = shared_library(module, sources,
     c_args: strict_args,
     include_directories: private_inc,
-    dependencies: [regcache_dep, dep, threads_dep, dl_dep],
+    dependencies: [regcache_shared_dep, dep, threads_dep, dl_dep],
     gnu_symbol_visibility: 'hidden',
     link_args: '-Wl,--version-script=' + map,
     link_depends: map,
     version: meson.project_version(),
-    install: true)
-  install_headers('../../include/regcache' / name + '.h', subdir: 'regcache')
-  pkgconfig.generate(lib, description: 'The @0@ backend of regcache'.format(name),
-    requires: ['regcache', dep])
+    install: installed,
+    install_rpath: '$ORIGIN')
+  archive = static_library(module, objects: shared.extract_all_objects(recursive: false),
+    pic: true, install: installed)
+  libraries += shared
 
-  chosen = get_option('default_library') == 'static' ? lib.get_static_lib() : lib.get_shared_lib()
-  own_dep = declare_dependency(link_with: chosen, dependencies: [regcache_dep, dep])
-  set_variable('regcache_@0@_dep'.format(name), own_dep)
-  set_variable('libregcache_' + name, lib)
-  meson.override_dependency('regcache-' + name, own_dep)
+  if installed
+    install_headers('../../include/regcache' / name + '.h', subdir: 'regcache')
+    pkgconfig.generate(shared, description: 'The @0@ backend of regcache'.format(name),
+      requires: ['regcache >= ' + meson.project_version(), dep],
+      libraries_private: hide_archive.format(module))
+  endif
+  modules += {module: [
+    declare_dependency(link_with: shared, dependencies: [regcache_shared_dep, dep]),
+    declare_dependency(link_with: archive, link_args: hide_archive.format(module),
+      dependencies: [regcache_static_dep, dep]),
+  ]}
+  set_variable('regcache_@0@_dep'.format(name), modules[module][want_static.to_int()])
 endforeach
