@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The host closes descriptors that it did not open, as daemons do, and reuses their numbers. */
+#include <dirent.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "faults.h"
 
@@ -153,6 +156,69 @@ static void they_do_not_take_the_standard_numbers(void)
 	assert_false(is_open(STDIN_FILENO));
 }
 
+/* Opens, without waking its driver, a device of the class that XPMEM's is in. */
+static int open_any_misc_device(void)
+{
+	DIR *dev = opendir("/dev");
+	struct stat status;
+
+	assert_non_null(dev);
+	for (struct dirent *file; (file = readdir(dev));)
+		if (!fstatat(dirfd(dev), file->d_name, &status, AT_SYMLINK_NOFOLLOW) &&
+		    S_ISCHR(status.st_mode) && major(status.st_rdev) == 10) {
+			int fd = openat(dirfd(dev), file->d_name, O_PATH);
+
+			closedir(dev);
+			return fd;
+		}
+	closedir(dev);
+	skip_because("/dev has no misc device");
+	return -1;
+}
+
+/* A thread that lacks the descriptor has copied the table and closed its copy. */
+static void no_copy_of_an_unknown_device_is_closed(void)
+{
+	int device = open_any_misc_device();
+	char path[320];
+	size_t threads = 0;
+	DIR *tasks;
+
+	begin();
+	tasks = opendir("/proc/self/task");
+	assert_non_null(tasks);
+	for (struct dirent *task; (task = readdir(tasks));) {
+		if (task->d_name[0] == '.')
+			continue;
+		snprintf(path, sizeof(path), "/proc/self/task/%s/fdinfo/%d", task->d_name, device);
+		assert_int_equal(access(path, F_OK), 0);
+		threads++;
+	}
+	closedir(tasks);
+	assert_true(threads > 1);
+	change_and_transfer(RGC_VIA_ASM);
+	close_pinned(pins);
+}
+
+static void with_a_shared_table_a_reused_number_is_not_read_and_hangs_nothing(void)
+{
+	char got[sizeof(LETTER) + 1];
+	int silent[2], ends[2];
+
+	open_any_misc_device();
+	assert_int_equal(pipe(silent) | socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	assert_int_equal(write(ends[1], LETTER, sizeof(LETTER)), sizeof(LETTER));
+	for (int round = 0; round < 2; round++) {
+		taken_count = 0;
+		begin();
+		reuse_taken(round ? silent[0] : ends[0]);
+		change_and_transfer(RGC_VIA_LIBC);
+		close_pinned(pins);
+		close_taken();
+	}
+	assert_int_equal(recv(ends[0], got, sizeof(got), MSG_DONTWAIT), sizeof(LETTER));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -161,6 +227,9 @@ int main(int argc, char **argv)
 		SCENARIO(a_socket_under_their_numbers_is_not_read_written_or_closed, UNDER_ALL),
 		SCENARIO(a_silent_pipe_under_their_numbers_hangs_nothing, UNDER_ALL),
 		SCENARIO(a_child_does_not_close_what_took_their_numbers, UNDER_ALL),
+		SCENARIO(no_copy_of_an_unknown_device_is_closed, UNDER_EVENTS),
+		SCENARIO(with_a_shared_table_a_reused_number_is_not_read_and_hangs_nothing,
+			 UNDER_AUTO | UNDER_STRICT),
 		SCENARIO(they_do_not_survive_an_exec, UNDER_AUTO),
 		SCENARIO(they_do_not_take_the_standard_numbers, UNDER_DEFAULT),
 	};
