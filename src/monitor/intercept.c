@@ -6,6 +6,7 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
+#include "monitor/guess.h"
 #include "monitor/report.h"
 #include "monitor/uffd.h"
 #include "os/memory.h"
@@ -57,8 +58,9 @@ static void announce_and_unregister(struct plan *plan, struct rgc_range range)
  * Whatever was at these addresses has gone. If that bypassed the hooks, its event may still be on
  * its way while the caller starts to use the new mapping.
  */
-static void mapped(struct rgc_range range)
+static void mapped(struct rgc_range range, bool plain)
 {
+	rgc_guess_note_mapping(range, plain);
 	rgc_report(range, RGC_CHANGE_UNMAP);
 	rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
 }
@@ -160,6 +162,7 @@ static RGC_NOINLINE struct rgc_range attached_segment(long addr)
 static long on_mmap(struct plan *plan, const struct rgc_call *call, const struct rgc_link *self)
 {
 	long len = call->arg[1], flags = call->arg[3], result;
+	bool anonymous = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS;
 	struct rgc_range range;
 
 	if (flags & MAP_FIXED)
@@ -170,8 +173,8 @@ static long on_mmap(struct plan *plan, const struct rgc_call *call, const struct
 	range = pages_of(result, len);
 	if (flags & MAP_HUGETLB || (flags & (MAP_FIXED | MAP_ANONYMOUS)) == MAP_FIXED)
 		range = widen_to_huge_pages(range);
-	mapped(range);
-	if (result == call->arg[0] && (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS)
+	mapped(range, anonymous && call->arg[2] != PROT_NONE && !(flags & MAP_HUGETLB));
+	if (anonymous && result == call->arg[0])
 		rgc_uffd_extend_over(range);
 	return result;
 }
@@ -189,7 +192,7 @@ static long on_mremap(struct plan *plan, const struct rgc_call *call, const stru
 		announce(plan, pages_at(call->arg[4], call->arg[2]), RGC_CHANGE_UNMAP);
 	result = rgc_perform(call, self);
 	if (!rgc_failed(result) && !shrinks)
-		mapped(pages_of(result, call->arg[2]));
+		mapped(pages_of(result, call->arg[2]), true);
 	return result;
 }
 
@@ -207,7 +210,7 @@ static long on_brk(struct plan *plan, const struct rgc_call *call, const struct 
 		announce_and_unregister(plan, (struct rgc_range){ wanted, top });
 	result = rgc_perform(call, self);
 	if (wanted > top && result == call->arg[0])
-		mapped((struct rgc_range){ top, wanted });
+		mapped((struct rgc_range){ top, wanted }, false);
 	return result;
 }
 

@@ -285,6 +285,13 @@ int rgc_uffd_probe_range(struct rgc_range range)
 	return 0;
 }
 
+bool rgc_uffd_is_one_vma(struct rgc_range range)
+{
+	const struct rgc_uffd *uffd = memory;
+
+	return rgc_uffd_ioctl_continue(uffd->fd, range) == -EINVAL;
+}
+
 /* One round is enough: an event that is read later belongs to a change that has not returned. */
 void rgc_uffd_wait(void)
 {

@@ -20,6 +20,8 @@ int rgc_uffd_register(struct rgc_range range, bool anonymous);
 int rgc_uffd_probe(void);
 /* The same, but -ENOENT if a page of the range, which was registered, no longer is. */
 int rgc_uffd_probe_range(struct rgc_range range);
+/* True if the range lies in one registered VMA that is not shared memory. */
+bool rgc_uffd_is_one_vma(struct rgc_range range);
 /* Returns once every event that has been read has been reported. */
 void rgc_uffd_wait(void);
 

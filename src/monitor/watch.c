@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "monitor/budget.h"
+#include "monitor/guess.h"
 #include "monitor/report.h"
 #include "monitor/uffd.h"
 #include "monitor/watchset.h"
@@ -168,17 +169,55 @@ static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)
 }
 
 /*
- * Adds the VMA at `addr` to the set. Needs the set's lock, so from the reservation on, reports of
- * the VMA queue up and undo what is recorded here; the second query catches earlier changes.
+ * Needs the set's lock, so from the reservation on, reports of the range queue up and undo what is
+ * recorded. The caller then looks at the VMA again, which catches the changes before that.
  */
+static bool reserve_and_register(struct rgc_range range, bool uffd, bool anonymous)
+{
+	if (uffd)
+		report_if_replaced(range);
+	if (!rgc_watchset_reserve(range))
+		return false;
+	doubt_what_is_marked(range);
+	return !uffd || rgc_uffd_register(range, anonymous) == 0;
+}
+
+static void record(struct rgc_span span, const struct rgc_vma *vma, bool uffd)
+{
+	uint32_t page_shift = (uint32_t)__builtin_ctzl(vma->page_size);
+
+	rgc_watchset_record(span.range, span.flags | RGC_SPAN_KNOWN | (uffd ? RGC_SPAN_UFFD : 0u) |
+						page_shift << RGC_SPAN_PAGE_SHIFT);
+}
+
+static bool try_guess(const struct rgc_vma *vma)
+{
+	bool right = reserve_and_register(vma->range, true, false) && rgc_guess_confirm(vma->range);
+
+	if (right)
+		record((struct rgc_span){ vma->range, RGC_SPAN_ANONYMOUS }, vma, true);
+	else
+		rgc_guess_note_mapping(vma->range, false);
+	return right;
+}
+
+/* Adds the VMA at `addr` to the set, whose lock it needs. */
 static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_t addr)
 {
+	bool may_guess = sight.uffd && sight.calls, unwanted, uffd;
 	struct rgc_span span;
 	struct rgc_vma vma;
-	bool unwanted, uffd;
 
+	if (may_guess && rgc_guess_vma(addr, &vma)) {
+		if (!rgc_budget_allows_a_vma())
+			return RGC_UNWATCHED_REFUSED;
+		if (try_guess(&vma))
+			return UNDECIDED;
+	}
 	if (rgc_vma_find(&maps, addr, &vma) || vma.range.start > addr)
 		return RGC_UNWATCHED_REFUSED;
+	if (may_guess)
+		rgc_guess_note_query(&vma);
 	span = classify(sight, &vma, addr);
 	if (addr >= span.range.end || may_be_device_memory(&vma))
 		return RGC_UNWATCHED_REFUSED;
@@ -187,21 +226,13 @@ static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_
 	if (unwanted && !sight.calls)
 		return RGC_UNWATCHED_SHARED;
 	uffd = !unwanted && needs_uffd(sight, span.flags);
-	if (uffd && !rgc_budget_allows_a_vma())
-		return RGC_UNWATCHED_REFUSED;
-	if (uffd)
-		report_if_replaced(span.range);
-
-	if (!rgc_watchset_reserve(span.range))
-		return RGC_UNWATCHED_REFUSED;
-	doubt_what_is_marked(span.range);
-	if (uffd && rgc_uffd_register(span.range, !vma.inode))
+	if (uffd && span.flags == RGC_SPAN_SHARED)
+		rgc_guess_give_up();
+	if ((uffd && !rgc_budget_allows_a_vma()) ||
+	    !reserve_and_register(span.range, uffd, !vma.inode))
 		return RGC_UNWATCHED_REFUSED;
 	if (is_still_there(&vma, span.range))
-		rgc_watchset_record(span.range, span.flags | RGC_SPAN_KNOWN |
-							(uffd ? RGC_SPAN_UFFD : 0u) |
-							(uint32_t)__builtin_ctzl(vma.page_size)
-								<< RGC_SPAN_PAGE_SHIFT);
+		record(span, &vma, uffd);
 	return UNDECIDED;
 }
 

@@ -185,7 +185,7 @@ static int walk(const char *path, bool (*visit)(void *arg, const struct rgc_vma 
 
 	if (lines.fd < 0)
 		return lines.fd == -ENOENT ? -ENOSYS : (int)lines.fd;
-	while (next_line(&lines))
+	for (vma.lines_read = 1; next_line(&lines); vma.lines_read++)
 		if (parse_line(lines.line, &vma) && visit(arg, &vma))
 			break;
 	RGC_SYSCALL(SYS_close, lines.fd);

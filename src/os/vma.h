@@ -16,6 +16,7 @@ struct rgc_vma {
 	struct rgc_range range;
 	uint64_t inode; /* for SysV memory, its id */
 	size_t page_size;
+	size_t lines_read; /* to find it; 0 if the kernel could be asked */
 	enum rgc_backing backing;
 	int prot;
 	bool is_stack; /* the main thread's */

@@ -15,6 +15,7 @@
 #define SET_MDWE 65
 #define MDWE_REFUSE_EXEC_GAIN 1
 #define USERFAULTFD_IOCTL_NEW 0xaa00
+#define PROCMAP_QUERY_IOCTL 0xc0686611
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define UNLESS(value, skipped) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(value), 0, skipped)
@@ -58,6 +59,11 @@ void deny_userfaultfd(void)
 {
 	single_out_ioctl(USERFAULTFD_IOCTL_NEW, SECCOMP_RET_ERRNO | EPERM, 0);
 	deny_syscall(SYS_userfaultfd);
+}
+
+void deny_procmap_query(void)
+{
+	single_out_ioctl(PROCMAP_QUERY_IOCTL, SECCOMP_RET_ERRNO | ENOTTY, 0);
 }
 
 static int listener;

@@ -11,6 +11,8 @@ void deny_syscall(long nr);
 void deny_userfaultfd(void);
 /* Memory cannot become executable, nor be writable and executable: PR_SET_MDWE. */
 void deny_code_patching(void);
+/* PROCMAP_QUERY fails as it does before Linux 6.11. */
+void deny_procmap_query(void);
 /* Root becomes subject to limits and permissions, across an exec too. */
 void drop_capabilities(void);
 /* The next such ioctl() waits while another thread runs `action`. Once in a process. */

@@ -116,7 +116,7 @@ static void setup_vmas(void)
 /* Scattered, since the cost may depend on where the VMA is in the list. 7919 is prime. */
 static double measure_first_gets(struct lane *lane)
 {
-	const uint64_t patience = 100000000, start = now_ns();
+	const uint64_t patience = 1000000000, start = now_ns();
 
 	do {
 		for (int i = 0; i < 8; i++)

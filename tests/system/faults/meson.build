@@ -15,8 +15,8 @@ foreach name : ['plugin_static', 'plugin_another_static']
 endforeach
 
 fault_tests = {}
-foreach name : ['config', 'deadlock', 'descriptors', 'exhaustion', 'fork', 'growth', 'host',
-                'listeners', 'mappings', 'plugins', 'ranges', 'rights', 'watches']
+foreach name : ['config', 'deadlock', 'descriptors', 'exhaustion', 'fork', 'growth', 'guesses',
+                'host', 'listeners', 'mappings', 'plugins', 'ranges', 'rights', 'watches']
   program = executable('test_' + name, 'test_@0@.c'.format(name),
     link_with: faults_lib, dependencies: scenario_dep)
   fault_tests += {name: program}

@@ -57,8 +57,6 @@ static void many_adjacent_mappings_cost_a_bounded_number_of_vmas(void)
 	size_t vmas = count_vmas();
 	char *bufs = rgc_quiet_address() - 250 * MIB;
 
-	if (!linux_is_at_least(6, 11))
-		skip_because("without PROCMAP_QUERY, finding each new mapping takes too long");
 	if (PAGE > 4 * KIB)
 		skip_because("the mappings would not fit in the gap");
 	for (size_t i = 0; i < REGIONS; i++) {
