@@ -120,7 +120,7 @@ static void every_call_shares_the_region_but_not_the_context(void **state)
 	unmap_fenced(iov.iov_base, LEN);
 }
 
-/* rxm adds remote read to the first of these, and refuses two regions with one key from below. */
+/* rxm adds remote read to the first of these, so a second cache below would give both one key. */
 static void layered_provider_gets_a_key_for_each_region(void **state)
 {
 	struct link link = link_open();
