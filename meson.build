@@ -3,7 +3,8 @@ project('regcache', 'c',
   version: '1.0.0',
   license: 'BSD-2-Clause',
   meson_version: '>= 1.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+  # werror: or a parent project's would apply to us, under compilers that we have never seen.
+  default_options: ['c_std=c11', 'warning_level=2', 'werror=false', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
 pkgconfig = import('pkgconfig')
