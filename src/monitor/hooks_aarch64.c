@@ -173,6 +173,7 @@ static bool patch(const struct rgc_stub *stub)
 	__atomic_store_n((uint32_t *)(void *)stub->site,
 			 BRANCH | offset_field(stub->site, stub->code, 26), __ATOMIC_SEQ_CST);
 	__builtin___clear_cache((char *)stub->site, (char *)stub->site + WORD);
+	rgc_sync_cores();
 	return true;
 }
 

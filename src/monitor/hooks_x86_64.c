@@ -136,6 +136,7 @@ static bool patch(const struct rgc_stub *stub)
 	uint64_t all = UINT64_MAX, before = 0;
 
 	emit_int32(jump + 1, (long)stub->code - (long)(stub->site + JUMP_SIZE));
+	/* Instruction caches are coherent here, and a first membarrier() would take 10 ms. */
 	if (room >= JUMP_SIZE) {
 		store_at_once(stub->site, jump, JUMP_SIZE);
 		return true;

@@ -152,7 +152,6 @@ int rgc_stub_install(uint8_t *site, long nr, struct rgc_link link)
 	if (err)
 		return err;
 	err = rgc_cpu->patch(stub) ? 0 : -ENOTSUP;
-	rgc_sync_cores();
 	set_writable(site, rgc_cpu->site_size, false);
 	return err;
 }
