@@ -55,7 +55,9 @@ RGC_INLINE ptrdiff_t rgc_index_walk(const int32_t *cells, uintptr_t place)
 {
 	ptrdiff_t cell = rgc_index_cell(cells, 0, place << 16 >> (16 + RGC_INDEX_ROOT_SHIFT));
 
+#ifdef __OPTIMIZE__
 #pragma GCC unroll 2
+#endif
 	for (int shift = RGC_INDEX_ROOT_SHIFT - RGC_INDEX_NODE_BITS;
 	     cell < 0 && shift >= RGC_INDEX_SHORTCUT_SHIFT; shift -= RGC_INDEX_NODE_BITS)
 		cell = rgc_index_cell(cells, cell, (uint8_t)(place >> shift));

@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: BSD-2-Clause
+subdir('run')
 subdir('check')
 subdir('info')
-subdir('run')

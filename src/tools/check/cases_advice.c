@@ -93,7 +93,7 @@ static int advise_uring(struct rgc_subject *s)
 
 	if (io_uring_queue_init(1, &ring, 0))
 		return rgc_skip(s, "io_uring is denied");
-	io_uring_prep_madvise(io_uring_get_sqe(&ring), s->buf, (off_t)s->len, s->what->advice);
+	io_uring_prep_madvise(io_uring_get_sqe(&ring), s->buf, (uint32_t)s->len, s->what->advice);
 	ret = io_uring_submit(&ring);
 	if (ret >= 0)
 		ret = io_uring_wait_cqe(&ring, &cqe);

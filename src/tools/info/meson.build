@@ -4,5 +4,5 @@ regcache_info = executable('regcache-info',
   'check.c', 'library.c', 'main.c', 'report.c', 'system.c',
   c_args: strict_args,
   dependencies: check_dep,
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: '$ORIGIN' / bin_to_lib,
   install: true)
