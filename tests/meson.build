@@ -29,8 +29,9 @@ scenario_dep = declare_dependency(link_with: scenario_lib, dependencies: [suppor
 scenario_args = sanitized ? ['--seconds', '0.1', '*/auto', '*/uffd', '*/default'] : []
 sandboxed = executable('sandboxed', 'support/sandboxed.c', dependencies: scenario_dep)
 # The library starts its thread again in a forked child, which ThreadSanitizer allows on request.
+# Left alone, it also sleeps for a second in each child that exits with a cache open.
 scenario_env = environment()
-scenario_env.append('TSAN_OPTIONS', 'die_after_fork=0', separator: ':')
+scenario_env.append('TSAN_OPTIONS', 'die_after_fork=0', 'atexit_sleep_ms=0', separator: ':')
 
 # Runs its arguments where there is an RDMA device; `in_guest` always uses the guest.
 with_rdma = find_program('vm/with-rdma')
