@@ -36,7 +36,7 @@ struct errand {
 
 static void *_Atomic memory;
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
-static atomic_bool forked_with_threads;
+static atomic_bool have_handlers, forked_with_threads;
 
 static int run_errand(struct dl_phdr_info *program, size_t size, void *arg)
 {
@@ -72,10 +72,7 @@ static void after_fork_in_parent(void)
 
 static void install_handlers(void)
 {
-	struct state *state = memory;
-
-	if (pthread_atfork(before_fork, after_fork_in_parent, NULL) == 0)
-		state->health = SOUND;
+	have_handlers = pthread_atfork(before_fork, after_fork_in_parent, NULL) == 0;
 }
 
 static void *try_lock(void *arg)
@@ -117,6 +114,8 @@ static RGC_NOINLINE int prepare(void)
 	if (!state)
 		return -ENOMEM;
 	pthread_once(&handlers_once, install_handlers);
+	if (!have_handlers)
+		return -ENOMEM;
 	rgc_lock(&state->trial);
 	if (state->health == UNKNOWN)
 		examine(state);
