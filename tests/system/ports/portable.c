@@ -178,7 +178,8 @@ static int patch_among_threads(void *monitor)
 	while (rounds < 10)
 		usleep(100);
 	open_cache(monitor);
-	for (rounds = 0; rounds < 100;)
+	rounds = 0;
+	while (rounds < 100)
 		usleep(100);
 	stop = true;
 	for (int i = 0; i < THREADS; i++)
