@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The input is an environment, an assignment a line. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <regcache/inspect.h>
+#include <regcache/monitor.h>
+
+#include "fuzz.h"
+
+#define MAX_LINES 16
+#define MAX_SETTINGS (MAX_LINES + 32)
+
+struct listing {
+	size_t count;
+	struct shown {
+		char name[64], value[64], origin[64];
+		bool refused;
+	} settings[MAX_SETTINGS];
+};
+
+static char errors[8192];
+
+static void note_error(void *arg, int level, const char *message)
+{
+	size_t used = strlen(errors);
+
+	(void)arg;
+	if (level == REGCACHE_LOG_ERROR)
+		snprintf(errors + used, sizeof(errors) - used, "%s\n", message);
+}
+
+static void note_setting(void *arg, const struct regcache_setting *setting)
+{
+	struct listing *listing = arg;
+	struct shown *shown = &listing->settings[listing->count];
+
+	REQUIRE(listing->count < MAX_SETTINGS);
+	if (setting->problem && strstr(setting->problem, "ignored"))
+		return;
+	snprintf(shown->name, sizeof(shown->name), "%s", setting->name);
+	snprintf(shown->value, sizeof(shown->value), "%s", setting->value);
+	snprintf(shown->origin, sizeof(shown->origin), "%s", setting->origin);
+	shown->refused = setting->problem;
+	listing->count++;
+}
+
+static const struct regcache_config listed_config = {
+	.size = sizeof(listed_config),
+	.flags = REGCACHE_FI_ENV,
+	.log = note_error,
+};
+
+static int list(struct listing *listing)
+{
+	listing->count = 0;
+	return regcache_list_settings(&listed_config, note_setting, listing);
+}
+
+/* An accepted size is what strtold() makes of it, times its unit, rounded down. */
+static void check_size(const char *typed, const char *shown)
+{
+	static const char units[] = "kmgtp";
+	long double wanted, got;
+	const char *unit;
+	char *end;
+
+	wanted = strtold(typed, &end);
+	if (end == typed || wanted > (long double)SIZE_MAX * 2) { /* a word */
+		REQUIRE(strcmp(shown, "inf") == 0);
+		return;
+	}
+	while (isspace((unsigned char)*end))
+		end++;
+	unit = *end ? strchr(units, tolower((unsigned char)*end)) : NULL;
+	if (unit)
+		wanted *= (long double)(UINT64_C(1) << 10 * (unit - units + 1));
+	got = strcmp(shown, "inf") == 0 ? (long double)SIZE_MAX : strtold(shown, NULL);
+	REQUIRE(got <= wanted + 2 && wanted <= got + 2);
+}
+
+/* What is shown can be typed, in either case and among blanks, and means the same. */
+static void check_round_trip(const struct listing *listing, size_t which)
+{
+	const struct shown *shown = &listing->settings[which];
+	char assignment[160], *only[] = { assignment, NULL }, **before = environ;
+	struct listing again;
+
+	snprintf(assignment, sizeof(assignment), "%s= %s\t", shown->name, shown->value);
+	for (char *at = assignment; *at; at++)
+		*at = (char)toupper((unsigned char)*at);
+	environ = only;
+	REQUIRE(list(&again) == 0);
+	environ = before;
+	REQUIRE(strcmp(again.settings[which].value, shown->value) == 0);
+	REQUIRE(strcmp(again.settings[which].origin, shown->name) == 0);
+}
+
+static int reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	(void)req;
+	(void)region;
+	++*(int *)ctx;
+	return 0;
+}
+
+static int dereg(void *ctx, struct regcache_region *region)
+{
+	(void)region;
+	--*(int *)ctx;
+	return 0;
+}
+
+/* On a monitor of our own, which changes nothing in the process. Returns the open's result. */
+static int open_and_use(void)
+{
+	int live = 0, err;
+	struct regcache_backend backend = {
+		.size = sizeof(backend), .ctx = &live, .reg = reg, .dereg = dereg
+	};
+	struct regcache_config config = listed_config;
+	const struct regcache_region *region;
+	struct regcache *cache;
+
+	REQUIRE(regcache_monitor_open("manual", &config.monitor) == 0);
+	err = regcache_open(&backend, &config, &cache);
+	if (!err) {
+		REQUIRE(regcache_get(cache, &live, sizeof(live), 0, &region) == 0);
+		regcache_put(cache, region);
+		REQUIRE(regcache_close(cache) == 0 && live == 0);
+	}
+	REQUIRE(regcache_monitor_close(config.monitor) == 0);
+	return err;
+}
+
+static bool is_quiet(const struct listing *listing)
+{
+	for (size_t i = 0; i < listing->count; i++)
+		if (strcmp(listing->settings[i].name, "REGCACHE_LOG") == 0)
+			return strcmp(listing->settings[i].value, "off") == 0;
+	return false;
+}
+
+static void check_environment(void)
+{
+	struct listing listing;
+	int err = list(&listing);
+	bool refused = false;
+
+	errors[0] = '\0';
+	REQUIRE(open_and_use() == err);
+	for (size_t i = 0; i < listing.count; i++) {
+		const struct shown *shown = &listing.settings[i];
+
+		refused |= shown->refused;
+		if (shown->refused) {
+			REQUIRE(is_quiet(&listing) || strstr(errors, shown->origin));
+		} else if (strcmp(shown->origin, "default") != 0) {
+			check_round_trip(&listing, i);
+			if (strstr(shown->name, "_MAX_"))
+				check_size(getenv(shown->origin), shown->value);
+		}
+	}
+	REQUIRE(err == (refused ? -EINVAL : 0));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = strndup((const char *)data, size), *rest = text, **before = environ;
+	char *lines[MAX_LINES + 1] = { NULL };
+
+	/* Each in a block of its own, so that reading past its end is caught. */
+	for (size_t i = 0; i < MAX_LINES && rest; i++)
+		lines[i] = strdup(strsep(&rest, "\n"));
+	environ = lines;
+	check_environment();
+	environ = before;
+	for (size_t i = 0; i < MAX_LINES; i++)
+		free(lines[i]);
+	free(text);
+	return 0;
+}
