@@ -338,24 +338,12 @@ inline watch()
 	:: else
 	fi;
 #endif
-	if
-	:: set_is_current ->
-		if
-		:: known && !tainted ->
-			if
-			:: set_is_current -> goto judged
-			:: else
-			fi
-		:: else
-		fi
-	:: else
-	fi;
 	do
-	:: !set_lock && known && !tainted -> break
+	/* Without the lock, the set's version makes these reads as one. */
+	:: known && !tainted && set_is_current -> break
 	:: atomic { !set_lock && !known && !tainted -> set_lock = true }; learn(); unlock_set()
 	:: goto unwatched
 	od;
-judged:
 #ifndef NO_SECOND_MARK_CHECK
 	if
 	:: is_marked -> goto unwatched
