@@ -213,24 +213,34 @@ RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_lan
 	return hold_sealed(cache, lane, entry, seal) ? entry : NULL;
 }
 
-int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,
-		    const struct regcache_region **region)
+RGC_INLINE int get_whole(struct regcache *cache, const struct regcache_request *req,
+			 const struct regcache_region **region)
+{
+	struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
+	bool simple = lane && !req->memory && !(req->flags & ~(uint32_t)REGCACHE_GET_FIND);
+	struct rgc_entry *entry = simple ? hit_in_space(cache, lane, req) : NULL;
+
+	return entry ? hit(lane, entry, region) : get_any(cache, req, region);
+}
+
+/* For a program that was built with another version's struct. */
+static RGC_NOINLINE int get_resized(struct regcache *cache, const struct regcache_request *req,
+				    const struct regcache_region **region)
 {
 	struct regcache_request ours;
 
-	if (!cache || !req || !region)
-		return -EINVAL;
-	if (RGC_LIKELY(req->size == sizeof(ours))) {
-		struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
-		bool simple = lane && !req->memory && !(req->flags & ~(uint32_t)REGCACHE_GET_FIND);
-		struct rgc_entry *entry = simple ? hit_in_space(cache, lane, req) : NULL;
+	if (rgc_sized_read(&ours, sizeof(ours), req, REQUEST_SIZE_1_0) == 0)
+		return get_whole(cache, &ours, region);
+	rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
+		"a request's size is not set, or it has fields that this version lacks");
+	return -EINVAL;
+}
 
-		return entry ? hit(lane, entry, region) : get_any(cache, req, region);
-	}
-	if (rgc_sized_read(&ours, sizeof(ours), req, REQUEST_SIZE_1_0)) {
-		rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
-			"a request's size is not set, or it has fields that this version lacks");
+int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,
+		    const struct regcache_region **region)
+{
+	if (RGC_UNLIKELY(!cache || !req || !region))
 		return -EINVAL;
-	}
-	return get_any(cache, &ours, region);
+	return RGC_LIKELY(req->size == sizeof(*req)) ? get_whole(cache, req, region)
+						     : get_resized(cache, req, region);
 }

@@ -167,7 +167,7 @@ static void place_item(const struct walk *walk, const struct item *item, int32_t
 	uint16_t filled = 0;
 
 	/* Most regions are small: go straight down to where this one has several cells. */
-	while (*cell < 0 && at >> shift == last >> shift) {
+	while (*cell < 0 && shift > RGC_INDEX_LAST_SHIFT && at >> shift == last >> shift) {
 		node = -*cell;
 		shift -= RGC_INDEX_NODE_BITS;
 		cell = cell_at(index, node, at, shift);

@@ -369,7 +369,7 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool
 	miss.cache = cache;
 	miss.lookup = lookup;
 	miss.req = req;
-	miss.monitor = trusted ? subscription->monitor : NULL;
+	miss.monitor = trusted && subscription ? subscription->monitor : NULL;
 	miss.verdict = subscription ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
 	miss.waits = 0;
 	miss.tally = (struct rgc_tally){ 0 };

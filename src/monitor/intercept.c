@@ -67,10 +67,12 @@ static void mapped(struct rgc_range range, bool plain)
 
 long rgc_perform(const struct rgc_call *call, const struct rgc_link *self)
 {
+	/* A link is published by patching code, which no race detector follows. */
+	const struct rgc_link *next = RGC_PEEK(&self->next);
 	const long *arg = call->arg;
 
-	if (self->next)
-		return self->next->handler(call, self->next);
+	if (next)
+		return RGC_PEEK(&next->handler)(call, next);
 	return rgc_syscall(call->nr, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }
 

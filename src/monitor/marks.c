@@ -57,7 +57,7 @@ uint32_t rgc_mark_set(struct rgc_range range, enum rgc_change change)
 
 		RGC_POKE(&slot->start, range.start);
 		RGC_POKE(&slot->change, (uint32_t)change);
-		RGC_POKE(&slot->generation, slot->generation + 1);
+		RGC_POKE(&slot->generation, RGC_PEEK(&slot->generation) + 1);
 		slot->end = range.end;
 	}
 	return number;

@@ -134,7 +134,8 @@ static int make_stub(uint8_t *site, long nr, struct rgc_link link, const struct 
 	if (err)
 		return err;
 	stub->magic = RGC_STUB_MAGIC;
-	stub->link = link;
+	RGC_POKE(&stub->link.handler, link.handler);
+	RGC_POKE(&stub->link.next, link.next);
 	stub->site = site;
 	stub->nr = nr;
 	rgc_cpu->write_stub(stub);

@@ -109,8 +109,8 @@ static enum rgc_verdict system_watch(struct regcache_monitor *monitor, struct rg
 	/* libc gives free pages back unseen, so reloc needs a live block in every page. */
 	if (live & RELOC && watch->padded)
 		return RGC_UNWATCHED_REFUSED;
-	if (live & RELOC)
-		rgc_stacks_taint_own();
+	if (live & RELOC && !rgc_stacks_taint_own())
+		return RGC_UNWATCHED_REFUSED;
 	return live ? rgc_watch(sight, watch) : RGC_UNWATCHED_NO_MONITOR;
 }
 

@@ -196,6 +196,8 @@ void rgc_uffd_stop(void)
 
 	uffd->running = false;
 	rgc_readers_wait();
+	if (uffd->isolated) /* so that the handler's copy is the last */
+		rgc_fd_close(&descriptor);
 	uffd->stopping = true;
 	rgc_unmap((void *)uffd->own.start, rgc_page_size());
 	rgc_thread_join(handler);

@@ -8,7 +8,7 @@
 /* These three are serialised by the caller. `why` gets the reason for a failure. */
 int rgc_uffd_start(char *why, size_t size);
 void rgc_uffd_stop(void);
-/* In a forked child, whose copy of the descriptor acts on the parent. */
+/* Closes the descriptor. A forked child must: its copy acts on the parent. */
 void rgc_uffd_disown(void);
 
 /* These need it started. */

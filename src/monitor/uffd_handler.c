@@ -27,7 +27,7 @@
 struct handler {
 	struct rgc_uffd *uffd;
 	uint64_t suspect_until; /* 0: not suspicious */
-	bool isolated, rung;
+	bool rung;
 	size_t count;
 	struct rgc_mark marks[RGC_MARKS + 1];
 	/* A madvise() explains one event for each of its pages, and they come in order. */
@@ -212,19 +212,20 @@ static void wind_down(struct handler *self)
 void *rgc_uffd_handler(void *arg)
 {
 	struct rgc_uffd *uffd = arg;
-	/* If the host closes the number, the watches then go on being reported. */
-	struct handler self = { .uffd = uffd, .isolated = rgc_fd_isolate(uffd->fd) };
+	struct handler self = { .uffd = uffd };
 
+	/* If the host closes the number, the watches then go on being reported. */
+	uffd->isolated = rgc_fd_isolate(uffd->fd);
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-uffd");
 	uffd->started = 1;
 	rgc_futex_wake(&uffd->started, 1);
 
 	while (!self.rung) {
-		uint64_t patience = self.isolated ? 0 : VIGIL_NS;
+		uint64_t patience = uffd->isolated ? 0 : VIGIL_NS;
 		bool ready = wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : patience);
 
 		/* Whatever the host has opened under our number must not be read. */
-		if (!self.isolated && !rgc_uffd_check_descriptor(uffd))
+		if (!uffd->isolated && !rgc_uffd_check_descriptor(uffd))
 			break;
 		if (ready)
 			read_one(&self);
@@ -235,8 +236,11 @@ void *rgc_uffd_handler(void *arg)
 	}
 	if (self.rung)
 		wind_down(&self);
-	if (self.isolated)
+	/* Before this thread's exit discards its stack, which may still be registered. */
+	if (uffd->isolated)
 		RGC_SYSCALL(SYS_close, uffd->fd);
+	else if (self.rung)
+		rgc_uffd_disown();
 	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
 	return NULL;
 }

@@ -22,6 +22,7 @@ struct rgc_uffd {
 	atomic_bool running, lost, testing, stopping;
 	atomic_bool registered_files;
 	bool watches_files;
+	bool isolated; /* the handler has a copy of the descriptor in a table of its own */
 	int fd;
 	/* Pages of ours, whose events are for the self-test or wake the handler. */
 	struct rgc_range own;

@@ -17,11 +17,22 @@ size_t rgc_learn_page_size(void)
 	return RGC_PEEK(&rgc_known_page_size);
 }
 
+static long map_anonymous(size_t size, int prot)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+#ifdef RGC_THREAD_SANITIZER
+	/* It must see the call, or it holds the address's last user against the next. */
+	return (long)mmap(NULL, size, prot, flags, -1, 0);
+#else
+	return RGC_SYSCALL(SYS_mmap, 0, size, prot, flags, -1);
+#endif
+}
+
 void *rgc_map(size_t size)
 {
 	bool large = size >= LARGE;
-	long addr = RGC_SYSCALL(SYS_mmap, 0, size, large ? PROT_NONE : PROT_READ | PROT_WRITE,
-				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	long addr = map_anonymous(size, large ? PROT_NONE : PROT_READ | PROT_WRITE);
 
 	if (rgc_failed(addr))
 		return NULL;

@@ -20,7 +20,7 @@ static inline int rgc_sized_check(const void *theirs, size_t least)
 
 	if (!theirs)
 		return -EINVAL;
-	memcpy(&size, theirs, sizeof(size));
+	size = *(const size_t *)theirs;
 	return size < least || size > RGC_SIZED_MAX ? -EINVAL : 0;
 }
 
@@ -31,7 +31,7 @@ static inline int rgc_sized_read(void *ours, size_t our_size, const void *theirs
 
 	if (rgc_sized_check(theirs, least))
 		return -EINVAL;
-	memcpy(&size, theirs, sizeof(size));
+	size = *(const size_t *)theirs;
 	for (size_t i = our_size; i < size; i++)
 		if (((const unsigned char *)theirs)[i])
 			return -EINVAL;

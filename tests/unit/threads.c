@@ -112,6 +112,7 @@ static void hits_need_no_lock(void **state)
 
 	rig = *state;
 	rig->config.align = 1;
+	rig->config.max_bytes = SIZE_MAX;
 	rig->config.flags = REGCACHE_EXACT_ACCESS;
 	rig_open(rig);
 	/* Buffers in one page, two sets of rights, a huge region and another space. */

@@ -24,7 +24,7 @@ static void nothing(void)
 }
 
 /* The loader calls this as it relocates. It says so on the standard input, and waits there. */
-static void (*resolve(void))(void)
+static __attribute__((used)) void (*resolve(void))(void)
 {
 	char byte = 0;
 

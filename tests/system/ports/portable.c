@@ -175,11 +175,11 @@ static int patch_among_threads(void *monitor)
 
 	for (int i = 0; i < THREADS; i++)
 		REQUIRE(pthread_create(&threads[i], NULL, make_calls, &rounds) == 0);
-	while (rounds < 10)
+	while (atomic_load(&rounds) < 10)
 		usleep(100);
 	open_cache(monitor);
 	rounds = 0;
-	while (rounds < 100)
+	while (atomic_load(&rounds) < 100)
 		usleep(100);
 	stop = true;
 	for (int i = 0; i < THREADS; i++)
@@ -206,7 +206,8 @@ static _Unwind_Reason_Code look_for_frame(struct _Unwind_Context *context, void 
 static void unwind(int signal)
 {
 	(void)signal;
-	_Unwind_Backtrace(look_for_frame, NULL);
+	_Unwind_Backtrace(look_for_frame,
+			  NULL); /* NOLINT(bugprone-signal-handler): as profilers do */
 }
 
 static int a_thread_in_syscall_can_be_unwound(void *monitor)

@@ -279,7 +279,7 @@ static void a_large_alignment_does_not_take_in_free_memory(void)
 	pins = open_pinned(&(struct regcache_config){ .align = align });
 	block = malloc(MIB);
 	beyond = block + MIB / 2 - (uintptr_t)block % align;
-	block = realloc(block, (size_t)(beyond - block) + LEN);
+	assert_non_null(realloc(block, (size_t)(beyond - block) + LEN));
 	free(malloc(MIB));
 	/* Leaves free pages at the top of the heap, in the block's last 64 KiB. */
 	mallopt(M_TRIM_THRESHOLD, 4 * MIB);
@@ -300,7 +300,7 @@ static void *lend_stack(void *unused)
 	lent = page_in(frame);
 	sem_post(&ready);
 	sem_wait(&done);
-	return unused;
+	return unused; /* NOLINT(clang-analyzer-core.StackAddressEscape): that is the test */
 }
 
 static void assert_lent_stack_is_unkept(void)
