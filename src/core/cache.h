@@ -202,8 +202,9 @@ void rgc_put(struct regcache *cache, struct rgc_entry *entry);
 
 /* miss.c */
 
-/* `trusted`: the monitor has admitted the get, so what is cached may be used. */
-int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool trusted);
+/* `monitor` may be NULL. `trusted`: it has admitted the get, so what is cached may be used. */
+int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
+	     struct regcache_monitor *monitor, bool trusted);
 
 /* widen.c */
 

@@ -70,7 +70,7 @@ static RGC_NOINLINE int get_any(struct regcache *cache, const struct regcache_re
 	if (trusted && rgc_lookup(&lookup))
 		rgc_count_hit(&cache->lanes, lookup.lane);
 	else
-		err = rgc_miss(&lookup, req, trusted);
+		err = rgc_miss(&lookup, req, subscription ? subscription->monitor : NULL, trusted);
 	if (!err)
 		*region = &lookup.held->region;
 	return err;

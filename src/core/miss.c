@@ -359,18 +359,18 @@ static size_t first_alignment(const struct miss *miss)
 	return REGCACHE_MEMORY_KIND(miss->req->memory) ? 1 : rgc_page_size();
 }
 
-int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req, bool trusted)
+int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
+	     struct regcache_monitor *monitor, bool trusted)
 {
 	struct regcache *cache = lookup->cache;
-	const struct rgc_subscription *subscription = rgc_subscription_for(cache, req->memory);
 	struct miss miss; /* too large to zero on this path; begin() fills in the rest */
 	int result;
 
 	miss.cache = cache;
 	miss.lookup = lookup;
 	miss.req = req;
-	miss.monitor = trusted && subscription ? subscription->monitor : NULL;
-	miss.verdict = subscription ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
+	miss.monitor = trusted ? monitor : NULL;
+	miss.verdict = monitor ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
 	miss.waits = 0;
 	miss.tally = (struct rgc_tally){ 0 };
 	miss.align = first_alignment(&miss);

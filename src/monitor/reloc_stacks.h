@@ -17,8 +17,10 @@ void rgc_stacks_taint_all(void);
 /* That of a new thread, before it runs the host's code. */
 int rgc_stacks_create_thread(rgc_create_thread_t create, pthread_t *thread,
 			     const pthread_attr_t *attr, void *(*run)(void *arg), void *arg);
-/* That of the calling thread, in case the other two have missed it. Cheap when repeated. False
- * while some stack may be untainted, because /proc could not be read. */
+/*
+ * That of the calling thread, in case the other two have missed it. Cheap when repeated. False
+ * while some stack may be untainted, because /proc could not be read.
+ */
 bool rgc_stacks_taint_own(void);
 
 #endif

@@ -30,13 +30,13 @@ if ucx_dep.found() and cc.check_header(ucx_header, kwargs: with_ucx)
   subjects += {'ucx': declare_dependency(compile_args: args, dependencies: ucx_dep)}
 endif
 
-ompi_dep = dependency('ompi', version: ['>= 4', '< 5'], required: false, include_type: 'system')
-if ompi_dep.found() and cc.has_header('opal/mca/rcache/base/base.h', dependencies: ompi_dep)
-  opal_dep = cc.find_library('open-pal', dirs: ompi_dep.get_variable('libdir'), required: false)
-  if opal_dep.found()
+bench_ompi_dep = dependency('ompi', version: ['>= 4', '< 5'], required: false, include_type: 'system')
+if bench_ompi_dep.found() and cc.has_header('opal/mca/rcache/base/base.h', dependencies: bench_ompi_dep)
+  bench_opal_dep = cc.find_library('open-pal', dirs: bench_ompi_dep.get_variable('libdir'), required: false)
+  if bench_opal_dep.found()
     subjects += {'ompi': declare_dependency(
-      compile_args: '-DOMPI_VERSION_TEXT="@0@"'.format(ompi_dep.version()),
-      dependencies: [ompi_dep.partial_dependency(compile_args: true), opal_dep])}
+      compile_args: '-DOMPI_VERSION_TEXT="@0@"'.format(bench_ompi_dep.version()),
+      dependencies: [bench_ompi_dep.partial_dependency(compile_args: true), bench_opal_dep])}
   endif
 endif
 

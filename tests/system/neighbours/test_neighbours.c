@@ -69,7 +69,8 @@ static const struct rgc_case *case_named(const char *name)
 
 	for (size_t i = 0; (what = rgc_case_at(i)) && strcmp(what->name, name) != 0; i++)
 		;
-	assert_non_null(what);
+	if (!what)
+		abort();
 	return what;
 }
 
@@ -88,10 +89,11 @@ static struct rgc_subject make(const char *change)
 /* If they make brk()'s call by themselves, the hooks alone cannot vouch for the heap. */
 static bool may_go_unkept(const char *buf)
 {
+	const char *monitor = getenv("REGCACHE_MONITOR");
 	extern char end;
 
-	return strcmp(getenv("REGCACHE_MONITOR"), "hooks") == 0 && buf > &end &&
-	       buf < (char *)sbrk(0) && getenv("NEIGHBOUR_TAKES_BRK");
+	return monitor && strcmp(monitor, "hooks") == 0 && buf > &end && buf < (char *)sbrk(0) &&
+	       getenv("NEIGHBOUR_TAKES_BRK");
 }
 
 /* Returns whether they noticed. */

@@ -206,8 +206,8 @@ static _Unwind_Reason_Code look_for_frame(struct _Unwind_Context *context, void 
 static void unwind(int signal)
 {
 	(void)signal;
-	_Unwind_Backtrace(look_for_frame,
-			  NULL); /* NOLINT(bugprone-signal-handler): as profilers do */
+	/* NOLINTNEXTLINE(bugprone-signal-handler): as profilers do */
+	_Unwind_Backtrace(look_for_frame, NULL);
 }
 
 static int a_thread_in_syscall_can_be_unwound(void *monitor)

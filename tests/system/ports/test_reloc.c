@@ -279,7 +279,10 @@ static void a_large_alignment_does_not_take_in_free_memory(void)
 	pins = open_pinned(&(struct regcache_config){ .align = align });
 	block = malloc(MIB);
 	beyond = block + MIB / 2 - (uintptr_t)block % align;
-	assert_non_null(realloc(block, (size_t)(beyond - block) + LEN));
+	static char *volatile shortened;
+
+	shortened = realloc(block, (size_t)(beyond - block) + LEN);
+	assert_non_null(shortened);
 	free(malloc(MIB));
 	/* Leaves free pages at the top of the heap, in the block's last 64 KiB. */
 	mallopt(M_TRIM_THRESHOLD, 4 * MIB);
