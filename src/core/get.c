@@ -60,7 +60,7 @@ static RGC_NOINLINE int get_any(struct regcache *cache, const struct regcache_re
 		return err;
 	lookup.lane = rgc_own_lane(&cache->lanes);
 	if (RGC_UNLIKELY(!lookup.lane))
-		lookup.lane = rgc_lane_make(&cache->lanes);
+		lookup.lane = rgc_lane_make(&cache->lanes, cache, cache->plain_mask);
 
 	subscription = rgc_subscription_for(cache, req->memory);
 	trusted = subscription && !(req->flags & UNSHARED) &&
@@ -103,8 +103,8 @@ RGC_INLINE bool serves(const struct rgc_entry *entry, uint64_t seal, uint64_t ma
 	size_t room;
 
 	return RGC_LIKELY(!((seal ^ wanted) & (wanted | mask))) &&
-	       RGC_LIKELY(!__builtin_sub_overflow(RGC_PEEK(&entry->region.len),
-						  addr - RGC_PEEK(&entry->region.addr), &room)) &&
+	       RGC_LIKELY(!__builtin_sub_overflow(RGC_GLANCE(&entry->region.len),
+						  addr - RGC_GLANCE(&entry->region.addr), &room)) &&
 	       RGC_LIKELY(len - 1 < room);
 }
 
@@ -130,17 +130,17 @@ RGC_INLINE bool hold_sealed(struct regcache *cache, struct rgc_lane *lane, struc
 RGC_INLINE int hit(struct rgc_lane *lane, struct rgc_entry *entry,
 		   const struct regcache_region **region)
 {
-	RGC_POKE(&lane->hits, lane->hits + 1);
+	RGC_BUMP(&lane->hits);
 	*region = &entry->region;
 	return 0;
 }
 
 /* The slot is in use, or the entry has not been hit from this lane's group since its last sweep. */
-static RGC_NOINLINE int get_guessed(struct regcache *cache, const void *addr, size_t len,
+static RGC_NOINLINE int get_guessed(struct rgc_lane *lane, const void *addr, size_t len,
 				    uint32_t access, const struct regcache_region **region,
 				    struct rgc_entry *entry)
 {
-	struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
+	struct regcache *cache = lane->cache;
 	uint64_t seal = seal_of(entry);
 
 	if (serves(entry, seal, cache->plain_mask, (uintptr_t)addr, len, access) &&
@@ -149,21 +149,22 @@ static RGC_NOINLINE int get_guessed(struct regcache *cache, const void *addr, si
 	return get_slowly(cache, addr, len, access, region);
 }
 
-static RGC_NOINLINE int get_by_walking(struct regcache *cache, const void *addr, size_t len,
+static RGC_NOINLINE int get_by_walking(struct rgc_lane *lane, const void *addr, size_t len,
 				       uint32_t access, const struct regcache_region **region)
 {
+	struct regcache *cache = lane->cache;
 	size_t id = rgc_index_guess(&cache->index, (uintptr_t)addr);
 
-	return id ? get_guessed(cache, addr, len, access, region, rgc_pool_entry(&cache->pool, id))
+	return id ? get_guessed(lane, addr, len, access, region, rgc_pool_entry(&cache->pool, id))
 		  : get_slowly(cache, addr, len, access, region);
 }
 
-static RGC_NOINLINE int put_and_get_guessed(struct regcache *cache, const void *addr, size_t len,
+static RGC_NOINLINE int put_and_get_guessed(struct rgc_lane *lane, const void *addr, size_t len,
 					    uint32_t access, const struct regcache_region **region,
 					    struct rgc_entry *entry)
 {
-	rgc_put(cache, entry);
-	return get_guessed(cache, addr, len, access, region, entry);
+	rgc_put(lane->cache, entry);
+	return get_guessed(lane, addr, len, access, region, entry);
 }
 
 /* The entry is checked before it is held, so that a wrong guess disturbs nobody. */
@@ -182,13 +183,13 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 	entry = rgc_pool_entry(&cache->pool,
 			       rgc_index_guess_quickly(&cache->index, (uintptr_t)addr));
 	seal = seal_of(entry);
-	if (!serves(entry, seal, cache->plain_mask, (uintptr_t)addr, len, access))
-		return get_by_walking(cache, addr, len, access, region);
+	if (!serves(entry, seal, lane->plain_mask, (uintptr_t)addr, len, access))
+		return get_by_walking(lane, addr, len, access, region);
 	if (RGC_UNLIKELY(!atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &empty,
-							 rgc_slot_tag(entry) + 1)))
-		return get_guessed(cache, addr, len, access, region, entry);
+							 rgc_slot_tag(entry))))
+		return get_guessed(lane, addr, len, access, region, entry);
 	if (RGC_UNLIKELY(!(entry->state & lane->group)) || RGC_UNLIKELY(seal_of(entry) != seal))
-		return put_and_get_guessed(cache, addr, len, access, region, entry);
+		return put_and_get_guessed(lane, addr, len, access, region, entry);
 	return hit(lane, entry, region);
 }
 

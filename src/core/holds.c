@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/holds.h"
 
-struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes)
+struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache, uint64_t plain_mask)
 {
 	uint32_t number = rgc_thread_number(), last = lanes->last;
 	struct rgc_lane *lane = lanes->of[number];
@@ -12,6 +12,8 @@ struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes)
 	if (!lane)
 		return NULL;
 	lane->group = UINT64_C(1) << (RGC_GROUP_SHIFT + number % RGC_GROUPS);
+	lane->cache = cache;
+	lane->plain_mask = plain_mask;
 	while (last < number && !atomic_compare_exchange_weak(&lanes->last, &last, number))
 		;
 	lanes->of[number] = lane;

@@ -15,12 +15,17 @@
 #include "os/thread.h"
 
 #define RGC_SLOTS 256u
-#define RGC_SLOT_MAX UINT64_C(63) /* a slot is 0, or an entry's address plus a number of holds */
+
+/* A slot is 0, or an entry's address plus the number of holds beyond the first. */
+#define RGC_SLOT_MORE UINT64_C(63)
 
 struct rgc_lane {
+	_Atomic uint64_t slots[RGC_SLOTS];
 	uint64_t group; /* its bit in a state */
 	uint64_t hits;
-	alignas(RGC_LINE) _Atomic uint64_t slots[RGC_SLOTS];
+	/* Copies from the cache, so that a hit can do without it and spill no register. */
+	struct regcache *cache;
+	uint64_t plain_mask;
 };
 
 struct rgc_lanes {
@@ -37,7 +42,11 @@ static inline struct rgc_lane *rgc_own_lane(struct rgc_lanes *lanes)
 
 static inline _Atomic uint64_t *rgc_slot_for(struct rgc_lane *lane, const struct rgc_entry *entry)
 {
-	return &lane->slots[(uintptr_t)entry / sizeof(*entry) % RGC_SLOTS];
+	/* slots[entry / sizeof(*entry) % RGC_SLOTS], in one shift */
+	size_t offset = (uintptr_t)entry / (sizeof(*entry) / sizeof(*lane->slots)) &
+			(sizeof(lane->slots) - sizeof(*lane->slots));
+
+	return (_Atomic uint64_t *)(void *)((char *)lane->slots + offset);
 }
 
 static inline uint64_t rgc_slot_tag(const struct rgc_entry *entry)
@@ -48,13 +57,14 @@ static inline uint64_t rgc_slot_tag(const struct rgc_entry *entry)
 static inline void rgc_count_hit(struct rgc_lanes *lanes, struct rgc_lane *lane)
 {
 	if (RGC_LIKELY(lane))
-		RGC_POKE(&lane->hits, lane->hits + 1);
+		RGC_BUMP(&lane->hits);
 	else
 		lanes->hits_without_lane++;
 }
 
 /* This thread's lane, which it makes if it can; else NULL. */
-struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes);
+struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache,
+			       uint64_t plain_mask);
 void rgc_lanes_destroy(struct rgc_lanes *lanes);
 uint64_t rgc_lanes_hits(struct rgc_lanes *lanes);
 
@@ -66,7 +76,7 @@ enum rgc_grip {
 
 static inline uint64_t rgc_slot_holds(uint64_t slot, const struct rgc_entry *entry)
 {
-	return (slot & ~RGC_SLOT_MAX) == rgc_slot_tag(entry) ? slot & RGC_SLOT_MAX : 0;
+	return (slot & ~RGC_SLOT_MORE) == rgc_slot_tag(entry) ? (slot & RGC_SLOT_MORE) + 1 : 0;
 }
 
 static inline bool rgc_is_open_to_slots(uint64_t state)
@@ -79,8 +89,8 @@ static inline bool rgc_slot_add(struct rgc_lane *lane, const struct rgc_entry *e
 	_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
 	uint64_t value = *slot, holds = rgc_slot_holds(value, entry);
 
-	return (!value || (holds && holds < RGC_SLOT_MAX)) &&
-	       atomic_compare_exchange_strong(slot, &value, rgc_slot_tag(entry) + holds + 1);
+	return (!value || (holds && holds <= RGC_SLOT_MORE)) &&
+	       atomic_compare_exchange_strong(slot, &value, rgc_slot_tag(entry) + holds);
 }
 
 /* Tries to hold an entry that may be in any state. `lane` may be NULL. */

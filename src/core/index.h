@@ -67,17 +67,19 @@ RGC_INLINE ptrdiff_t rgc_index_walk(const int32_t *cells, uintptr_t place)
 /* The array is read after the cell, so that it is large enough for it. */
 RGC_INLINE size_t rgc_index_finish(const struct rgc_index *index, ptrdiff_t cell, uintptr_t place)
 {
-	const int32_t *cells = index->cells;
+	const int32_t *cells;
 
 	if (RGC_UNLIKELY(cell >= 0))
 		return (size_t)cell;
+	cells = index->cells;
 	cell = rgc_index_cell(cells, cell,
 			      (uint8_t)(place >> (RGC_INDEX_LAST_SHIFT + RGC_INDEX_NODE_BITS)));
 	/* Only regions that are not whole pages need the last level. */
-	if (RGC_LIKELY(cell >= 0))
-		return (size_t)cell;
-	cell = rgc_index_cell(cells, cell, (uint8_t)(place >> RGC_INDEX_LAST_SHIFT));
-	return cell >= 0 ? (size_t)cell : 0;
+	if (RGC_UNLIKELY(cell < 0)) {
+		cell = rgc_index_cell(cells, cell, (uint8_t)(place >> RGC_INDEX_LAST_SHIFT));
+		cell &= ~(cell >> 63); /* a node that was reused may lead further down */
+	}
+	return (size_t)cell;
 }
 
 RGC_INLINE size_t rgc_index_guess(const struct rgc_index *index, uintptr_t place)

@@ -18,7 +18,7 @@ struct rgc_pool {
 /* Id 0 gives an entry that covers nothing. */
 static inline struct rgc_entry *rgc_pool_entry(const struct rgc_pool *pool, size_t id)
 {
-	return (struct rgc_entry *)(RGC_PEEK(&pool->origins[id >> RGC_CHUNK_SHIFT]) +
+	return (struct rgc_entry *)(RGC_GLANCE(&pool->origins[id >> RGC_CHUNK_SHIFT]) +
 				    id * sizeof(struct rgc_entry));
 }
 

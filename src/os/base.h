@@ -39,6 +39,18 @@ _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 #define RGC_PEEK(ptr) __atomic_load_n(ptr, __ATOMIC_RELAXED)
 #define RGC_POKE(ptr, value) __atomic_store_n(ptr, value, __ATOMIC_RELAXED)
 
+/*
+ * RGC_PEEK() and an increment for the hit path, where it matters that the compiler can fold them
+ * into one instruction. It may also repeat the load, so each use must be validated afterwards.
+ */
+#ifdef RGC_THREAD_SANITIZER
+#define RGC_GLANCE(ptr) RGC_PEEK(ptr)
+#define RGC_BUMP(ptr) RGC_POKE(ptr, *(ptr) + 1)
+#else
+#define RGC_GLANCE(ptr) (*(ptr))
+#define RGC_BUMP(ptr) (++*(ptr))
+#endif
+
 struct rgc_range {
 	uintptr_t start, end; /* end is excluded */
 };
