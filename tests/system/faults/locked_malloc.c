@@ -83,3 +83,8 @@ void *realloc(void *block, size_t size)
 	}
 	return larger;
 }
+
+size_t malloc_usable_size(void *block)
+{
+	return block ? ((const struct header *)block)[-1].size : 0;
+}
