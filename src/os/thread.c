@@ -12,6 +12,7 @@ RGC_TLS struct rgc_thread rgc_thread;
 extern void rgc_tsan_init(void) __asm__("__tsan_init") __attribute__((weak));
 
 static _Atomic pid_t last_starter;
+static _Atomic uint32_t unjoined;
 static atomic_bool taken[RGC_THREAD_NUMBERS];
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
@@ -49,7 +50,7 @@ uint32_t rgc_thread_number(void)
 bool rgc_thread_may_start(void)
 {
 	/* It kills the child of a threaded process for starting one, and ours made it threaded. */
-	bool sanitizer_objects = rgc_tsan_init && last_starter && last_starter != getpid();
+	bool sanitizer_objects = rgc_tsan_init && unjoined && last_starter != getpid();
 
 	return !rgc_fork_was_raw() && !sanitizer_objects;
 }
@@ -66,6 +67,7 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	err = pthread_create(thread, NULL, run, arg);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	unjoined += !err;
 	return -err;
 }
 
@@ -73,5 +75,6 @@ void rgc_thread_join(pthread_t thread)
 {
 	rgc_cancel_off();
 	pthread_join(thread, NULL);
+	unjoined--;
 	rgc_cancel_restore();
 }

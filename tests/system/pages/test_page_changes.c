@@ -8,6 +8,7 @@
  */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "matrix.h"
 #include "scenario.h"
@@ -141,6 +142,9 @@ static void a_recent_kernel_runs_every_case_on_real_pins(void **state)
 	(void)state;
 	if (sanitized || brief || !linux_is_at_least(6, 13))
 		skip_because("some cases need Linux 6.13, a full run and no sanitizer");
+	if (geteuid() != 0)
+		skip_because(
+			"a user's memlock limit may refuse a pin, and a pipe then holds the pages");
 	for (const struct row *row = rows; row->what; row++) {
 		/* Huge pages are set aside in the guest, which runs that case. */
 		if (strstr(row->what->name, "hugetlb"))

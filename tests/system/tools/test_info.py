@@ -87,6 +87,7 @@ class Description(Case):
 
     def test_a_denied_mechanism_is_explained(self) -> None:
         self.require_auto()
+        self.require(not SANITIZED, "under a sanitizer the hooks do not count alone")
         for deny, lost, left in (("uffd", "uffd", "hooks"), ("patching", "hooks", "uffd")):
             monitors = by_name(self.report(deny=deny)["monitors"])
             self.assertFalse(monitors[lost]["opens"])
