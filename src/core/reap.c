@@ -112,6 +112,8 @@ static void *run_reaper(void *arg)
 	_Atomic uint32_t *mood = &cache->reaper.mood;
 
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-reaper");
+	cache->reaper.phase |= REAPER_RUNNING;
+	rgc_futex_wake(&cache->reaper.phase, 1);
 	for (;;) {
 		uint32_t watchful = MOOD_WATCHFUL;
 
@@ -134,8 +136,11 @@ void rgc_reaper_start(struct regcache *cache)
 		       !(cache->backend.flags & REGCACHE_BACKEND_ANY_THREAD)) ||
 	    atomic_fetch_or(&reaper->phase, REAPER_TRIED) != REAPER_UNTRIED)
 		return;
-	if (rgc_thread_start(&reaper->thread, run_reaper, cache) == 0)
-		reaper->phase |= REAPER_RUNNING;
+	if (rgc_thread_start(&reaper->thread, run_reaper, cache))
+		return;
+	/* A sanitizer allocates as a thread starts, and a fork would then inherit its lock. */
+	while (reaper->phase == REAPER_TRIED)
+		rgc_futex_wait(&reaper->phase, REAPER_TRIED, 0);
 }
 
 void rgc_reaper_stop(struct regcache *cache)
