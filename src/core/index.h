@@ -91,8 +91,11 @@ RGC_INLINE size_t rgc_index_guess(const struct rgc_index *index, uintptr_t place
 RGC_INLINE size_t rgc_index_guess_quickly(const struct rgc_index *index, uintptr_t place)
 {
 	size_t which = (place >> RGC_INDEX_SHORTCUT_SHIFT) % RGC_INDEX_SHORTCUTS;
+	ptrdiff_t cell = rgc_index_cell(index->shortcuts, 0, which);
 
-	return rgc_index_finish(index, rgc_index_cell(index->shortcuts, 0, which), place);
+	if (RGC_UNLIKELY(!cell))
+		cell = rgc_index_walk(index->cells, place);
+	return rgc_index_finish(index, cell, place);
 }
 
 int rgc_index_init(struct rgc_index *index);
