@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -67,12 +68,12 @@ static int watch(struct rgc_self *self, uintptr_t addr, size_t len)
 /* Needs the lock. Returns a free slot, or else that of an export which is about to be replaced. */
 static int find_slot(struct rgc_self *self, uintptr_t addr, size_t len)
 {
+	static struct rgc_holding holdings[RGC_EXPORTS_MAX];
 	struct rgc_export old;
 
+	/* Also in a forked child, which has lost the pointer and owns none of these. */
 	if (!self->holdings)
-		self->holdings = calloc(RGC_EXPORTS_MAX, sizeof(*self->holdings));
-	if (!self->holdings)
-		return -ENOMEM;
+		self->holdings = memset(holdings, 0, sizeof(holdings));
 	for (int slot = 0; slot < RGC_EXPORTS_MAX; slot++)
 		if (!self->holdings[slot].used)
 			return slot;
