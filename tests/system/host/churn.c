@@ -165,9 +165,13 @@ int main(int argc, char **argv)
 				out = renew(way, out);
 				in = renew(way, in);
 			}
-			wrong += send_rounds(out, in);
+			/*
+			 * The window first: it has every right. A busy receiver has the sender put
+			 * instead, which would otherwise add a registration to some runs only.
+			 */
 			if (rma)
 				wrong += rma_rounds(out, in);
+			wrong += send_rounds(out, in);
 		}
 		release(way, in);
 		release(way, out);
