@@ -48,7 +48,7 @@ static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_li
 
 	if (RGC_UNLIKELY(call->nr == SYS_brk) && call->arg[0])
 		atomic_compare_exchange_strong(&brk_route, &undecided, BRK_SEEN);
-	return active ? rgc_intercept(call, self) : rgc_perform(call, self);
+	return rgc_stubs_exist() && active ? rgc_intercept(call, self) : rgc_perform(call, self);
 }
 
 /*

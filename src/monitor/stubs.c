@@ -19,7 +19,7 @@
 #define MEMBARRIER_REGISTER_SYNC_CORE (1 << 6)
 
 static struct rgc_stub *area;
-static size_t used;
+static _Atomic size_t used;
 
 /* Where membarrier() is missing, the mprotect() that follows interrupts our other processors. */
 void rgc_sync_cores(void)
@@ -27,6 +27,11 @@ void rgc_sync_cores(void)
 	if (RGC_SYSCALL(SYS_membarrier, MEMBARRIER_SYNC_CORE) == -EPERM &&
 	    RGC_SYSCALL(SYS_membarrier, MEMBARRIER_REGISTER_SYNC_CORE) == 0)
 		RGC_SYSCALL(SYS_membarrier, MEMBARRIER_SYNC_CORE);
+}
+
+bool rgc_stubs_exist(void)
+{
+	return used;
 }
 
 const struct rgc_stub *rgc_stub_of(const uint8_t *site)
@@ -92,8 +97,7 @@ static int map_area(const uint8_t *near)
 			return (int)addr;
 		if (distance(search.best, search.near) > rgc_cpu->reach / 8 * 7)
 			break;
-		addr = RGC_SYSCALL(SYS_mmap, search.best, AREA_SIZE, PROT_READ | PROT_EXEC,
-				   MAP_PRIVATE | MAP_ANONYMOUS | NOREPLACE, -1);
+		addr = rgc_map_anonymous(search.best, AREA_SIZE, PROT_READ | PROT_EXEC, NOREPLACE);
 		if (addr == (long)search.best) {
 			area = (struct rgc_stub *)addr;
 			return 0;

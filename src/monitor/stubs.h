@@ -5,6 +5,9 @@
 
 #include "monitor/hooks_cpu.h"
 
+/* Also orders the caller after their writing, which a jump through patched code does not. */
+bool rgc_stubs_exist(void);
+
 /* The stub of any copy of the library that the site has been sent to, or NULL. */
 const struct rgc_stub *rgc_stub_of(const uint8_t *site);
 

@@ -17,22 +17,24 @@ size_t rgc_learn_page_size(void)
 	return RGC_PEEK(&rgc_known_page_size);
 }
 
-static long map_anonymous(size_t size, int prot)
+long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)
 {
-	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-
+	flags |= MAP_PRIVATE | MAP_ANONYMOUS;
 #ifdef RGC_THREAD_SANITIZER
 	/* It must see the call, or it holds the address's last user against the next. */
-	return (long)mmap(NULL, size, prot, flags, -1, 0);
+	long mapped = (long)mmap((void *)addr, size, prot, flags, -1, 0);
+
+	return mapped == -1 ? -errno : mapped;
 #else
-	return RGC_SYSCALL(SYS_mmap, 0, size, prot, flags, -1);
+	return RGC_SYSCALL(SYS_mmap, addr, size, prot, flags, -1);
 #endif
 }
 
 void *rgc_map(size_t size)
 {
 	bool large = size >= LARGE;
-	long addr = map_anonymous(size, large ? PROT_NONE : PROT_READ | PROT_WRITE);
+	long addr = rgc_map_anonymous(0, size, large ? PROT_NONE : PROT_READ | PROT_WRITE,
+				      MAP_NORESERVE);
 
 	if (rgc_failed(addr))
 		return NULL;

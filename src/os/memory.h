@@ -17,6 +17,8 @@ static inline size_t rgc_page_size(void)
 	return RGC_LIKELY(size) ? size : rgc_learn_page_size();
 }
 
+/* A private mmap() with further flags. Returns the address, or a negative errno. */
+long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags);
 /* Zeroed pages that cost nothing until they are touched, or NULL. */
 void *rgc_map(size_t size);
 void *rgc_map_aligned(size_t size, size_t align);

@@ -19,8 +19,11 @@ static pid_t raw_fork(void)
 
 static pid_t (*const forks[])(void) = { fork, raw_fork };
 
+static atomic_size_t working;
+
 static void *miss_and_unmap(void *bufs)
 {
+	working++;
 	for (size_t i = 0; !over; i++) {
 		char *buf = (char *)bufs + i % 16 * PAGE;
 
@@ -39,8 +42,13 @@ static void while_busy(void (*spawn)(char *buf))
 
 	backend.flags = REGCACHE_BACKEND_ANY_THREAD;
 	cache = open_cache(backend, CONFIG(.max_regions = 8));
+	/* ASan allocates as a thread starts, the reaper too, and its locks do not survive a fork.
+	 */
+	cycle(cache, buf, PAGE, 0);
 	for (size_t i = 0; i < WORKERS; i++)
 		workers[i] = start_thread(miss_and_unmap, map_quiet(16 * PAGE));
+	while (working < WORKERS)
+		usleep(100);
 	for (unsigned long round = 0; keep_going(round, 8); round++) {
 		cycle(cache, buf, PAGE, 0);
 		spawn(buf);
