@@ -180,11 +180,14 @@ struct rgc_lookup {
 	/* If nothing covered the range, the tree's version then; a miss need not search again. */
 	bool saw_nothing;
 	uint64_t version;
+	struct rgc_trail trail; /* of the last search, which was made at that version or later */
 	/* Of the regions that cover the range with the wrong rights: */
 	bool wrong_rights;
 	uint32_t their_rights;
 };
 
+void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
+		     const struct regcache_request *req);
 /* Takes no lock. False may be wrong while the cache is being changed. */
 bool rgc_lookup(struct rgc_lookup *lookup);
 /* Needs the lock. If it takes hold of anything, rgc_lookup_confirm() must follow without it. */
@@ -233,7 +236,9 @@ void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, in
 
 /* place.c: the life of an entry. All of these need the lock. */
 
-/* Makes a fresh entry findable. The caller has its one hold. */
+/* Puts a fresh entry in the tree, where everything passes it by until rgc_place(). */
+void rgc_plant(struct regcache *cache, struct rgc_entry *entry, const struct rgc_lookup *lookup);
+/* Makes it findable, before the lock is dropped. The caller has its one hold. */
 void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place place);
 /* Stops hits on an entry. If it is held its key stays valid; if not it joins the batch. */
 void rgc_loosen(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch);

@@ -37,17 +37,12 @@ static RGC_NOINLINE int refuse(const struct regcache *cache, const struct regcac
 	return err;
 }
 
-static RGC_NOINLINE int get_any(struct regcache *cache, const struct regcache_request *req,
-				const struct regcache_region **region)
+static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_request *req,
+			       const struct regcache_region **region)
 {
 	const char *problem = check_request(cache, req);
 	const struct rgc_subscription *subscription;
-	struct rgc_lookup lookup = {
-		.cache = cache,
-		.want = { { req->addr, req->addr + req->len },
-			  { req->space, req->memory },
-			  req->access },
-	};
+	struct rgc_lookup lookup;
 	bool trusted;
 	int err;
 
@@ -58,9 +53,7 @@ static RGC_NOINLINE int get_any(struct regcache *cache, const struct regcache_re
 	err = rgc_cache_enter(cache);
 	if (err)
 		return err;
-	lookup.lane = rgc_own_lane(&cache->lanes);
-	if (RGC_UNLIKELY(!lookup.lane))
-		lookup.lane = rgc_lane_make(&cache->lanes, cache, cache->plain_mask);
+	rgc_lookup_init(&lookup, cache, req);
 
 	subscription = rgc_subscription_for(cache, req->memory);
 	trusted = subscription && !(req->flags & UNSHARED) &&
@@ -130,8 +123,8 @@ RGC_INLINE bool hold_sealed(struct regcache *cache, struct rgc_lane *lane, struc
 RGC_INLINE int hit(struct rgc_lane *lane, struct rgc_entry *entry,
 		   const struct regcache_region **region)
 {
-	RGC_BUMP(&lane->hits);
 	*region = &entry->region;
+	rgc_lane_count_hit(lane);
 	return 0;
 }
 
@@ -173,7 +166,7 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 {
 	struct rgc_entry *entry;
 	struct rgc_lane *lane;
-	uint64_t seal, empty = 0;
+	uint64_t seal;
 
 	if (RGC_UNLIKELY(!cache))
 		return -EINVAL;
@@ -185,12 +178,13 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 	seal = seal_of(entry);
 	if (!serves(entry, seal, lane->plain_mask, (uintptr_t)addr, len, access))
 		return get_by_walking(lane, addr, len, access, region);
-	if (RGC_UNLIKELY(!atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &empty,
-							 rgc_slot_tag(entry))))
+	if (RGC_UNLIKELY(!rgc_slot_fill(lane, entry)))
 		return get_guessed(lane, addr, len, access, region, entry);
-	if (RGC_UNLIKELY(!(entry->state & lane->group)) || RGC_UNLIKELY(seal_of(entry) != seal))
+	if (!rgc_slot_is_seen(lane, entry) || RGC_UNLIKELY(seal_of(entry) != seal))
 		return put_and_get_guessed(lane, addr, len, access, region, entry);
-	return hit(lane, entry, region);
+	RGC_BUMP(&lane->hits);
+	*region = &entry->region;
+	return 0;
 }
 
 /* A hit on host memory in any space, or else NULL. */

@@ -12,6 +12,7 @@ struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache, 
 	if (!lane)
 		return NULL;
 	lane->group = UINT64_C(1) << (RGC_GROUP_SHIFT + number % RGC_GROUPS);
+	lane->solo_at = RGC_SOLO_HITS;
 	lane->cache = cache;
 	lane->plain_mask = plain_mask;
 	while (last < number && !atomic_compare_exchange_weak(&lanes->last, &last, number))
@@ -22,6 +23,7 @@ struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache, 
 
 void rgc_lanes_destroy(struct rgc_lanes *lanes)
 {
+	rgc_rseq_stop(&lanes->rseq);
 	for (uint32_t number = 1; number <= lanes->last; number++)
 		rgc_unmap(lanes->of[number], sizeof(struct rgc_lane));
 }
@@ -53,6 +55,8 @@ static uint64_t gather(struct rgc_lanes *lanes, const struct rgc_entry *entry, u
 
 			if (!lane)
 				continue;
+			if (take && lane->solo && number != rgc_thread.number)
+				rgc_solo_end(lanes);
 			slot = rgc_slot_for(lane, entry);
 			value = *slot;
 			while (take && rgc_slot_holds(value, entry) &&

@@ -7,11 +7,15 @@
  * the true count clears those bits and then moves the groups' slots into the count. So either the
  * hit sees its bit gone, or the sweep sees the slot. Holds are all alike: a put that finds none in
  * its slot lowers the count.
+ *
+ * While a lane is solo, its thread writes the slots with no locked instruction. A sweep on another
+ * thread first ends that, with a barrier that does the owner's fencing for it.
  */
 #ifndef RGC_HOLDS_H
 #define RGC_HOLDS_H
 
 #include "core/entry.h"
+#include "os/rseq.h"
 #include "os/thread.h"
 
 #define RGC_SLOTS 256u
@@ -19,10 +23,19 @@
 /* A slot is 0, or an entry's address plus the number of holds beyond the first. */
 #define RGC_SLOT_MORE UINT64_C(63)
 
+/* How many hits first make a lane solo. */
+#define RGC_SOLO_HITS UINT64_C(1024)
+
 struct rgc_lane {
 	_Atomic uint64_t slots[RGC_SLOTS];
 	uint64_t group; /* its bit in a state */
+	_Atomic uint64_t
+		solo; /* the same while it is solo, else 0; changed under the cache's lock */
 	uint64_t hits;
+	uint64_t solo_at; /* the count of hits at which to try */
+	uint32_t interruptions;
+	struct rgc_entry
+		*spare; /* the last that it deregistered, kept from the pool for its next miss */
 	/* Copies from the cache, so that a hit can do without it and spill no register. */
 	struct regcache *cache;
 	uint64_t plain_mask;
@@ -31,6 +44,7 @@ struct rgc_lane {
 struct rgc_lanes {
 	struct rgc_lane *_Atomic of[RGC_THREAD_NUMBERS]; /* by thread number */
 	_Atomic uint32_t last;				 /* no later one exists */
+	struct rgc_rseq rseq;
 	alignas(RGC_LINE) _Atomic uint64_t hits_without_lane;
 };
 
@@ -54,12 +68,63 @@ static inline uint64_t rgc_slot_tag(const struct rgc_entry *entry)
 	return (uintptr_t)entry;
 }
 
+/* solo.c */
+
+void rgc_solo_begin(struct rgc_lane *lane);
+/* Needs the cache's lock. Afterwards no lane is solo but the caller's own. */
+void rgc_solo_end(struct rgc_lanes *lanes);
+
+RGC_INLINE bool rgc_solo_is_due(const struct rgc_lane *lane)
+{
+	return RGC_HAVE_RSEQ && RGC_UNLIKELY(lane->hits >= RGC_PEEK(&lane->solo_at));
+}
+
+RGC_INLINE void rgc_lane_count_hit(struct rgc_lane *lane)
+{
+	RGC_BUMP(&lane->hits);
+	if (rgc_solo_is_due(lane))
+		rgc_solo_begin(lane);
+}
+
 static inline void rgc_count_hit(struct rgc_lanes *lanes, struct rgc_lane *lane)
 {
 	if (RGC_LIKELY(lane))
-		RGC_BUMP(&lane->hits);
+		rgc_lane_count_hit(lane);
 	else
 		lanes->hits_without_lane++;
+}
+
+/* For the lane's own thread. */
+RGC_INLINE bool rgc_slot_swap(struct rgc_lane *lane, _Atomic uint64_t *slot, uint64_t from,
+			      uint64_t to)
+{
+	return RGC_LIKELY(rgc_rseq_swap(&lane->solo, slot, from, to)) ||
+	       (*slot == from && atomic_compare_exchange_strong(slot, &from, to));
+}
+
+/* Takes a hold in an empty slot, which no sweep writes. rgc_slot_is_seen() must follow. */
+RGC_INLINE bool rgc_slot_fill(struct rgc_lane *lane, const struct rgc_entry *entry)
+{
+	_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
+
+	if (RGC_UNLIKELY(*slot))
+		return false;
+	/* Pairs with the load in gather(), by way of the barrier or of the fence below. */
+	atomic_store_explicit(slot, rgc_slot_tag(entry),
+			      RGC_HAVE_RSEQ ? memory_order_relaxed : memory_order_seq_cst);
+	atomic_signal_fence(memory_order_seq_cst);
+	return true;
+}
+
+/* True if the next sweep will find the slot that was just filled. False too if solo is due. */
+RGC_INLINE bool rgc_slot_is_seen(struct rgc_lane *lane, const struct rgc_entry *entry)
+{
+	if (RGC_HAVE_RSEQ) {
+		if (RGC_LIKELY(entry->state & lane->solo))
+			return true;
+		*rgc_slot_for(lane, entry) |= 0; /* a fence, and cheaper than the instruction */
+	}
+	return RGC_LIKELY(entry->state & lane->group) && !rgc_solo_is_due(lane);
 }
 
 /* This thread's lane, which it makes if it can; else NULL. */
@@ -90,7 +155,7 @@ static inline bool rgc_slot_add(struct rgc_lane *lane, const struct rgc_entry *e
 	uint64_t value = *slot, holds = rgc_slot_holds(value, entry);
 
 	return (!value || (holds && holds <= RGC_SLOT_MORE)) &&
-	       atomic_compare_exchange_strong(slot, &value, rgc_slot_tag(entry) + holds);
+	       rgc_slot_swap(lane, slot, value, rgc_slot_tag(entry) + holds);
 }
 
 /* Tries to hold an entry that may be in any state. `lane` may be NULL. */
@@ -121,10 +186,8 @@ static inline bool rgc_hold_drop(struct rgc_lane *lane, struct rgc_entry *entry)
 		_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
 		uint64_t value = *slot, holds = rgc_slot_holds(value, entry);
 
-		/* Only a sweep competes for the slot, and it has then moved the hold to the count.
-		 */
-		if (holds &&
-		    atomic_compare_exchange_strong(slot, &value, holds > 1 ? value - 1 : 0))
+		/* Only a sweep competes for the slot, and it moves the hold to the count. */
+		if (holds && rgc_slot_swap(lane, slot, value, holds > 1 ? value - 1 : 0))
 			return false;
 	}
 	return (atomic_fetch_sub(&entry->state, 1) & RGC_COUNT_MASK) == 1;

@@ -64,14 +64,11 @@ RGC_INLINE ptrdiff_t rgc_index_walk(const int32_t *cells, uintptr_t place)
 	return cell;
 }
 
-/* The array is read after the cell, so that it is large enough for it. */
+/* For a cell that names a node. The array is read after it, so that it is large enough for it. */
 RGC_INLINE size_t rgc_index_finish(const struct rgc_index *index, ptrdiff_t cell, uintptr_t place)
 {
-	const int32_t *cells;
+	const int32_t *cells = index->cells;
 
-	if (RGC_UNLIKELY(cell >= 0))
-		return (size_t)cell;
-	cells = index->cells;
 	cell = rgc_index_cell(cells, cell,
 			      (uint8_t)(place >> (RGC_INDEX_LAST_SHIFT + RGC_INDEX_NODE_BITS)));
 	/* Only regions that are not whole pages need the last level. */
@@ -84,7 +81,9 @@ RGC_INLINE size_t rgc_index_finish(const struct rgc_index *index, ptrdiff_t cell
 
 RGC_INLINE size_t rgc_index_guess(const struct rgc_index *index, uintptr_t place)
 {
-	return rgc_index_finish(index, rgc_index_walk(index->cells, place), place);
+	ptrdiff_t cell = rgc_index_walk(index->cells, place);
+
+	return cell < 0 ? rgc_index_finish(index, cell, place) : (size_t)cell;
 }
 
 /* Two loads sooner, and wrong a little more often. */
@@ -93,9 +92,9 @@ RGC_INLINE size_t rgc_index_guess_quickly(const struct rgc_index *index, uintptr
 	size_t which = (place >> RGC_INDEX_SHORTCUT_SHIFT) % RGC_INDEX_SHORTCUTS;
 	ptrdiff_t cell = rgc_index_cell(index->shortcuts, 0, which);
 
-	if (RGC_UNLIKELY(!cell))
-		cell = rgc_index_walk(index->cells, place);
-	return rgc_index_finish(index, cell, place);
+	if (RGC_LIKELY(cell < 0))
+		return rgc_index_finish(index, cell, place);
+	return cell ? (size_t)cell : rgc_index_guess(index, place);
 }
 
 int rgc_index_init(struct rgc_index *index);

@@ -5,6 +5,24 @@
 /* How many regions that cover a range a reader without the lock will look through. */
 #define PATIENCE 1024
 
+/* Field by field: for an initialiser of this size, gcc uses a slow string instruction. */
+void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
+		     const struct regcache_request *req)
+{
+	lookup->cache = cache;
+	lookup->lane = rgc_own_lane(&cache->lanes);
+	if (RGC_UNLIKELY(!lookup->lane))
+		lookup->lane = rgc_lane_make(&cache->lanes, cache, cache->plain_mask);
+	lookup->want.range = (struct rgc_range){ req->addr, req->addr + req->len };
+	lookup->want.key = (struct rgc_key){ req->space, req->memory };
+	lookup->want.access = req->access;
+	lookup->held = NULL;
+	lookup->slipped = lookup->saw_nothing = lookup->wrong_rights = false;
+	lookup->version = 0;
+	lookup->trail = (struct rgc_trail){ NULL, NULL };
+	lookup->their_rights = 0;
+}
+
 static bool covers(const struct rgc_lookup *lookup, const struct rgc_entry *entry)
 {
 	struct rgc_range range =
@@ -60,7 +78,7 @@ bool rgc_lookup_confirm(struct rgc_lookup *lookup)
 }
 
 /* A hit does not wait for the lock: if it is taken, a later one will do this. */
-static void give_hint(struct regcache *cache, const struct rgc_entry *entry)
+static RGC_NOINLINE void give_hint(struct regcache *cache, const struct rgc_entry *entry)
 {
 	if (!rgc_trylock(&cache->inbox.lock))
 		return;
@@ -79,7 +97,8 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 		return rgc_lookup_confirm(lookup);
 	lookup->version = cache->tree.version;
 	lookup->saw_nothing = true;
-	if (!rgc_tree_search(&cache->tree, lookup->want.range, PATIENCE, offer_node, lookup) ||
+	if (!rgc_tree_search(&cache->tree, lookup->want.range, PATIENCE, offer_node, lookup,
+			     &lookup->trail) ||
 	    !rgc_lookup_confirm(lookup))
 		return false;
 	if (!guess || !rgc_is_indexed(lookup->held))
@@ -95,5 +114,6 @@ bool rgc_lookup_locked(struct rgc_lookup *lookup)
 	lookup->their_rights = 0;
 	if (lookup->saw_nothing && lookup->version == tree->version)
 		return false;
-	return rgc_tree_search(tree, lookup->want.range, SIZE_MAX, offer_node, lookup);
+	return rgc_tree_search(tree, lookup->want.range, SIZE_MAX, offer_node, lookup,
+			       &lookup->trail);
 }

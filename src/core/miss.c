@@ -98,6 +98,17 @@ static void plan(struct miss *miss)
 		miss->widening = rgc_widen(miss->lookup, what);
 }
 
+/* Needs the lock. */
+static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_lane *lane)
+{
+	struct rgc_entry *spare = lane ? lane->spare : NULL;
+
+	if (!spare)
+		return rgc_pool_take(&cache->pool);
+	lane->spare = NULL;
+	return spare;
+}
+
 /* Returns 0 with an entry and the miss listed, or HIT, AGAIN or an error. */
 static int begin(struct miss *miss)
 {
@@ -118,7 +129,7 @@ static int begin(struct miss *miss)
 		unlock_and_await(miss, leader);
 		return AGAIN;
 	}
-	miss->entry = rgc_pool_take(&cache->pool);
+	miss->entry = take_entry(cache, miss->lookup->lane);
 	if (miss->entry) {
 		plan(miss);
 		rgc_ghosts_prefetch(&cache->ghosts, miss->exact.key,
@@ -307,6 +318,7 @@ static void publish(struct miss *miss)
 	evictions = cache->stats.evictions;
 	ghost = recall(miss);
 	count_miss(miss, ghost);
+	rgc_plant(cache, miss->entry, miss->lookup); /* before eviction moves the tree on */
 	place = find_place(miss, ghost, &batch);
 	rgc_place(cache, miss->entry, place);
 	/* Under pressure most newcomers go unhit, so their first hit is left to index them. */

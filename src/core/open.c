@@ -82,6 +82,7 @@ int rgc_cache_start(struct regcache *cache)
 		if (!err)
 			err = rgc_pool_init(&cache->pool, cache->backend.data_size,
 					    ++cache->generation);
+		rgc_rseq_start(&cache->lanes.rseq, !cache->config.disabled);
 		cache->ready = !err;
 	}
 	rgc_unlock(&cache->setup);
@@ -131,6 +132,8 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	fresh->exact_rights = settings.flags & REGCACHE_EXACT_ACCESS ? RGC_REMOTE_RIGHTS : 0;
 	fresh->plain_mask = rgc_seal(fresh->exact_rights, RGC_SEAL_NOT_PLAIN);
 
+	if (!settings.disabled)
+		rgc_rseq_enrol_if_alone();
 	err = choose_monitor(fresh, &monitor);
 	if (err)
 		goto out_destroy;

@@ -9,6 +9,12 @@
  */
 #include "core/cache.h"
 
+void rgc_plant(struct regcache *cache, struct rgc_entry *entry, const struct rgc_lookup *lookup)
+{
+	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry),
+			lookup->version == cache->tree.version ? &lookup->trail : NULL);
+}
+
 void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place place)
 {
 	uint64_t state = entry->state + 1;
@@ -25,7 +31,6 @@ void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place p
 	__atomic_store_n(&entry->seal, rgc_seal(entry->region.access, serial), __ATOMIC_RELEASE);
 	/* Pairs with a hit's load of the state, after which it trusts the region. */
 	atomic_store_explicit(&entry->state, state, memory_order_release);
-	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry));
 	if (cache->keys.buckets)
 		rgc_keys_add(cache, entry);
 	if (rgc_is_kept(entry))

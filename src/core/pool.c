@@ -10,7 +10,7 @@ static size_t chunk_size(const struct rgc_pool *pool)
 	return sizeof(struct rgc_chunk) + RGC_CHUNK_ENTRIES * pool->data_stride;
 }
 
-static bool add_chunk(struct rgc_pool *pool)
+static RGC_NOINLINE bool add_chunk(struct rgc_pool *pool)
 {
 	uint32_t number = pool->next_id >> RGC_CHUNK_SHIFT;
 	struct rgc_chunk *chunk;

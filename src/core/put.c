@@ -43,14 +43,13 @@ static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *en
 void regcache_put(struct regcache *cache, const struct regcache_region *region)
 {
 	struct rgc_entry *entry = rgc_entry_of(region);
-	uint64_t one = rgc_slot_tag(entry);
 	struct rgc_lane *lane;
 
 	if (RGC_UNLIKELY(!cache))
 		return;
 	lane = rgc_own_lane(&cache->lanes);
 	if (RGC_UNLIKELY(!lane || cache->inbox.pending ||
-			 !atomic_compare_exchange_strong(rgc_slot_for(lane, entry), &one, 0)))
+			 !rgc_slot_swap(lane, rgc_slot_for(lane, entry), rgc_slot_tag(entry), 0)))
 		put_slowly(cache, entry);
 }
 

@@ -44,6 +44,7 @@ void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range)
 static int bury(struct regcache *cache, struct rgc_entry *entry)
 {
 	struct rgc_range range = rgc_node_range(&rgc_links_of(entry)->node);
+	struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
 	int err;
 
 	rgc_thread.callbacks++;
@@ -57,7 +58,10 @@ static int bury(struct regcache *cache, struct rgc_entry *entry)
 			"cannot deregister %zu bytes at %#lx: %s", rgc_range_len(range),
 			(unsigned long)range.start, rgc_error_text(err));
 	}
-	rgc_pool_return(&cache->pool, entry);
+	if (lane && !lane->spare)
+		lane->spare = entry;
+	else
+		rgc_pool_return(&cache->pool, entry);
 	return err;
 }
 
@@ -83,7 +87,7 @@ int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
 	return first_err;
 }
 
-void rgc_reap(struct regcache *cache)
+RGC_NOINLINE void rgc_reap(struct regcache *cache)
 {
 	rgc_cache_lock(cache);
 	rgc_unlock_and_bury(cache, rgc_take_dead(cache));

@@ -48,7 +48,7 @@ static int call_reg(struct regcache *cache, const struct regcache_request *req,
 }
 
 /* Returns true if anything has been deregistered, by any thread, since `done_before`. */
-static bool free_some(struct regcache *cache, size_t count, uint64_t done_before)
+static RGC_NOINLINE bool free_some(struct regcache *cache, size_t count, uint64_t done_before)
 {
 	struct rgc_batch batch;
 	uint64_t begun;
@@ -81,7 +81,7 @@ int rgc_register(struct regcache *cache, const struct regcache_request *req,
 	}
 }
 
-void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err)
+RGC_NOINLINE void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err)
 {
 	size_t memlock = rgc_memlock_limit();
 	char limit[160] = "";

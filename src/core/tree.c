@@ -80,14 +80,21 @@ static inline void finish_change(struct rgc_tree *tree)
 	atomic_store_explicit(&tree->version, tree->version + 1, memory_order_release);
 }
 
-void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range)
+void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range,
+		     const struct rgc_trail *trail)
 {
-	struct rgc_node *parent = NULL;
+	struct rgc_node *parent = NULL, *below = tree->root;
 
-	for (struct rgc_node *below = tree->root; below;) {
+	if (trail && trail->last && (!trail->early || trail->early->start <= range.start))
+		below = trail->last;
+	for (struct rgc_node *up = below; up && up->max_end < range.end; up = up->parent)
+		RGC_POKE(&up->max_end, range.end);
+	while (below) {
 		struct rgc_node *left = below->child[LEFT], *right = below->child[RIGHT];
 
 		parent = below;
+		if (parent->max_end < range.end)
+			RGC_POKE(&parent->max_end, range.end);
 		below = range.start >= parent->start ? right : left;
 	}
 	RGC_POKE(&node->start, range.start);
@@ -98,8 +105,6 @@ void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_ra
 	node->parent = parent;
 	node->lean = 0;
 	RGC_POKE(parent ? &parent->child[range.start >= parent->start] : &tree->root, node);
-	for (struct rgc_node *up = parent; up && up->max_end < range.end; up = up->parent)
-		RGC_POKE(&up->max_end, range.end);
 
 	/* The subtree at `node` has grown. */
 	for (; parent; node = parent, parent = node->parent) {
@@ -211,9 +216,9 @@ struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range ran
 
 struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
 				 size_t patience, bool (*accept)(void *arg, struct rgc_node *node),
-				 void *arg)
+				 void *arg, struct rgc_trail *trail)
 {
-	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_PEEK(&tree->root);
+	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_PEEK(&tree->root), *last = NULL;
 	size_t count = 0, detours = 0;
 
 	for (;;) {
@@ -224,10 +229,12 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range r
 			struct rgc_node *right = RGC_PEEK(&node->child[RIGHT]);
 			size_t early = RGC_PEEK(&node->start) <= range.start;
 
-			later[count] = node;
+			later[count] = last = node;
 			count += early;
 			node = early ? right : left;
 		}
+		if (!detours)
+			*trail = (struct rgc_trail){ last, count ? later[count - 1] : NULL };
 		/* These all start early enough, as does everything to their left. */
 		do {
 			struct rgc_node *passed;

@@ -22,12 +22,20 @@ struct rgc_tree {
 	_Atomic uint64_t version; /* grows after each change */
 };
 
+/* How far down a search came before it turned back. It holds while the version stays the same. */
+struct rgc_trail {
+	struct rgc_node *last;	/* the last node that it passed, or NULL */
+	struct rgc_node *early; /* the last that it passed on the right, or NULL */
+};
+
 static inline struct rgc_range rgc_node_range(const struct rgc_node *node)
 {
 	return (struct rgc_range){ node->start, node->end };
 }
 
-void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range);
+/* `trail` may be NULL, or that of a search for a range that starts no earlier. */
+void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range,
+		     const struct rgc_trail *trail);
 void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node);
 
 /* The nodes that overlap a range, by start. Removing a node does not disturb the next. */
@@ -42,6 +50,6 @@ struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range ran
  */
 struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
 				 size_t patience, bool (*accept)(void *arg, struct rgc_node *node),
-				 void *arg);
+				 void *arg, struct rgc_trail *trail);
 
 #endif

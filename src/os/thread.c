@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "os/fork.h"
+#include "os/rseq.h"
 
 RGC_TLS struct rgc_thread rgc_thread;
 
@@ -34,6 +35,9 @@ uint32_t rgc_thread_number(void)
 	if (rgc_thread.asked)
 		return rgc_thread.number;
 	rgc_thread.asked = true;
+	/* A number comes with the permits of the thread that had it before. */
+	if (rgc_rseq_is_withheld())
+		return 0;
 	pthread_once(&key_once, make_key);
 	for (uint32_t number = 1; have_key && number < RGC_THREAD_NUMBERS; number++) {
 		if (taken[number] || atomic_exchange(&taken[number], true))

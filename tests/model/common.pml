@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the models share. Each takes memory as sequentially consistent, as the accesses that it
- * stands for are. A loop round a compare-and-swap is one step, taken where its last attempt is.
+ * What the models share. All but solo.pml take memory as sequentially consistent, as the accesses
+ * that they stand for are. A loop round a compare-and-swap is one step, at its last attempt.
  */
 
 /* A fault's bit puts its name in the verifier's message, and is set if it is to be passed over. */

@@ -23,6 +23,14 @@ searches = {
     ['LOST', 'NO_PUT_AFTER_SLIP'],
     ['LOST', 'NO_UNPARK'],
   ],
+  'solo': [
+    ['sound'],
+    ['DEREGISTERED_WHILE_HELD', 'NO_BARRIER'],
+    ['DEREGISTERED_WHILE_HELD', 'NO_FENCE'],
+    ['DEREGISTERED_WHILE_HELD', 'SOLO_READ_BEFORE_FILLING'],
+    ['LOST', 'NO_RESTART'],
+    ['LOST', 'SOLO_WITHOUT_LOCK'],
+  ],
   'inbox': [
     ['sound'],
     ['sound', 'TWO_POSTERS', 'SLOTS=1'],

@@ -38,6 +38,7 @@ static bool count_offer(void *offers, struct rgc_node *node)
 static void check_queries(const struct rgc_tree *tree, struct rgc_range range)
 {
 	int visits[NODES] = { 0 }, offers[NODES] = { 0 };
+	struct rgc_trail trail;
 	uintptr_t previous = 0;
 
 	for (struct rgc_node *node = rgc_tree_first(tree, range); node;
@@ -46,7 +47,7 @@ static void check_queries(const struct rgc_tree *tree, struct rgc_range range)
 		previous = node->start;
 		visits[node - nodes]++;
 	}
-	assert_null(rgc_tree_search(tree, range, SIZE_MAX, count_offer, offers));
+	assert_null(rgc_tree_search(tree, range, SIZE_MAX, count_offer, offers, &trail));
 	for (size_t i = 0; i < NODES; i++) {
 		struct rgc_range own = rgc_node_range(&nodes[i]);
 
@@ -60,6 +61,17 @@ static struct rgc_range random_range(uint64_t *random, uintptr_t span)
 	uintptr_t longest = next_random(random) % 8 ? 8 : span;
 
 	return rgc_range_of(next_random(random) % span, 1 + next_random(random) % longest);
+}
+
+/* With no trail, or by that of a search for all of the range or for its last byte. */
+static void insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range, int how)
+{
+	struct rgc_range sought = { how == 1 ? range.start : range.end - 1, range.end };
+	int offers[NODES] = { 0 };
+	struct rgc_trail trail;
+
+	rgc_tree_search(tree, sought, SIZE_MAX, count_offer, offers, &trail);
+	rgc_tree_insert(tree, node, range, how ? &trail : NULL);
 }
 
 static void tree_agrees_with_a_list_under_random_operations(void **state)
@@ -77,7 +89,7 @@ static void tree_agrees_with_a_list_under_random_operations(void **state)
 		if (present[i])
 			rgc_tree_remove(&tree, &nodes[i]);
 		else
-			rgc_tree_insert(&tree, &nodes[i], random_range(&random, span));
+			insert(&tree, &nodes[i], random_range(&random, span), step % 3);
 		present[i] = !present[i];
 		assert_true(tree.version > version);
 		check_shape(tree.root, NULL);

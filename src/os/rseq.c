@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "os/rseq.h"
+
+#include "os/syscall.h"
+#include "os/thread.h"
+
+/* membarrier() commands of Linux 5.10, which older headers lack. */
+#define BARRIER (1 << 7)
+#define ENROL (1 << 8)
+
+/* In struct rseq. */
+#define CPU_AT 4
+#define SEQUENCE_AT 8
+
+#define GRACE_NS 10000000
+
+/* These are weak: glibc has had the first two since 2.35, and the third since 2.32. */
+extern const ptrdiff_t rgc_libc_rseq_offset __asm__("__rseq_offset") __attribute__((weak));
+extern const unsigned int rgc_libc_rseq_size __asm__("__rseq_size") __attribute__((weak));
+extern char rgc_libc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
+extern void rgc_asan_init(void) __asm__("__asan_init") __attribute__((weak));
+
+static bool libc_registers(void)
+{
+	return RGC_HAVE_RSEQ && &rgc_libc_rseq_size && rgc_libc_rseq_size;
+}
+
+static long membarrier(int command)
+{
+	return RGC_SYSCALL(SYS_membarrier, command);
+}
+
+#if RGC_HAVE_RSEQ
+ptrdiff_t rgc_rseq_offset;
+
+static char *thread_pointer(void)
+{
+	char *pointer;
+
+	__asm__("movq %%fs:0, %0" : "=r"(pointer));
+	return pointer;
+}
+
+/* A swap names its sequence before it looks at the permit, so it always needs somewhere to. */
+static void find_offset(void)
+{
+	ptrdiff_t offset = libc_registers() ? rgc_libc_rseq_offset + SEQUENCE_AT
+					    : (char *)&rgc_thread.no_sequence - thread_pointer();
+
+	if (!RGC_PEEK(&rgc_rseq_offset))
+		RGC_POKE(&rgc_rseq_offset, offset);
+}
+
+bool rgc_rseq_is_withheld(void)
+{
+	return libc_registers() &&
+	       RGC_PEEK((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
+}
+#else
+static void find_offset(void)
+{
+}
+
+bool rgc_rseq_is_withheld(void)
+{
+	return false;
+}
+#endif
+
+/* ASan locks its allocator as a thread starts and ends, and a fork could inherit that lock. */
+void rgc_rseq_enrol_if_alone(void)
+{
+	if (libc_registers() &&
+	    (rgc_asan_init || (&rgc_libc_single_threaded && rgc_libc_single_threaded)))
+		membarrier(ENROL);
+}
+
+static void *enrol(void *arg)
+{
+	struct rgc_rseq *rseq = arg;
+
+	rseq->ready = !membarrier(ENROL) && !membarrier(BARRIER);
+	return NULL;
+}
+
+void rgc_rseq_start(struct rgc_rseq *rseq, bool wanted)
+{
+	long err;
+
+	find_offset();
+	if (!wanted || !libc_registers() || rseq->has_thread)
+		return;
+	err = membarrier(BARRIER);
+	rseq->ready = !err;
+	if (err == -EPERM && !rgc_asan_init)
+		rseq->has_thread = !rgc_thread_start(&rseq->thread, enrol, rseq);
+}
+
+void rgc_rseq_stop(struct rgc_rseq *rseq)
+{
+	if (rseq->has_thread)
+		rgc_thread_join(rseq->thread);
+}
+
+void rgc_rseq_barrier(struct rgc_rseq *rseq)
+{
+	uint64_t until;
+
+	if (!membarrier(BARRIER))
+		return;
+	/*
+	 * The host has since forbidden the call. A store is visible within microseconds, and a
+	 * sequence that is not preempted, and so abandoned, ends sooner still.
+	 */
+	rseq->ready = false;
+	until = rgc_now_ns() + GRACE_NS;
+	while (rgc_now_ns() < until)
+		rgc_nap(GRACE_NS);
+}

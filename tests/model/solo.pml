@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * That a slot of a solo lane behaves as holds.pml assumes: src/core/holds.[ch], solo.c and
+ * src/os/rseq.h. Unlike the other models it has a store buffer, through which the owner's plain
+ * stores reach the slot late. The owner gets and puts one entry, and another thread evicts it.
+ */
+#include "common.pml"
+
+bool slot;
+chan stores = [2] of { bool };
+bool newest; /* of those in the buffer */
+bool solo, abandoned, lock;
+
+bool live = true, group;
+byte count; /* less its bias */
+bool held;
+
+#define own_view (len(stores) > 0 -> newest : slot)
+
+inline store(value)
+{
+	stores!value;
+	newest = value
+}
+
+inline drain()
+{
+	do
+	:: nempty(stores) -> stores?slot
+	:: empty(stores) -> break
+	od
+}
+
+active proctype memory()
+{
+end:	do
+	:: stores?slot
+	od
+}
+
+proctype owner()
+{
+	bool was_solo;
+
+idle:	if
+#ifdef SOLO_WITHOUT_LOCK
+	:: solo = true; goto idle
+#else
+	:: atomic { !lock -> drain(); solo = true }; goto idle
+#endif
+	:: !own_view
+	:: goto done
+	fi;
+
+	/* rgc_slot_fill() and rgc_slot_is_seen() */
+#ifdef SOLO_READ_BEFORE_FILLING
+	was_solo = solo;
+	atomic { store(true) };
+#else
+	atomic { store(true) };
+	was_solo = solo;
+#endif
+	if
+	:: was_solo && group
+	:: else ->
+#ifndef NO_FENCE
+		atomic { drain() };
+#endif
+		if
+		:: group
+		:: atomic { !group && live -> drain(); group = true }
+		:: !live -> goto put
+		fi
+	fi;
+	atomic { forbid(DEREGISTERED_WHILE_HELD, !live); held = true };
+	held = false;
+
+	/* rgc_slot_swap() */
+put:	atomic { was_solo = false; abandoned = false };
+	if
+	:: solo ->
+		if
+		:: own_view ->
+			if
+			:: atomic { !abandoned && nfull(stores) -> store(false) }; goto idle
+			:: skip /* preempted, or abandoned */
+			fi
+		:: else
+		fi
+	:: else
+	fi;
+	atomic {
+		drain();
+		if
+		:: slot -> slot = false
+		:: else -> count--
+		fi
+	};
+	goto idle;
+done:
+}
+
+/* rgc_solo_end() */
+inline end_solo()
+{
+	if
+	:: solo ->
+		solo = false;
+		atomic {
+#ifndef NO_BARRIER
+			drain();
+#endif
+#ifndef NO_RESTART
+			abandoned = true;
+#endif
+			skip
+		}
+	:: else
+	fi
+}
+
+proctype keeper()
+{
+	do
+	:: acquire(lock); end_solo(); lock = false /* for another entry's sake */
+	:: atomic { !lock && group && count < 3 -> lock = true; group = false };
+		end_solo();
+		atomic { count = count + slot; slot = false };
+		lock = false
+	:: atomic { !lock && live && !group && count == 0 ->
+		forbid(DEREGISTERED_WHILE_HELD, held); live = false }
+	:: break
+	od
+}
+
+init
+{
+	atomic { run owner(); run keeper() };
+	_nr_pr == 2 && empty(stores);
+	forbid(LOST, count + slot != 0)
+}

@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Holds that are taken and dropped with no locked instruction. */
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/cache.h"
+#include "rig.h"
+#include "sandbox.h"
+#include "scenario.h"
+
+#if RGC_HAVE_RSEQ && __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+#define LIBC_REGISTERS (__rseq_size != 0)
+#else
+#define LIBC_REGISTERS false
+#endif
+
+#define MEMBARRIER_QUERY 0
+#define MEMBARRIER_RESTARTS (1 << 7)
+
+static struct rig *rig;
+static _Atomic uint64_t key_in_use;
+static atomic_ulong faults;
+static atomic_bool done;
+
+static int checked_dereg(void *ctx, struct regcache_region *region)
+{
+	faults += key_in_use == region->rkey;
+	region->rkey = 0;
+	return counting_backend(ctx).dereg(ctx, region);
+}
+
+static void open_rig(void)
+{
+	long commands = syscall(SYS_membarrier, MEMBARRIER_QUERY, 0, 0);
+	void *state;
+
+	if (!LIBC_REGISTERS || commands < 0 || !(commands & MEMBARRIER_RESTARTS))
+		skip_because("this build, libc or kernel has no restartable sequences");
+	assert_int_equal(rig_set_up(&state), 0);
+	rig = state;
+	rig->config.log = NULL;
+	rig->backend.dereg = checked_dereg;
+	rig_open(rig);
+}
+
+static struct rgc_lane *own_lane(void)
+{
+	return rgc_own_lane(&rig->cache->lanes);
+}
+
+/* Returns how many hits came before the one that did it, or 0 if a great many were not enough. */
+static uint64_t hit_until_solo(void)
+{
+	hits(rig, 0);
+	for (uint64_t count = 0; count < 8 * RGC_SOLO_HITS; count++) {
+		assert_true(hits(rig, 0));
+		if (own_lane()->solo)
+			return count;
+	}
+	return 0;
+}
+
+static void *flush_in_vain(void *arg)
+{
+	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_IDLE), 0);
+	return arg;
+}
+
+static void assert_hold_withstands(void *(*flush)(void *arg))
+{
+	const struct regcache_region *region = get(rig->cache, buffer(0), PAGE, 0);
+
+	pthread_join(start_thread(flush, NULL), NULL);
+	regcache_put(rig->cache, region);
+	assert_int_equal(rig->counter.deregs, 0);
+}
+
+static void another_threads_sweep_ends_solo_and_doubles_its_price(void)
+{
+	open_rig();
+	assert_int_equal(hit_until_solo(), RGC_SOLO_HITS);
+	assert_hold_withstands(flush_in_vain);
+	assert_false(own_lane()->solo);
+	assert_int_equal(hit_until_solo(), 2 * RGC_SOLO_HITS - 1); /* after its first */
+	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_IDLE), 1);
+	assert_true(own_lane()->solo);
+	rig_close(rig);
+}
+
+static void *flush_without_barrier(void *arg)
+{
+	deny_syscall(SYS_membarrier);
+	return flush_in_vain(arg);
+}
+
+static void a_barrier_that_is_later_denied_ends_solo_for_good(void)
+{
+	open_rig();
+	assert_true(hit_until_solo());
+	assert_hold_withstands(flush_without_barrier);
+	assert_false(hit_until_solo());
+	rig_close(rig);
+}
+
+static void with_no_barrier_nobody_goes_solo(void)
+{
+	open_rig();
+	deny_syscall(SYS_membarrier);
+	rig_open(rig);
+	assert_false(hit_until_solo());
+	assert_hold_withstands(flush_in_vain);
+	rig_close(rig);
+}
+
+static void *idle(void *arg)
+{
+	while (!done)
+		pause();
+	return arg;
+}
+
+static void a_process_that_already_has_threads_goes_solo_too(void)
+{
+	start_thread(idle, NULL);
+	open_rig();
+	while (!rig->cache->lanes.rseq.ready)
+		sched_yield();
+	assert_true(hit_until_solo());
+	rig_close(rig);
+}
+
+static void a_forked_child_goes_solo_afresh(void)
+{
+	pid_t child;
+
+	open_rig();
+	assert_true(hit_until_solo());
+	child = fork();
+	if (!child)
+		_exit(hit_until_solo() != RGC_SOLO_HITS);
+	join_child(child);
+}
+
+static void *hit_after_unregistering(void *arg)
+{
+#ifdef RSEQ_SIG
+	char *area = (char *)__builtin_thread_pointer() + __rseq_offset;
+
+	/* The length is whichever libc registered. */
+	assert_true(!syscall(SYS_rseq, area, 32, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) ||
+		    !syscall(SYS_rseq, area, __rseq_size, RSEQ_FLAG_UNREGISTER, RSEQ_SIG));
+#endif
+	assert_true(hits(rig, 0));
+	assert_null(own_lane());
+	return arg;
+}
+
+static void a_thread_with_no_rseq_area_gets_no_lane(void)
+{
+	open_rig();
+	hits(rig, 0);
+	pthread_join(start_thread(hit_after_unregistering, NULL), NULL);
+	rig_close(rig);
+}
+
+static void invalidate(int signal)
+{
+	(void)signal;
+	regcache_monitor_notify(rig->config.monitor, (uintptr_t)buffer(0), 1);
+}
+
+/* Goes solo again at once, so that every sweep has to end it. */
+static void *get_and_put(void *arg)
+{
+	const struct regcache_region *region;
+
+	while (!done) {
+		uint64_t key;
+
+		faults += regcache_get(rig->cache, buffer(0), PAGE, 0, &region) != 0;
+		key = RGC_PEEK(&region->rkey);
+		atomic_store_explicit(&key_in_use, key, memory_order_relaxed);
+		if (!key || RGC_PEEK(&region->rkey) != key)
+			faults++;
+		atomic_store_explicit(&key_in_use, 0, memory_order_release);
+		regcache_put(rig->cache, region);
+		if (!own_lane()->solo)
+			rgc_solo_begin(own_lane());
+	}
+	return arg;
+}
+
+static void race(bool by_signal)
+{
+	struct sigaction action = { .sa_handler = invalidate };
+	pthread_t owner;
+
+	open_rig();
+	sigaction(SIGUSR1, &action, NULL);
+	owner = start_thread(get_and_put, NULL);
+	for (unsigned long round = 0; keep_going(rig->counter.deregs, 200); round++) {
+		if (by_signal)
+			pthread_kill(owner, SIGUSR1);
+		else
+			invalidate(0);
+		regcache_flush(rig->cache, REGCACHE_FLUSH_DEAD);
+		for (volatile unsigned long wait = round % 64 * 64; wait; wait--)
+			;
+	}
+	done = true;
+	pthread_join(owner, NULL);
+	assert_int_equal(faults, 0);
+	rig_close(rig); /* which a lost put would prevent */
+}
+
+static void sweeps_on_another_thread_neither_miss_a_hold_nor_lose_a_put(void)
+{
+	race(false);
+}
+
+static void sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put(void)
+{
+	race(true);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct scenario scenarios[] = {
+		SCENARIO(another_threads_sweep_ends_solo_and_doubles_its_price, UNDER_DEFAULT),
+		SCENARIO(a_barrier_that_is_later_denied_ends_solo_for_good, UNDER_DEFAULT),
+		SCENARIO(with_no_barrier_nobody_goes_solo, UNDER_DEFAULT),
+		SCENARIO(a_process_that_already_has_threads_goes_solo_too, UNDER_DEFAULT),
+		SCENARIO(a_forked_child_goes_solo_afresh, UNDER_DEFAULT),
+		SCENARIO(a_thread_with_no_rseq_area_gets_no_lane, UNDER_DEFAULT),
+		SCENARIO(sweeps_on_another_thread_neither_miss_a_hold_nor_lose_a_put,
+			 UNDER_DEFAULT),
+		SCENARIO(sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put,
+			 UNDER_DEFAULT),
+	};
+
+	return run_scenarios(scenarios, COUNT(scenarios), argc, argv);
+}
