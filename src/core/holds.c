@@ -23,7 +23,6 @@ struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache, 
 
 void rgc_lanes_destroy(struct rgc_lanes *lanes)
 {
-	rgc_rseq_stop(&lanes->rseq);
 	for (uint32_t number = 1; number <= lanes->last; number++)
 		rgc_unmap(lanes->of[number], sizeof(struct rgc_lane));
 }

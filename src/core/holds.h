@@ -44,7 +44,7 @@ struct rgc_lane {
 struct rgc_lanes {
 	struct rgc_lane *_Atomic of[RGC_THREAD_NUMBERS]; /* by thread number */
 	_Atomic uint32_t last;				 /* no later one exists */
-	struct rgc_rseq rseq;
+	atomic_bool may_go_solo;
 	alignas(RGC_LINE) _Atomic uint64_t hits_without_lane;
 };
 

@@ -25,7 +25,7 @@ static bool drop(struct regcache *cache, struct rgc_entry *entry)
 	return rgc_hold_drop(rgc_own_lane(&cache->lanes), entry);
 }
 
-inline void rgc_put(struct regcache *cache, struct rgc_entry *entry)
+void rgc_put(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (drop(cache, entry))
 		after_last_put(cache, entry);

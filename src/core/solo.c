@@ -18,11 +18,12 @@ void rgc_solo_begin(struct rgc_lane *lane)
 {
 	struct regcache *cache = lane->cache;
 
-	if (!cache->lanes.rseq.ready || !rgc_trylock(&cache->inbox.lock)) {
+	if (!cache->lanes.may_go_solo || rgc_rseq_is_withheld() ||
+	    !rgc_trylock(&cache->inbox.lock)) {
 		postpone(lane);
 		return;
 	}
-	if (cache->lanes.rseq.ready) {
+	if (cache->lanes.may_go_solo) {
 		lane->solo = lane->group;
 		RGC_POKE(&lane->solo_at, UINT64_MAX);
 	}
@@ -41,5 +42,6 @@ void rgc_solo_end(struct rgc_lanes *lanes)
 			RGC_POKE(&lane->interruptions, lane->interruptions + 1);
 		postpone(lane);
 	}
-	rgc_rseq_barrier(&lanes->rseq);
+	if (!rgc_rseq_barrier())
+		lanes->may_go_solo = false;
 }

@@ -4,7 +4,8 @@
 #include "os/syscall.h"
 #include "os/thread.h"
 
-/* membarrier() commands of Linux 5.10, which older headers lack. */
+/* membarrier()'s commands. The last two came with Linux 5.10, and older headers lack them. */
+#define QUERY 0
 #define BARRIER (1 << 7)
 #define ENROL (1 << 8)
 
@@ -18,7 +19,6 @@
 extern const ptrdiff_t rgc_libc_rseq_offset __asm__("__rseq_offset") __attribute__((weak));
 extern const unsigned int rgc_libc_rseq_size __asm__("__rseq_size") __attribute__((weak));
 extern char rgc_libc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
-extern void rgc_asan_init(void) __asm__("__asan_init") __attribute__((weak));
 
 static bool libc_registers(void)
 {
@@ -42,7 +42,7 @@ static char *thread_pointer(void)
 }
 
 /* A swap names its sequence before it looks at the permit, so it always needs somewhere to. */
-static void find_offset(void)
+void rgc_rseq_init(void)
 {
 	ptrdiff_t offset = libc_registers() ? rgc_libc_rseq_offset + SEQUENCE_AT
 					    : (char *)&rgc_thread.no_sequence - thread_pointer();
@@ -57,7 +57,7 @@ bool rgc_rseq_is_withheld(void)
 	       RGC_PEEK((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
 }
 #else
-static void find_offset(void)
+void rgc_rseq_init(void)
 {
 }
 
@@ -67,53 +67,31 @@ bool rgc_rseq_is_withheld(void)
 }
 #endif
 
-/* ASan locks its allocator as a thread starts and ends, and a fork could inherit that lock. */
+bool rgc_rseq_works(void)
+{
+	long commands = libc_registers() ? membarrier(QUERY) : 0;
+
+	return commands > 0 && commands & BARRIER;
+}
+
 void rgc_rseq_enrol_if_alone(void)
 {
-	if (libc_registers() &&
-	    (rgc_asan_init || (&rgc_libc_single_threaded && rgc_libc_single_threaded)))
+	if (libc_registers() && &rgc_libc_single_threaded && rgc_libc_single_threaded)
 		membarrier(ENROL);
 }
 
-static void *enrol(void *arg)
-{
-	struct rgc_rseq *rseq = arg;
-
-	rseq->ready = !membarrier(ENROL) && !membarrier(BARRIER);
-	return NULL;
-}
-
-void rgc_rseq_start(struct rgc_rseq *rseq, bool wanted)
-{
-	long err;
-
-	find_offset();
-	if (!wanted || !libc_registers() || rseq->has_thread)
-		return;
-	err = membarrier(BARRIER);
-	rseq->ready = !err;
-	if (err == -EPERM && !rgc_asan_init)
-		rseq->has_thread = !rgc_thread_start(&rseq->thread, enrol, rseq);
-}
-
-void rgc_rseq_stop(struct rgc_rseq *rseq)
-{
-	if (rseq->has_thread)
-		rgc_thread_join(rseq->thread);
-}
-
-void rgc_rseq_barrier(struct rgc_rseq *rseq)
+bool rgc_rseq_barrier(void)
 {
 	uint64_t until;
 
-	if (!membarrier(BARRIER))
-		return;
+	if (!membarrier(BARRIER) || (!membarrier(ENROL) && !membarrier(BARRIER)))
+		return true;
 	/*
-	 * The host has since forbidden the call. A store is visible within microseconds, and a
-	 * sequence that is not preempted, and so abandoned, ends sooner still.
+	 * The host has since forbidden the call. By the end of this wait every store is visible. A
+	 * swap is still under way only on a virtual CPU that was stopped for all of it.
 	 */
-	rseq->ready = false;
 	until = rgc_now_ns() + GRACE_NS;
 	while (rgc_now_ns() < until)
 		rgc_nap(GRACE_NS);
+	return false;
 }

@@ -7,8 +7,6 @@
 #ifndef RGC_RSEQ_H
 #define RGC_RSEQ_H
 
-#include <pthread.h>
-
 #include "os/base.h"
 
 /* ThreadSanitizer sees neither the sequence nor the barrier. */
@@ -18,30 +16,24 @@
 #define RGC_HAVE_RSEQ 0
 #endif
 
-/* One user's share in readying the process. All zero at first. */
-struct rgc_rseq {
-	atomic_bool ready; /* permits may be given */
-	bool has_thread;
-	pthread_t thread;
-};
-
+/* Before any swap, even one with no permit. */
+void rgc_rseq_init(void);
+/* Whether permits may be given. */
+bool rgc_rseq_works(void);
 /*
- * The process must enrol with the kernel once. With several threads that takes 10 ms or more, which
- * rgc_rseq_start() leaves to a thread; call this first, before starting any.
+ * The first barrier enrols the process with the kernel, which takes 10 ms or more once it has
+ * several threads. Call this before starting any.
  */
 void rgc_rseq_enrol_if_alone(void);
-/* Before any swap, even one with no permit. Unless `wanted`, it never becomes ready. */
-void rgc_rseq_start(struct rgc_rseq *rseq, bool wanted);
-void rgc_rseq_stop(struct rgc_rseq *rseq);
 
 /* True if the host has taken from this thread what libc gave to all. It must not use a permit. */
 bool rgc_rseq_is_withheld(void);
 
 /*
  * Returns once every thread's stores are visible and no swap that saw an earlier permit can still
- * succeed. Safe inside a hook.
+ * succeed. False: give no more permits. Safe inside a hook.
  */
-void rgc_rseq_barrier(struct rgc_rseq *rseq);
+bool rgc_rseq_barrier(void);
 
 #if RGC_HAVE_RSEQ
 /* From the thread pointer, where the kernel looks for the sequence under way. */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Holds that are taken and dropped with no locked instruction. */
-#include <sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -126,9 +125,10 @@ static void a_process_that_already_has_threads_goes_solo_too(void)
 {
 	start_thread(idle, NULL);
 	open_rig();
-	while (!rig->cache->lanes.rseq.ready)
-		sched_yield();
-	assert_true(hit_until_solo());
+	for (int time = 0; time < 2; time++) {
+		assert_true(hit_until_solo());
+		assert_hold_withstands(flush_in_vain);
+	}
 	rig_close(rig);
 }
 
@@ -144,7 +144,7 @@ static void a_forked_child_goes_solo_afresh(void)
 	join_child(child);
 }
 
-static void *hit_after_unregistering(void *arg)
+static void unregister_rseq(void)
 {
 #ifdef RSEQ_SIG
 	char *area = (char *)__builtin_thread_pointer() + __rseq_offset;
@@ -153,16 +153,23 @@ static void *hit_after_unregistering(void *arg)
 	assert_true(!syscall(SYS_rseq, area, 32, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) ||
 		    !syscall(SYS_rseq, area, __rseq_size, RSEQ_FLAG_UNREGISTER, RSEQ_SIG));
 #endif
+}
+
+static void *hit_after_unregistering(void *arg)
+{
+	unregister_rseq();
 	assert_true(hits(rig, 0));
 	assert_null(own_lane());
 	return arg;
 }
 
-static void a_thread_with_no_rseq_area_gets_no_lane(void)
+static void a_thread_with_no_rseq_area_is_never_solo(void)
 {
 	open_rig();
 	hits(rig, 0);
 	pthread_join(start_thread(hit_after_unregistering, NULL), NULL);
+	unregister_rseq();
+	assert_false(hit_until_solo());
 	rig_close(rig);
 }
 
@@ -234,7 +241,7 @@ int main(int argc, char **argv)
 		SCENARIO(with_no_barrier_nobody_goes_solo, UNDER_DEFAULT),
 		SCENARIO(a_process_that_already_has_threads_goes_solo_too, UNDER_DEFAULT),
 		SCENARIO(a_forked_child_goes_solo_afresh, UNDER_DEFAULT),
-		SCENARIO(a_thread_with_no_rseq_area_gets_no_lane, UNDER_DEFAULT),
+		SCENARIO(a_thread_with_no_rseq_area_is_never_solo, UNDER_DEFAULT),
 		SCENARIO(sweeps_on_another_thread_neither_miss_a_hold_nor_lose_a_put,
 			 UNDER_DEFAULT),
 		SCENARIO(sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put,
