@@ -184,14 +184,20 @@ void rgc_attach_sweep(struct regcache_peer *peer)
 	drop(peer, false);
 }
 
+bool rgc_attach_is_inherited(const struct regcache_peer *peer, const struct regcache_region *region)
+{
+	const struct rgc_attachment *attachment = regcache_region_data(region);
+
+	return attachment->opener != peer->self->nonce;
+}
+
 void rgc_attach_count_hold(struct regcache_peer *peer, const struct regcache_region *region,
 			   int change)
 {
-	const struct rgc_attachment *attachment = regcache_region_data(region);
 	uint64_t thread = (uint64_t)pthread_self() * UINT64_C(0x9e3779b97f4a7c15);
 
 	/* What was held at a fork is the parent's to count. */
-	if (attachment->opener == peer->self->nonce)
+	if (!rgc_attach_is_inherited(peer, region))
 		peer->holds[(thread >> 32) % RGC_HOLD_STRIPES].count += change;
 }
 

@@ -23,6 +23,21 @@ struct rgc_holding {
 	bool allocated; /* by regcache_peer_alloc() */
 };
 
+/* The host may have closed our descriptor, and opened a file of its own under that number. */
+static bool is_ours(const struct rgc_file *file)
+{
+	struct rgc_file now;
+
+	return !rgc_file_identify(file->fd, &now) && now.inode == file->inode &&
+	       now.device == file->device;
+}
+
+static void close_if_ours(const struct rgc_file *file)
+{
+	if (is_ours(file))
+		close(file->fd);
+}
+
 static bool overlaps_next(struct rgc_self *self, uintptr_t from, uintptr_t end,
 			  struct rgc_export *entry)
 {
@@ -39,24 +54,35 @@ static void on_unmap(void *arg, uint32_t event, uintptr_t addr, size_t len)
 		rgc_directory_doubt(directory, addr, len);
 }
 
-static int watch(struct rgc_self *self, uintptr_t addr, size_t len)
+static int start_listening(struct rgc_self *self)
 {
+	struct regcache_monitor *monitor, *none = NULL;
 	struct regcache_listener *listener;
-	struct regcache_monitor *monitor;
-	int err;
+	int err = regcache_monitor_open(NULL, &monitor);
 
-	if (!self->monitor) {
-		err = regcache_monitor_open(NULL, &monitor);
-		if (err)
-			return err;
-		err = regcache_monitor_listen(monitor, REGCACHE_EVENT_UNMAP, on_unmap, self,
-					      &listener);
-		if (err) {
-			regcache_monitor_close(monitor);
-			return err;
-		}
-		self->monitor = monitor;
-	}
+	if (err)
+		return err;
+	err = regcache_monitor_listen(monitor, REGCACHE_EVENT_UNMAP, on_unmap, self, &listener);
+	if (!err && atomic_compare_exchange_strong(&self->monitor, &none, monitor))
+		return 0;
+	if (!err)
+		regcache_monitor_unlisten(listener);
+	regcache_monitor_close(monitor);
+	return err;
+}
+
+/* Outside our lock: a monitor takes the loader's, which a constructor that calls us may hold. */
+static int watch(uintptr_t addr, size_t len)
+{
+	struct rgc_self *self;
+	int err = rgc_self_lock(&self);
+
+	if (err)
+		return err;
+	rgc_self_unlock(self);
+	err = self->monitor ? 0 : start_listening(self);
+	if (err)
+		return err;
 	/*
 	 * This also drains late news of the range's last tenant. A refusal is no failure: the
 	 * monitor is a net under the owner's duty to withdraw, and some hosts allow none.
@@ -84,22 +110,22 @@ static int find_slot(struct rgc_self *self, uintptr_t addr, size_t len)
 static int replace(struct rgc_self *self, const struct rgc_export *entry, bool allocated)
 {
 	uintptr_t addr = (uintptr_t)entry->addr, end = (uintptr_t)(addr + entry->len);
-	int *fds = malloc(RGC_EXPORTS_MAX * sizeof(*fds));
+	struct rgc_file *files = malloc(RGC_EXPORTS_MAX * sizeof(*files));
 	struct rgc_export old;
 	size_t count = 0;
 
-	if (!fds)
+	if (!files)
 		return -ENOMEM;
 	for (uintptr_t at = addr; overlaps_next(self, at, end, &old);
 	     at = (uintptr_t)(old.addr + old.len)) {
-		fds[count++] = old.file.fd;
+		files[count++] = old.file;
 		self->holdings[old.slot].used = false;
 	}
 	self->holdings[entry->slot] = (struct rgc_holding){ true, allocated };
 	rgc_directory_replace(self->directory, addr, end - addr, entry);
 	while (count)
-		close(fds[--count]);
-	free(fds);
+		close_if_ours(&files[--count]);
+	free(files);
 	return 0;
 }
 
@@ -109,13 +135,13 @@ static int publish(struct rgc_export *entry, uint32_t flags, bool allocated)
 	uintptr_t addr = (uintptr_t)entry->addr;
 	size_t len = (size_t)entry->len;
 	struct rgc_self *self;
-	int slot, err = rgc_self_lock(&self);
+	int slot, err = flags & REGCACHE_PEER_UNWATCHED ? 0 : watch(addr, len);
 
+	if (!err)
+		err = rgc_self_lock(&self);
 	if (err)
 		return err;
 	err = rgc_self_need_directory(self);
-	if (!err && !(flags & REGCACHE_PEER_UNWATCHED))
-		err = watch(self, addr, len);
 	if (err)
 		goto out;
 	slot = find_slot(self, addr, len);
@@ -189,9 +215,10 @@ int regcache_peer_free(void *addr)
 		return err;
 	munmap(addr, (size_t)entry.len);
 	/* Else the idle mappings in peers' caches would keep the pages. */
-	(void)fallocate(entry.file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-			(off_t)entry.len);
-	close(entry.file.fd);
+	if (is_ours(&entry.file))
+		(void)fallocate(entry.file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+				(off_t)entry.len);
+	close_if_ours(&entry.file);
 	return 0;
 }
 
@@ -223,7 +250,7 @@ int regcache_peer_export(void *addr, size_t len, int fd, uint64_t offset, uint32
 	if (!addr || !len || len > UINTPTR_MAX - entry.addr ||
 	    flags & ~(uint32_t)REGCACHE_PEER_UNWATCHED)
 		return -EINVAL;
-	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	if (fd < 0)
 		return -errno;
 	err = rgc_file_identify(fd, &entry.file);
@@ -242,6 +269,6 @@ int regcache_peer_withdraw(void *addr)
 	int err = unpublish(addr, false, &entry);
 
 	if (!err)
-		close(entry.file.fd);
+		close_if_ours(&entry.file);
 	return err;
 }

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/syscall.h"
 #include "peer/xpmem.h"
 
 #ifndef SYS_pidfd_open
@@ -75,6 +76,12 @@ int rgc_link_open_directory(struct rgc_link *link)
 	if (card->directory.fd < 0 || !rgc_proc_is_ours())
 		return -ENOTSUP;
 	err = rgc_directory_open(card->pid, &card->directory, card->nonce, &link->directory);
+	/* The pid's next holder may be a descendant, which has inherited the descriptor. */
+	if (!err && rgc_card_pid_was_reused(card)) {
+		rgc_directory_close(link->directory);
+		link->directory = NULL;
+		return -ESRCH;
+	}
 	if (err != -ESTALE)
 		return err;
 	/* /proc may hide what it denies. Else the descriptor went in an exec. */
@@ -88,7 +95,8 @@ static void try_pid(struct rgc_link *link, uint32_t methods)
 		return;
 	}
 	/* Before the nonce is read, so that the nonce vouches for the pidfd too. */
-	link->pidfd = (int)syscall(SYS_pidfd_open, link->card.pid, 0);
+	link->pidfd =
+		(int)rgc_fd_raise(syscall(SYS_pidfd_open, link->card.pid, 0), STDERR_FILENO + 1);
 	link->fd_error = rgc_link_open_directory(link);
 	if (methods & REGCACHE_PEER_CMA)
 		link->cma_error = rgc_link_probe_cma(link);

@@ -161,6 +161,8 @@ int regcache_peer_check(struct regcache_peer *peer, const struct regcache_peer_m
 
 	if (err || !mapping)
 		return err;
+	if (rgc_attach_is_inherited(peer, view.region))
+		return -ESTALE;
 	view.entry = *rgc_attach_export(view.region);
 	return rgc_view_is_current(peer, &view) ? 0 : -ESTALE;
 }

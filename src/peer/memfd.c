@@ -8,6 +8,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "os/syscall.h"
+
 int rgc_memfd_map(const char *name, size_t len, void **addr)
 {
 	struct rlimit limit;
@@ -22,6 +24,8 @@ int rgc_memfd_map(const char *name, size_t len, void **addr)
 	fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return -errno;
+	/* On a closed standard stream's number, the host's output would land in the memory. */
+	fd = (int)rgc_fd_raise(fd, STDERR_FILENO + 1);
 	if (ftruncate(fd, (off_t)len) ||
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		goto fail;

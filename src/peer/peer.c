@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "os/object.h"
 #include "os/sized.h"
 #include "peer/xpmem.h"
 
@@ -39,6 +40,8 @@ int regcache_peer_open_ex(const struct regcache_peer_card *card,
 	err = rgc_link_open(card, settings.methods, &made->link);
 	if (err)
 		goto free_peer;
+	/* Else a new pool does, under our lock: a constructor that calls us holds the loader's. */
+	rgc_object_pin_self();
 	err = rgc_self_lock(&made->self);
 	if (err)
 		goto close_link;

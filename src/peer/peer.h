@@ -71,6 +71,9 @@ int rgc_attach_get(struct regcache_peer *peer, const struct rgc_export *entry, u
 		   size_t len, const struct regcache_region **region);
 /* The export that a region maps. Its id is 0 for XPMEM. */
 const struct rgc_export *rgc_attach_export(const struct regcache_region *region);
+/* True if it was attached before a fork, and so is absent from this process. */
+bool rgc_attach_is_inherited(const struct regcache_peer *peer,
+			     const struct regcache_region *region);
 /* Detaches what is idle and belongs to exports that are no longer listed. */
 void rgc_attach_sweep(struct regcache_peer *peer);
 void rgc_attach_count_hold(struct regcache_peer *peer, const struct regcache_region *region,

@@ -19,7 +19,7 @@ struct rgc_self {
 	struct rgc_file directory_file;
 	struct rgc_holding *holdings; /* by slot */
 	uint64_t last_id;
-	struct regcache_monitor *monitor;
+	struct regcache_monitor *_Atomic monitor; /* set once, without the lock */
 	struct rgc_pool *pools;
 };
 

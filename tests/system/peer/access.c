@@ -275,6 +275,43 @@ static void reuse_pid(struct owner (*start)(void), uint32_t used)
 	part(&heir, peer);
 }
 
+static atomic_int *succession;
+
+/* Leaves a process that, when told to, gives the owner's pid to a child of its own. */
+static void job_leave_a_line(struct job *job)
+{
+	pid_t owner = getpid();
+
+	(void)job;
+	if (fork())
+		return;
+	while (!*succession)
+		usleep(1000);
+	put_number("/proc/sys/kernel/ns_last_pid", owner - 1);
+	if (!fork())
+		*succession = -getpid();
+	for (;;) /* until the namespace ends */
+		pause();
+}
+
+/* This heir has all the owner's descriptors. */
+static void pass_pid_to_a_descendant(void)
+{
+	struct owner owner;
+
+	succession = mmap(NULL, sizeof(*succession), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	owner = owner_start();
+	owner_run(&owner, job_leave_a_line, (struct job){ 0 });
+	owner_stop(&owner);
+	usleep(20000);
+	*succession = 1;
+	while (*succession > 0)
+		usleep(1000);
+	assert_int_equal(-*succession, owner.pid);
+	expect_refusal(&owner.card, FD, -ESRCH, "exited", "new card");
+}
+
 static void reuse_pids(void *arg)
 {
 	(void)arg;
@@ -284,6 +321,7 @@ static void reuse_pids(void *arg)
 	reuse_pid(owner_start, FD);
 	reuse_pid(owner_start_threaded, CMA);
 	reuse_pid(owner_start_threaded, FD);
+	pass_pid_to_a_descendant();
 }
 
 static void with_pids_of_our_own(void *arg)

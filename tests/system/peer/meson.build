@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 owner_lib = static_library('owner', 'owner.c', dependencies: [support_dep, regcache_dep])
 peer_tests = {}
-foreach name : ['access', 'cards', 'exports', 'huge', 'mappings', 'transfers', 'xpmem']
+foreach name : ['access', 'cards', 'exports', 'hosts', 'huge', 'mappings', 'transfers', 'xpmem']
   peer_tests += {name: executable('peer-' + name, name + '.c', link_with: owner_lib,
     c_args: '-DSANITIZED=@0@'.format(sanitized.to_int()),
     dependencies: [support_dep, regcache_dep, dl_dep])}
@@ -11,6 +11,9 @@ foreach run : [['cards'], ['exports'], ['mappings', 'fd'], ['transfers', 'cma'],
   test('peer-' + '-'.join(run), peer_tests[run[0]], args: run[-1] == run[0] ? [] : run[1],
     suite: 'peer', timeout: 180)
 endforeach
+
+test('peer-hosts', peer_tests['hosts'], args: shared_module('constructor', 'constructor.c'),
+  suite: 'peer', timeout: 180)
 
 # The same programs run on the stand-in, and on the real XPMEM where there is one.
 subdir('standin')
