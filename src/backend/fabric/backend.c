@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Registers memory with a libfabric domain, as its mr_mode demands. */
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include <regcache/pair.h>
 
 #include "backend/describe.h"
+#include "backend/ibverbs_fork.h"
 #include "error.h"
 
 /* FI_MR_BASIC and FI_MR_SCALABLE, whose names draw a warning from libfabric 2. */
@@ -143,6 +143,9 @@ static int reg_described(struct fabric *fabric, const struct regcache_request *r
 		ret = fi_mr_regattr(fabric->domain, attr, flags, &mr);
 	else
 		ret = reg_with_new_key(fabric, attr, flags, &mr);
+	/* A NIC gives a freed device buffer's key again while an idle region may still have it. */
+	if (key_given && ret == -FI_ENOKEY)
+		return -EAGAIN;
 	if (ret)
 		return rgc_fabric_errno(ret);
 
@@ -164,16 +167,19 @@ static int reg_dmabuf(struct fabric *fabric, const struct regcache_request *req,
 		      struct regcache_region *region)
 {
 #ifdef FI_MR_DMABUF
+	uint64_t widened = req->addr - region->addr;
 	struct fi_mr_dmabuf dmabuf = {
 		.fd = req->fd,
-		.offset = req->fd_offset,
+		.offset = req->fd_offset - widened,
 		.len = region->len,
-		.base_addr = (void *)(region->addr - req->fd_offset),
+		.base_addr = (void *)(req->addr - req->fd_offset),
 	};
 	union padded_attr padded = { { 0 } };
 
 	if (fabric->api_version < FI_VERSION(1, 20))
 		return -ENOTSUP;
+	if (req->fd_offset < widened)
+		return -EINVAL;
 	padded.attr.dmabuf = &dmabuf;
 	return reg_described(fabric, req, &padded.attr, FI_MR_DMABUF, region);
 #else
@@ -240,28 +246,6 @@ static bool core_provider_is(const struct fi_info *info, const char *name)
 	return stack && strncasecmp(stack, name, len) == 0 && (!stack[len] || stack[len] == ';');
 }
 
-/*
- * Unless the kernel copies pinned pages at a fork, either libibverbs hides registered pages from
- * the child, or the parent's next write moves it off them.
- */
-static bool fork_harms_regions(const struct fi_info *info)
-{
-	const int fork_unneeded = 2; /* IBV_FORK_UNNEEDED */
-	int (*fork_status)(void);
-	void *verbs;
-	bool harms;
-
-	if (!core_provider_is(info, "verbs") && !core_provider_is(info, "efa"))
-		return false;
-	verbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	if (!verbs)
-		return true;
-	fork_status = (int (*)(void))dlsym(verbs, "ibv_is_fork_initialized");
-	harms = !fork_status || fork_status() != fork_unneeded;
-	dlclose(verbs);
-	return harms;
-}
-
 static int fabric_init(struct fabric *fabric, const struct fi_info *info,
 		       const struct regcache_fabric_config *config)
 {
@@ -308,7 +292,8 @@ static void describe(struct fabric *fabric, const struct fi_info *info,
 	/* Under any other model the host serialises its calls, and our thread would break that. */
 	if (info->domain_attr->threading == FI_THREAD_SAFE)
 		ours.flags |= REGCACHE_BACKEND_ANY_THREAD;
-	if (fork_harms_regions(info))
+	if (rgc_ibverbs_fork_harms(core_provider_is(info, "verbs") ||
+				   core_provider_is(info, "efa")))
 		ours.flags |= REGCACHE_BACKEND_FLUSH_ON_FORK;
 	rgc_backend_describe(backend, &ours);
 }

@@ -51,7 +51,7 @@ static uint32_t space_1_is_shm_alone(void *arg, uint64_t space, uint32_t memory)
 	return space == 1 ? 1 << SHM : 1 << NIC | 1 << SHM;
 }
 
-static void open_pair(void)
+static void open_pair_with(__typeof__(backend.reg) nic_reg)
 {
 	struct regcache_fabric_config keys = { .size = sizeof(keys),
 					       .first_key = FIRST_SOFTWARE_KEY };
@@ -60,10 +60,16 @@ static void open_pair(void)
 	struct regcache_backend nic = counting_backend(&nic_calls), shm = { .size = sizeof(shm) };
 	const struct regcache_backend *members[] = { [NIC] = &nic, [SHM] = &shm };
 
+	nic.reg = nic_reg;
 	nic_calls.regs = nic_calls.deregs = 0;
 	assert_int_equal(regcache_fabric_backend(domain, info, &keys, &shm), 0);
 	assert_int_equal(regcache_pair_backend(members, 2, &config, &backend), 0);
 	open_cache();
+}
+
+static void open_pair(void)
+{
+	open_pair_with(counting_backend(&nic_calls).reg);
 }
 
 static uint64_t providers_key(const struct regcache_region *region)
@@ -100,9 +106,28 @@ CASE(key_that_the_provider_refuses_undoes_the_nics_registration_once)
 	open_pair();
 	first = get_page(0, REGCACHE_REMOTE_READ);
 	nic_calls.regs = 0; /* so it gives that key again */
-	assert_int_equal(try_get(page(1), page_size(), REGCACHE_REMOTE_READ), -ENOKEY);
+	assert_int_equal(try_get(page(1), page_size(), REGCACHE_REMOTE_READ), -EAGAIN);
 	assert_int_equal(nic_calls.deregs, 1);
 	regcache_put(cache, first);
+}
+
+static int reg_with_one_key(void *ctx, const struct regcache_request *req,
+			    struct regcache_region *region)
+{
+	nic_calls.regs = 41;
+	return counting_backend(ctx).reg(ctx, req, region);
+}
+
+CASE(idle_region_gives_way_when_the_nic_uses_its_key_again)
+{
+	const struct regcache_region *region;
+
+	open_pair_with(reg_with_one_key);
+	regcache_put(cache, get_page(0, REGCACHE_REMOTE_READ));
+	region = get_page(1, REGCACHE_REMOTE_READ);
+	assert_int_equal(providers_key(region), 42);
+	assert_int_equal(stats_of(cache).evictions, 1);
+	regcache_put(cache, region);
 }
 
 int main(void)
@@ -110,6 +135,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(provider_registers_under_the_nics_key_or_else_a_software_key),
 		TEST(key_that_the_provider_refuses_undoes_the_nics_registration_once),
+		TEST(idle_region_gives_way_when_the_nic_uses_its_key_again),
 	};
 
 	/* libfabric then neither caches nor probes the machine's other devices. */

@@ -24,6 +24,9 @@ struct mr {
 	struct fi_mr_attr attr;
 	struct iovec iov;
 	uint64_t flags;
+#ifdef FI_MR_DMABUF
+	struct fi_mr_dmabuf dmabuf;
+#endif
 };
 
 static struct {
@@ -86,6 +89,10 @@ static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flag
 	if (!mr)
 		return -FI_ENOMEM;
 	*mr = (struct mr){ .open = true, .attr = *attr, .iov = *attr->mr_iov, .flags = flags };
+#ifdef FI_MR_DMABUF
+	if (flags & FI_MR_DMABUF)
+		mr->dmabuf = *attr->dmabuf;
+#endif
 	mr->fid.fid.ops = &ops;
 	mr->fid.mem_desc = &mr->iov;
 	mr->fid.key = provider_key ? PROVIDER_KEY : attr->requested_key;
@@ -398,6 +405,33 @@ static void dmabuf_needs_version_1_20(void **state)
 #endif
 }
 
+#ifdef FI_MR_DMABUF
+static void widened_dmabuf_starts_that_much_earlier(void **state)
+{
+	struct regcache_request req = { .size = sizeof(req),
+					.addr = (uintptr_t)t.buf + 0x100,
+					.len = 1,
+					.flags = REGCACHE_GET_DMABUF,
+					.fd_offset = page_size() + 0x100 };
+	const struct regcache_region *region;
+	struct regcache_backend backend;
+	struct mr *mr;
+
+	(void)state;
+	t.fabric_attr.api_version = FI_VERSION(1, 20);
+	assert_int_equal(make_backend(&backend), 0);
+	backend.align = page_size();
+	assert_int_equal(regcache_open(&backend, NULL, &t.cache), 0);
+	assert_int_equal(regcache_get_ex(t.cache, &req, &region), 0);
+	mr = (struct mr *)regcache_fabric_mr(region);
+	assert_int_equal(mr->dmabuf.offset, page_size());
+	assert_ptr_equal(mr->dmabuf.base_addr, t.buf - page_size());
+	regcache_put(t.cache, region);
+	req.fd_offset = 0;
+	assert_int_equal(regcache_get_ex(t.cache, &req, &region), -EINVAL);
+}
+#endif
+
 static void errors_become_errnos(void **state)
 {
 	static const int cases[][2] = { { FI_ENOKEY, ENOKEY },	  { 270 /* FI_ENOMR */, ENOSPC },
@@ -445,6 +479,9 @@ int main(void)
 		TEST(provider_keys_cannot_follow_a_given_key),
 		TEST(device_memory_names_its_kind_and_device),
 		TEST(dmabuf_needs_version_1_20),
+#ifdef FI_MR_DMABUF
+		TEST(widened_dmabuf_starts_that_much_earlier),
+#endif
 		TEST(errors_become_errnos),
 		TEST(only_a_thread_safe_domain_admits_our_threads),
 	};
