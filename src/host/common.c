@@ -2,10 +2,12 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <regcache/cuda.h>
 #include <regcache/inspect.h>
 
+#include "../backend/ibverbs_fork.h"
 #include "common.h"
 #include "rank.h"
 
@@ -20,6 +22,14 @@ void rgc_host_name(const char *transport, const char *device, char name[RGC_HOST
 		if (*c <= ' ' || *c > '~' || *c == '=')
 			*c = '_';
 	}
+}
+
+/* Not ANY_THREAD: the program never agreed to its transport being called behind its back. */
+uint32_t rgc_host_backend_flags(void)
+{
+	bool has_verbs_device = access("/dev/infiniband", F_OK) == 0;
+
+	return rgc_ibverbs_fork_harms(has_verbs_device) ? REGCACHE_BACKEND_FLUSH_ON_FORK : 0;
 }
 
 static void find_stats(void *arg, const struct regcache_setting *setting)

@@ -19,6 +19,8 @@
 
 /* "rank3/TRANSPORT/DEVICE", as one word. Outside a parallel job there is no rank. */
 void rgc_host_name(const char *transport, const char *device, char name[RGC_HOST_NAME_SIZE]);
+/* For regcache_backend.flags. */
+uint32_t rgc_host_backend_flags(void);
 /* Whether REGCACHE_STATS is on, however that was spelt. */
 bool rgc_host_wants_stats(void);
 /*

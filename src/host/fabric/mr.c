@@ -101,13 +101,13 @@ static int backend_dereg(void *ctx, struct regcache_region *region)
 
 static struct regcache *open_cache(struct hook_domain *domain)
 {
-	/* Not ANY_THREAD: the program never agreed to libfabric being called behind its back. */
 	const struct regcache_backend backend = {
 		.size = sizeof(backend),
 		.ctx = domain,
 		.reg = backend_reg,
 		.dereg = backend_dereg,
 		.data_size = sizeof(struct fid_mr *),
+		.flags = rgc_host_backend_flags(),
 	};
 	const struct regcache_config config = { .size = sizeof(config), .name = domain->name };
 	struct regcache *cache;
@@ -287,6 +287,13 @@ static bool serve(struct hook_domain *domain, const struct fi_mr_attr *attr, uin
 	return false;
 }
 
+/* True if a call that was passed through found the device full, and idle regions have made way. */
+static bool made_room(struct hook_domain *domain, int ret)
+{
+	return (ret == -FI_ENOMEM || ret == -FI_ENOSPC || ret == -FI_EAGAIN) && domain->cache &&
+	       regcache_flush(domain->cache, REGCACHE_FLUSH_IDLE) > 0;
+}
+
 static struct hook_domain *domain_of(struct fid *fid)
 {
 	return container_of(container_of(fid, struct fid_domain, fid)->mr, struct hook_domain,
@@ -313,10 +320,15 @@ static int hook_reg(struct fid *fid, const void *buf, size_t len, uint64_t acces
 {
 	const struct iovec iov = { .iov_base = (void *)buf, .iov_len = len };
 	struct hook_domain *domain = domain_of(fid);
+	int ret;
 
 	if (serve_iovs(domain, &iov, 1, access, offset, flags, mr, context))
 		return 0;
-	return domain->real_mr_ops->reg(fid, buf, len, access, offset, key, flags, mr, context);
+	do
+		ret = domain->real_mr_ops->reg(fid, buf, len, access, offset, key, flags, mr,
+					       context);
+	while (made_room(domain, ret));
+	return ret;
 }
 
 static int hook_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -324,10 +336,15 @@ static int hook_regv(struct fid *fid, const struct iovec *iov, size_t count, uin
 		     void *context)
 {
 	struct hook_domain *domain = domain_of(fid);
+	int ret;
 
 	if (serve_iovs(domain, iov, count, access, offset, flags, mr, context))
 		return 0;
-	return domain->real_mr_ops->regv(fid, iov, count, access, offset, key, flags, mr, context);
+	do
+		ret = domain->real_mr_ops->regv(fid, iov, count, access, offset, key, flags, mr,
+						context);
+	while (made_room(domain, ret));
+	return ret;
 }
 
 /* A program's structure ends where the version of the API that it asked for ends. */
@@ -366,6 +383,7 @@ static int hook_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t
 	struct hook_domain *domain = domain_of(fid);
 	union padded_attr copy;
 	struct attr_tail tail;
+	int ret;
 
 	if (!attr)
 		return domain->real_mr_ops->regattr(fid, attr, flags, mr);
@@ -381,7 +399,10 @@ static int hook_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t
 		memcpy(copy.bytes + ATTR_TAIL_OFFSET, &tail, sizeof(tail));
 		attr = &copy.attr;
 	}
-	return domain->real_mr_ops->regattr(fid, attr, flags, mr);
+	do
+		ret = domain->real_mr_ops->regattr(fid, attr, flags, mr);
+	while (made_room(domain, ret));
+	return ret;
 }
 
 const struct fi_ops_mr rgc_hook_mr_ops = {

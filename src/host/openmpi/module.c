@@ -239,6 +239,7 @@ mca_rcache_base_module_t *rgc_ompi_module_create(mca_rcache_base_resources_t *re
 		.reg = backend_reg,
 		.dereg = backend_dereg,
 		.data_size = resources->sizeof_reg,
+		.flags = rgc_host_backend_flags(),
 	};
 	int ret;
 

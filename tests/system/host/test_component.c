@@ -13,6 +13,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -278,6 +280,21 @@ static void threads_never_see_discarded_pages(void **state)
 		assert_int_equal(stale[i], 0);
 }
 
+static void idle_registrations_go_before_a_fork_that_would_hide_their_pages(void **state)
+{
+	(void)state;
+	mca_rcache_base_module_destroy(rcache);
+	setenv("RDMAV_FORK_SAFE", "1", 1);
+	rcache = create("nic");
+	unsetenv("RDMAV_FORK_SAFE");
+	put(get(buf, LEN, 0, READ));
+	assert_int_equal(device.live, 1);
+	if (!fork())
+		_exit(0);
+	wait(NULL);
+	assert_int_equal(device.live, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
 int main(int argc, char **argv)
@@ -294,6 +311,7 @@ int main(int argc, char **argv)
 		TEST(find_never_registers),
 		TEST(replaced_pages_are_registered_afresh),
 		TEST(full_device_evicts_from_its_other_modules_only),
+		TEST(idle_registrations_go_before_a_fork_that_would_hide_their_pages),
 		TEST(threads_never_see_discarded_pages),
 	};
 	int failed;

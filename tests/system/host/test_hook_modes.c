@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "fake_provider.h"
 
@@ -301,6 +303,42 @@ static void full_device_evicts_and_other_errors_are_the_providers(void **state)
 	unmap_fenced(other, LEN);
 }
 
+static void idle_regions_make_way_for_what_passes_through(void **state)
+{
+	const union attr2 request = plain();
+	struct fid_domain *domain = fake_open(API1, CACHEABLE, 0);
+	struct fid_mr *mr = NULL;
+
+	(void)state;
+	fake.limit = 1;
+	for (int call = 0; call < 3; call++) {
+		release(reg(buf, LEN, FI_SEND));
+		if (call == 0)
+			assert_false(fi_mr_reg(domain, buf, 1, FI_SEND, 0, 0, 1, &mr, NULL));
+		else if (call == 1)
+			assert_false(fi_mr_regv(domain, iovs, 2, FI_SEND, 0, 0, 0, &mr, NULL));
+		else
+			assert_false(fi_mr_regattr(domain, &request.attr, 1, &mr));
+		release(mr);
+	}
+	fake_close();
+}
+
+static void idle_regions_go_before_a_fork_that_would_hide_their_pages(void **state)
+{
+	(void)state;
+	setenv("RDMAV_FORK_SAFE", "1", 1);
+	fake_open(API1, CACHEABLE, 0);
+	release(reg(buf, LEN, FI_SEND));
+	unsetenv("RDMAV_FORK_SAFE");
+	assert_int_equal(fake.live, 1);
+	if (!fork())
+		_exit(0);
+	wait(NULL);
+	assert_int_equal(fake.live, 0);
+	fake_close();
+}
+
 static void bad_setting_leaves_the_program_working(void **state)
 {
 	const union attr2 request = plain();
@@ -379,6 +417,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(raw_attr_names_the_callers_buffer),
 		cmocka_unit_test(bound_or_refreshed_region_is_not_reused),
 		cmocka_unit_test(full_device_evicts_and_other_errors_are_the_providers),
+		cmocka_unit_test(idle_regions_make_way_for_what_passes_through),
+		cmocka_unit_test(idle_regions_go_before_a_fork_that_would_hide_their_pages),
 		cmocka_unit_test(bad_setting_leaves_the_program_working),
 		cmocka_unit_test(domain_that_refuses_to_close_goes_on_caching),
 		cmocka_unit_test(provider_may_close_a_region_with_its_domain),
