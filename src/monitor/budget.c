@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/budget.h"
 
+#include <string.h>
+
 #include "monitor/watchset.h"
 #include "os/limits.h"
 #include "os/vma.h"
@@ -11,6 +13,8 @@
 #define LEAST_ROOM 64	    /* below it a census would buy too few registrations */
 #define RETRY_NS 2000000000 /* a census takes tens of milliseconds when VMAs are short */
 
+#define RECEIPT_BITS 8
+
 struct census {
 	struct rgc_vma previous;
 	size_t total, caused;
@@ -18,6 +22,8 @@ struct census {
 
 static size_t credit = FIRST_CREDIT;
 static uint64_t refused_at, erasures_then;
+/* Some of the ranges that have been paid for since the last census, by a hash of their start. */
+static struct rgc_range receipts[1 << RECEIPT_BITS];
 
 static bool is_registered(uintptr_t addr)
 {
@@ -53,10 +59,15 @@ static size_t room_left(void)
 	return rgc_min(ours - census.caused, all - census.total);
 }
 
-bool rgc_budget_allows_a_vma(void)
+bool rgc_budget_allows_a_vma(struct rgc_range range)
 {
+	struct rgc_range *receipt =
+		&receipts[range.start * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECEIPT_BITS)];
 	size_t room;
 
+	/* An unmapped range has no borders left, so buffers that come and go need no census. */
+	if (receipt->end && !rgc_watchset_may_touch(*receipt))
+		credit++;
 	if (!credit) {
 		if (refused_at && rgc_now_ns() - refused_at < RETRY_NS &&
 		    rgc_watchset_erasures() - erasures_then < LEAST_ROOM)
@@ -67,7 +78,9 @@ bool rgc_budget_allows_a_vma(void)
 		if (refused_at)
 			return false;
 		credit = room / 2; /* each has two borders */
+		memset(receipts, 0, sizeof(receipts));
 	}
+	*receipt = range;
 	credit--;
 	return true;
 }

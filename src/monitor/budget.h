@@ -9,6 +9,6 @@
 #include "os/base.h"
 
 /* Asked before each registration. Needs the watch set's lock. */
-bool rgc_budget_allows_a_vma(void);
+bool rgc_budget_allows_a_vma(struct rgc_range range);
 
 #endif

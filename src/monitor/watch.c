@@ -209,7 +209,7 @@ static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_
 	struct rgc_vma vma;
 
 	if (may_guess && rgc_guess_vma(addr, &vma)) {
-		if (!rgc_budget_allows_a_vma())
+		if (!rgc_budget_allows_a_vma(vma.range))
 			return RGC_UNWATCHED_REFUSED;
 		if (try_guess(&vma))
 			return UNDECIDED;
@@ -228,7 +228,7 @@ static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_
 	uffd = !unwanted && needs_uffd(sight, span.flags);
 	if (uffd && span.flags == RGC_SPAN_SHARED)
 		rgc_guess_give_up();
-	if ((uffd && !rgc_budget_allows_a_vma()) ||
+	if ((uffd && !rgc_budget_allows_a_vma(span.range)) ||
 	    !reserve_and_register(span.range, uffd, !vma.inode))
 		return RGC_UNWATCHED_REFUSED;
 	if (is_still_there(&vma, span.range))

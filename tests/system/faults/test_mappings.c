@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The host can map, protect, grow and shrink as it could without a cache. */
 #include <malloc.h>
+#include <sys/syscall.h>
 
 #include "faults.h"
+#include "sandbox.h"
 
 #define REGIONS 120000
 /* The library's own memory, and its threads' stacks. */
@@ -75,6 +77,24 @@ static void many_adjacent_mappings_cost_a_bounded_number_of_vmas(void)
 	assert_host_can_map_and_protect();
 }
 
+/* Counting the VMAs stalls a miss, and opens /proc/self/maps to do it. */
+static void mappings_that_come_and_go_never_have_the_vmas_counted(void)
+{
+	struct regcache *cache = open_unlimited();
+
+	if (!linux_is_at_least(6, 11))
+		skip_because("with no PROCMAP_QUERY, finding one VMA opens that file too");
+	for (int i = 0; i < 2000; i++) {
+		char *buf = map_quiet(PAGE);
+
+		cycle(cache, buf, PAGE, 0);
+		assert_true(is_cached(cache, buf, PAGE));
+		munmap(buf, PAGE);
+		if (i == 0)
+			deny_syscall(SYS_openat);
+	}
+}
+
 static void a_moving_break_costs_no_vmas(void)
 {
 	struct regcache *cache = open_unlimited();
@@ -141,6 +161,7 @@ int main(int argc, char **argv)
 		SCENARIO(many_regions_in_one_mapping_cost_no_vmas, UNDER_ALL & ~UNDER_STRICT),
 		SCENARIO(many_adjacent_mappings_cost_a_bounded_number_of_vmas,
 			 UNDER_AUTO | UNDER_UFFD),
+		SCENARIO(mappings_that_come_and_go_never_have_the_vmas_counted, UNDER_EVENTS),
 		SCENARIO(a_moving_break_costs_no_vmas, UNDER_ALL),
 		SCENARIO(realloc_still_moves_pages_and_does_not_copy, UNDER_ALL),
 		SCENARIO(a_watched_stack_still_grows, UNDER_ALL),
