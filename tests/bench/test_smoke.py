@@ -74,6 +74,14 @@ class Smoke(unittest.TestCase):
         shapes = ElementTree.fromstring(chart).findall("{http://www.w3.org/2000/svg}rect")
         self.assertEqual(len(shapes), 1 + 2 * (1 + len(peers)))
 
+    def test_two_threads_are_compared_with_one_that_took_turns_with_them(self) -> None:
+        status, output, data, _ = drive("-s", "regcache", "threads-own")
+        self.assertEqual(status, 0, output)
+        workload = data["workloads"]["threads-own"]
+        gain = 2 * workload["alone"]["median"] / workload["subjects"]["regcache"]["median"]
+        expected = [gain] if data["machine"]["cpus"] > 1 else []
+        self.assertEqual([target["measured"] for target in data["targets"]], expected)
+
     def test_a_cache_that_misses_gets_no_figure_for_hits(self) -> None:
         status, output, data, _ = drive("-s", "regcache", "hit-one", REGCACHE_DISABLE="1")
         self.assertEqual(status, 1, output)

@@ -54,6 +54,7 @@ class Workload:
     threads: int
     once: bool  # a process gives only one sample
     series: dict[str, Series] = field(default_factory=dict)
+    alone: Series | None = None  # regcache on one thread, taking turns with the subjects
 
     def median(self, subject: str) -> float | None:
         series = self.series.get(subject)
@@ -73,6 +74,7 @@ class Workload:
             "unit": self.unit,
             "threads": self.threads,
             "subjects": {subject: series.to_json() for subject, series in self.series.items()},
+            **({"alone": self.alone.to_json()} if self.alone else {}),
             "ratios": {subject: ratio for subject, ratio in ratios.items() if ratio},
         }
 

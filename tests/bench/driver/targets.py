@@ -41,7 +41,6 @@ class Verdict:
 def judge(run: Run) -> list[Verdict]:
     """Gives a verdict on each target that this run measured."""
     verdicts = []
-    alone = run.workloads["hit-one"].median("regcache") if "hit-one" in run.workloads else None
     for name, workload in run.workloads.items():
         ours, ratio = workload.median("regcache"), workload.ratio("ucx")
         # The targets for threads are for two, each on a CPU of its own.
@@ -51,11 +50,9 @@ def judge(run: Run) -> list[Verdict]:
             continue
         if name in TIMES_UCX and ratio:
             verdicts.append(Verdict(name, "x UCX's speed", "at least", TIMES_UCX[name], ratio))
-        if name in TIMES_UCX and workload.threads == 2 and alone:
-            measure = "x one thread's throughput"
-            verdicts.append(
-                Verdict(name, measure, "at least", TWO_THREADS_TIMES_ONE, 2 * alone / ours)
-            )
+        if workload.alone and workload.alone.status == "ok":
+            measure, gain = "x one thread's throughput", 2 * workload.alone.median() / ours
+            verdicts.append(Verdict(name, measure, "at least", TWO_THREADS_TIMES_ONE, gain))
         if name == "memory":
             verdicts.append(Verdict(name, "bytes a region", "at most", BYTES_PER_REGION, ours))
     return verdicts

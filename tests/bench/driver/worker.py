@@ -6,12 +6,13 @@ import select
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from results import PEERS, Workload
 
 HANG_SECONDS = 120.0
+ALONE = "regcache alone"
 
 
 @dataclass
@@ -113,20 +114,28 @@ def run_together(
     """The workers set up side by side; then only one at a time is awake."""
     workers: dict[str, Worker] = {}
     turns = 1 if workload.once else plan.samples
+    all_series = dict(workload.series)
     try:
         for subject in subjects:
             workers[subject] = Worker(plan, subject, workload.name)
+        # The machine's speed drifts too much to compare with another workload's figure.
+        if workload.alone:
+            workers[ALONE] = Worker(replace(plan, threads=1), "regcache", workload.name)
+            all_series[ALONE] = workload.alone
+            subjects = [ALONE, *subjects]
         for turn in range(-1, turns):
             # No subject always follows the same one.
             for subject in subjects[:: -1 if turn % 2 == 0 else 1]:
-                series = workload.series[subject]
+                series = all_series[subject]
                 if series.status != "ok":
                     continue
                 try:
                     if turn < 0:
                         workers[subject].expect("ready")
                     else:
-                        versions[subject], figures = workers[subject].sample()
+                        version, figures = workers[subject].sample()
+                        if subject != ALONE:
+                            versions[subject] = version
                         series.samples.append(figures)
                 except Stopped as stopped:
                     series.status, series.reason = stopped.status, str(stopped)
