@@ -166,6 +166,7 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 {
 	struct rgc_entry *entry;
 	struct rgc_lane *lane;
+	enum rgc_grip grip;
 	uint64_t seal;
 
 	if (RGC_UNLIKELY(!cache))
@@ -178,9 +179,10 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 	seal = seal_of(entry);
 	if (!serves(entry, seal, lane->plain_mask, (uintptr_t)addr, len, access))
 		return get_by_walking(lane, addr, len, access, region);
-	if (RGC_UNLIKELY(!rgc_slot_fill(lane, entry)))
+	grip = rgc_slot_fill(lane, entry);
+	if (grip == RGC_GRIP_NONE)
 		return get_guessed(lane, addr, len, access, region, entry);
-	if (!rgc_slot_is_seen(lane, entry) || RGC_UNLIKELY(seal_of(entry) != seal))
+	if (grip == RGC_GRIP_SLIPPED || RGC_UNLIKELY(seal_of(entry) != seal))
 		return put_and_get_guessed(lane, addr, len, access, region, entry);
 	RGC_BUMP(&lane->hits);
 	*region = &entry->region;

@@ -29,8 +29,7 @@
 struct rgc_lane {
 	_Atomic uint64_t slots[RGC_SLOTS];
 	uint64_t group; /* its bit in a state */
-	_Atomic uint64_t
-		solo; /* the same while it is solo, else 0; changed under the cache's lock */
+	uint64_t solo;	/* the same while it is solo, else 0; changed under the cache's lock */
 	uint64_t hits;
 	uint64_t solo_at; /* the count of hits at which to try */
 	uint32_t interruptions;
@@ -94,37 +93,22 @@ static inline void rgc_count_hit(struct rgc_lanes *lanes, struct rgc_lane *lane)
 		lanes->hits_without_lane++;
 }
 
+RGC_INLINE bool rgc_is_solo(const struct rgc_lane *lane)
+{
+	return RGC_HAVE_RSEQ && RGC_LIKELY(RGC_GLANCE(&lane->solo));
+}
+
 /* For the lane's own thread. */
 RGC_INLINE bool rgc_slot_swap(struct rgc_lane *lane, _Atomic uint64_t *slot, uint64_t from,
 			      uint64_t to)
 {
-	return RGC_LIKELY(rgc_rseq_swap(&lane->solo, slot, from, to)) ||
-	       (*slot == from && atomic_compare_exchange_strong(slot, &from, to));
-}
-
-/* Takes a hold in an empty slot, which no sweep writes. rgc_slot_is_seen() must follow. */
-RGC_INLINE bool rgc_slot_fill(struct rgc_lane *lane, const struct rgc_entry *entry)
-{
-	_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
-
-	if (RGC_UNLIKELY(*slot))
-		return false;
-	/* Pairs with the load in gather(), by way of the barrier or of the fence below. */
-	atomic_store_explicit(slot, rgc_slot_tag(entry),
-			      RGC_HAVE_RSEQ ? memory_order_relaxed : memory_order_seq_cst);
-	atomic_signal_fence(memory_order_seq_cst);
-	return true;
-}
-
-/* True if the next sweep will find the slot that was just filled. False too if solo is due. */
-RGC_INLINE bool rgc_slot_is_seen(struct rgc_lane *lane, const struct rgc_entry *entry)
-{
-	if (RGC_HAVE_RSEQ) {
-		if (RGC_LIKELY(entry->state & lane->solo))
+	if (rgc_is_solo(lane)) {
+		if (RGC_LIKELY(rgc_rseq_swap(&lane->solo, slot, from, to)))
 			return true;
-		*rgc_slot_for(lane, entry) |= 0; /* a fence, and cheaper than the instruction */
+		if (*slot != from)
+			return false;
 	}
-	return RGC_LIKELY(entry->state & lane->group) && !rgc_solo_is_due(lane);
+	return atomic_compare_exchange_strong(slot, &from, to);
 }
 
 /* This thread's lane, which it makes if it can; else NULL. */
@@ -138,6 +122,30 @@ enum rgc_grip {
 	RGC_GRIP_FIRM,	  /* held, and live */
 	RGC_GRIP_SLIPPED, /* held, but not usable: it must be put */
 };
+
+/* The quickest hold: in an empty slot, of an entry that the lane's group has hit since its sweep.
+ */
+RGC_INLINE enum rgc_grip rgc_slot_fill(struct rgc_lane *lane, const struct rgc_entry *entry)
+{
+	_Atomic uint64_t *slot = rgc_slot_for(lane, entry);
+	uint64_t empty = 0, seen;
+
+	if (rgc_is_solo(lane)) {
+		/* No sweep writes an empty slot, so this needs no sequence. */
+		if (RGC_UNLIKELY(*slot))
+			return RGC_GRIP_NONE;
+		/* Pairs with the load in gather(), by the barrier, if the lane is solo after it. */
+		atomic_store_explicit(slot, rgc_slot_tag(entry), memory_order_relaxed);
+		atomic_signal_fence(memory_order_seq_cst);
+		seen = entry->state & RGC_GLANCE(&lane->solo);
+	} else {
+		if (rgc_solo_is_due(lane) ||
+		    !atomic_compare_exchange_strong(slot, &empty, rgc_slot_tag(entry)))
+			return RGC_GRIP_NONE;
+		seen = entry->state & lane->group;
+	}
+	return RGC_LIKELY(seen) ? RGC_GRIP_FIRM : RGC_GRIP_SLIPPED;
+}
 
 static inline uint64_t rgc_slot_holds(uint64_t slot, const struct rgc_entry *entry)
 {
@@ -159,7 +167,7 @@ static inline bool rgc_slot_add(struct rgc_lane *lane, const struct rgc_entry *e
 }
 
 /* Tries to hold an entry that may be in any state. `lane` may be NULL. */
-static inline enum rgc_grip rgc_hold_try(struct rgc_lane *lane, struct rgc_entry *entry)
+RGC_INLINE enum rgc_grip rgc_hold_try(struct rgc_lane *lane, struct rgc_entry *entry)
 {
 	uint64_t state = entry->state;
 

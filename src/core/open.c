@@ -82,7 +82,6 @@ int rgc_cache_start(struct regcache *cache)
 		if (!err)
 			err = rgc_pool_init(&cache->pool, cache->backend.data_size,
 					    ++cache->generation);
-		rgc_rseq_init();
 		cache->lanes.may_go_solo = !cache->config.disabled && rgc_rseq_works();
 		cache->ready = !err;
 	}

@@ -24,7 +24,7 @@ void rgc_solo_begin(struct rgc_lane *lane)
 		return;
 	}
 	if (cache->lanes.may_go_solo) {
-		lane->solo = lane->group;
+		RGC_POKE(&lane->solo, lane->group);
 		RGC_POKE(&lane->solo_at, UINT64_MAX);
 	}
 	rgc_cache_unlock(cache);
@@ -37,7 +37,7 @@ void rgc_solo_end(struct rgc_lanes *lanes)
 
 		if (!lane || !lane->solo || number == rgc_thread.number)
 			continue;
-		lane->solo = 0;
+		RGC_POKE(&lane->solo, 0); /* the barrier orders it */
 		if (lane->interruptions < MOST_DOUBLINGS)
 			RGC_POKE(&lane->interruptions, lane->interruptions + 1);
 		postpone(lane);

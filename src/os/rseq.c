@@ -2,7 +2,6 @@
 #include "os/rseq.h"
 
 #include "os/syscall.h"
-#include "os/thread.h"
 
 /* membarrier()'s commands. The last two came with Linux 5.10, and older headers lack them. */
 #define QUERY 0
@@ -20,6 +19,8 @@ extern const ptrdiff_t rgc_libc_rseq_offset __asm__("__rseq_offset") __attribute
 extern const unsigned int rgc_libc_rseq_size __asm__("__rseq_size") __attribute__((weak));
 extern char rgc_libc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
 
+ptrdiff_t rgc_rseq_offset;
+
 static bool libc_registers(void)
 {
 	return RGC_HAVE_RSEQ && &rgc_libc_rseq_size && rgc_libc_rseq_size;
@@ -31,8 +32,6 @@ static long membarrier(int command)
 }
 
 #if RGC_HAVE_RSEQ
-ptrdiff_t rgc_rseq_offset;
-
 static char *thread_pointer(void)
 {
 	char *pointer;
@@ -41,26 +40,12 @@ static char *thread_pointer(void)
 	return pointer;
 }
 
-/* A swap names its sequence before it looks at the permit, so it always needs somewhere to. */
-void rgc_rseq_init(void)
-{
-	ptrdiff_t offset = libc_registers() ? rgc_libc_rseq_offset + SEQUENCE_AT
-					    : (char *)&rgc_thread.no_sequence - thread_pointer();
-
-	if (!RGC_PEEK(&rgc_rseq_offset))
-		RGC_POKE(&rgc_rseq_offset, offset);
-}
-
 bool rgc_rseq_is_withheld(void)
 {
 	return libc_registers() &&
 	       RGC_PEEK((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
 }
 #else
-void rgc_rseq_init(void)
-{
-}
-
 bool rgc_rseq_is_withheld(void)
 {
 	return false;
@@ -71,7 +56,10 @@ bool rgc_rseq_works(void)
 {
 	long commands = libc_registers() ? membarrier(QUERY) : 0;
 
-	return commands > 0 && commands & BARRIER;
+	if (commands <= 0 || !(commands & BARRIER))
+		return false;
+	RGC_POKE(&rgc_rseq_offset, rgc_libc_rseq_offset + SEQUENCE_AT);
+	return true;
 }
 
 void rgc_rseq_enrol_if_alone(void)

@@ -16,9 +16,7 @@
 #define RGC_HAVE_RSEQ 0
 #endif
 
-/* Before any swap, even one with no permit. */
-void rgc_rseq_init(void);
-/* Whether permits may be given. */
+/* Whether permits may be given. There must be no swap unless it has returned true. */
 bool rgc_rseq_works(void);
 /*
  * The first barrier enrols the process with the kernel, which takes 10 ms or more once it has
@@ -35,12 +33,12 @@ bool rgc_rseq_is_withheld(void);
  */
 bool rgc_rseq_barrier(void);
 
-#if RGC_HAVE_RSEQ
 /* From the thread pointer, where the kernel looks for the sequence under way. */
 extern RGC_HIDDEN ptrdiff_t rgc_rseq_offset;
 
+#if RGC_HAVE_RSEQ
 /* False if `permit` is 0, if the word is not `from`, or if the thread was interrupted. */
-RGC_INLINE bool rgc_rseq_swap(const _Atomic uint64_t *permit, _Atomic uint64_t *word, uint64_t from,
+RGC_INLINE bool rgc_rseq_swap(const uint64_t *permit, _Atomic uint64_t *word, uint64_t from,
 			      uint64_t to)
 {
 	/* A struct rseq_cs; then, before the way out, the signature that glibc registers. */
@@ -71,7 +69,7 @@ failed:
 	return false;
 }
 #else
-RGC_INLINE bool rgc_rseq_swap(const _Atomic uint64_t *permit, _Atomic uint64_t *word, uint64_t from,
+RGC_INLINE bool rgc_rseq_swap(const uint64_t *permit, _Atomic uint64_t *word, uint64_t from,
 			      uint64_t to)
 {
 	(void)permit, (void)word, (void)from, (void)to;

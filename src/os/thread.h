@@ -23,7 +23,6 @@ struct rgc_thread {
 	uint32_t uncancellable; /* how many sections it is inside */
 	int cancel_state;	/* outside them */
 	void *witness;		/* set while it runs a self-test */
-	uint64_t no_sequence;	/* written in place of the kernel's rseq area, if it has none */
 };
 
 extern RGC_HIDDEN RGC_TLS struct rgc_thread rgc_thread;

@@ -40,8 +40,6 @@ end:	do
 
 proctype owner()
 {
-	bool was_solo;
-
 idle:	if
 #ifdef SOLO_WITHOUT_LOCK
 	:: solo = true; goto idle
@@ -52,23 +50,27 @@ idle:	if
 	:: goto done
 	fi;
 
-	/* rgc_slot_fill() and rgc_slot_is_seen() */
-#ifdef SOLO_READ_BEFORE_FILLING
-	was_solo = solo;
-	atomic { store(true) };
-#else
-	atomic { store(true) };
-	was_solo = solo;
-#endif
+	/* rgc_slot_fill(); then, if the group's bit is not set, rgc_hold_try() */
 	if
-	:: was_solo && group
-	:: else ->
-#ifndef NO_FENCE
-		atomic { drain() };
+	:: solo ->
+		atomic { store(true) };
+		if
+#ifdef NO_SECOND_LOOK_AT_SOLO
+		:: group
+#else
+		:: group;
+			if
+			:: solo
+			:: else -> goto put
+			fi
 #endif
+		:: else -> goto put
+		fi
+	:: true ->
+		atomic { drain(); slot = true };
 		if
 		:: group
-		:: atomic { !group && live -> drain(); group = true }
+		:: atomic { !group && live -> group = true }
 		:: !live -> goto put
 		fi
 	fi;
@@ -76,7 +78,7 @@ idle:	if
 	held = false;
 
 	/* rgc_slot_swap() */
-put:	atomic { was_solo = false; abandoned = false };
+put:	abandoned = false;
 	if
 	:: solo ->
 		if
