@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A library that runs its host's SIGUSR1 handler under the loader's lock. */
-#include <signal.h>
+/* A library that calls its host under the loader's lock. */
+void construct(void);
 
 __attribute__((constructor)) static void call_the_host(void)
 {
-	raise(SIGUSR1);
+	construct();
 }

@@ -110,12 +110,11 @@ static void a_mapping_from_before_a_fork_is_stale_in_the_child(void *arg)
 	assert_int_equal(regcache_peer_check(peer, mapping), 0);
 }
 
-/* The pause lets the other thread get as far as it can. */
-static void construct(int signal)
+/* The library's constructor calls this. The pause lets the other thread get as far as it can. */
+void construct(void)
 {
 	struct regcache_peer_card own;
 
-	(void)signal;
 	sem_post(&in_constructor);
 	usleep(200000);
 	assert_int_equal(regcache_peer_make_card(REGCACHE_PEER_NO_XPMEM, &own), 0);
@@ -129,13 +128,11 @@ static void *load(void *arg)
 
 static pthread_t start_loading(void)
 {
-	struct sigaction action = { .sa_handler = construct };
 	pthread_t thread;
 
 	alarm(WATCHDOG_S);
 	make_card();
 	sem_init(&in_constructor, 0, 0);
-	sigaction(SIGUSR1, &action, NULL);
 	assert_int_equal(pthread_create(&thread, NULL, load, NULL), 0);
 	sem_wait(&in_constructor);
 	return thread;
