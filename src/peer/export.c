@@ -24,17 +24,9 @@ struct rgc_holding {
 };
 
 /* The host may have closed our descriptor, and opened a file of its own under that number. */
-static bool is_ours(const struct rgc_file *file)
-{
-	struct rgc_file now;
-
-	return !rgc_file_identify(file->fd, &now) && now.inode == file->inode &&
-	       now.device == file->device;
-}
-
 static void close_if_ours(const struct rgc_file *file)
 {
-	if (is_ours(file))
+	if (rgc_file_is_at(file, file->fd))
 		close(file->fd);
 }
 
@@ -215,7 +207,7 @@ int regcache_peer_free(void *addr)
 		return err;
 	munmap(addr, (size_t)entry.len);
 	/* Else the idle mappings in peers' caches would keep the pages. */
-	if (is_ours(&entry.file))
+	if (rgc_file_is_at(&entry.file, entry.file.fd))
 		(void)fallocate(entry.file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
 				(off_t)entry.len);
 	close_if_ours(&entry.file);

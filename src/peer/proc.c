@@ -158,10 +158,17 @@ int rgc_file_identify(int fd, struct rgc_file *file)
 	return 0;
 }
 
+bool rgc_file_is_at(const struct rgc_file *file, int fd)
+{
+	struct rgc_file found;
+
+	return !rgc_file_identify(fd, &found) && found.inode == file->inode &&
+	       found.device == file->device;
+}
+
 int rgc_proc_open_file(pid_t pid, const struct rgc_file *file, int mode)
 {
 	char path[PATH_SIZE];
-	struct rgc_file found;
 	int handle, fd = -ESTALE;
 
 	/* O_PATH first: the number may now name a FIFO or a device, which an open would disturb. */
@@ -169,8 +176,7 @@ int rgc_proc_open_file(pid_t pid, const struct rgc_file *file, int mode)
 	handle = open(path, O_PATH | O_CLOEXEC);
 	if (handle < 0)
 		return errno == ENOENT ? -ESTALE : errno == EACCES ? -EPERM : -errno;
-	if (!rgc_file_identify(handle, &found) && found.inode == file->inode &&
-	    found.device == file->device) {
+	if (rgc_file_is_at(file, handle)) {
 		snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
 		fd = open(path, mode | O_CLOEXEC);
 		if (fd < 0)

@@ -28,6 +28,8 @@ bool rgc_proc_is_ours(void);
 uintptr_t rgc_proc_top(void);
 
 int rgc_file_identify(int fd, struct rgc_file *file);
+/* Whether our descriptor `fd` is open on that file. */
+bool rgc_file_is_at(const struct rgc_file *file, int fd);
 /* Opens `pid`'s file. Returns a descriptor; -ESTALE if `file->fd` is closed, or another file. */
 int rgc_proc_open_file(pid_t pid, const struct rgc_file *file, int mode);
 /*
