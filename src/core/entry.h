@@ -150,6 +150,11 @@ static inline void rgc_set_place(struct rgc_entry *entry, enum rgc_place place)
 	rgc_links_of(entry)->node.spare[0] = (uint8_t)place;
 }
 
+static inline bool rgc_is_kept(const struct rgc_entry *entry)
+{
+	return rgc_place_of(entry) <= RGC_PLACE_PARKED_MAIN;
+}
+
 /* A holder may read this without the lock. */
 static inline bool rgc_is_indexed(const struct rgc_entry *entry)
 {

@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Which idle region goes next. A new region waits in a short probation queue, and moves to the main
- * one if it is hit there, or comes back soon after its eviction. So a scan passes through probation
- * and leaves the rest alone. The main queue is a clock: a hit since its last turn earns another.
- */
-#include "core/cache.h"
+#include "core/evict.h"
+
+#include "core/place.h"
 
 /* Probation gives up a region while it has more than this fraction of them, or of their bytes. */
 #define PROBATION_SHARE 10
@@ -13,81 +10,15 @@
 #define GIANT_SHARE 8
 #define GIANT_FACTOR 4
 
-static enum rgc_place queued_place(const struct rgc_entry *entry)
-{
-	return rgc_place_of(entry) & 1 ? RGC_PLACE_MAIN : RGC_PLACE_PROBATION;
-}
-
-static struct rgc_queue *queue_of(struct regcache *cache, const struct rgc_entry *entry)
-{
-	return &cache->queues[queued_place(entry)];
-}
-
-static struct rgc_links *links_at(const struct regcache *cache, uint32_t id)
-{
-	return rgc_links_of(rgc_pool_entry(&cache->pool, id));
-}
-
-static inline void link_last(struct regcache *cache, struct rgc_entry *entry)
-{
-	struct rgc_queue *queue = queue_of(cache, entry);
-	struct rgc_links *links = rgc_links_of(entry);
-	uint32_t id = rgc_id_of(entry);
-
-	links->prev = queue->tail;
-	links->next = 0;
-	*(queue->tail ? &links_at(cache, queue->tail)->next : &queue->head) = id;
-	queue->tail = id;
-}
-
-static inline void unlink_entry(struct regcache *cache, const struct rgc_entry *entry)
-{
-	struct rgc_queue *queue = queue_of(cache, entry);
-	const struct rgc_links *links = rgc_links_of(entry);
-
-	*(links->prev ? &links_at(cache, links->prev)->next : &queue->head) = links->next;
-	*(links->next ? &links_at(cache, links->next)->prev : &queue->tail) = links->prev;
-}
-
-void rgc_queue_join(struct regcache *cache, struct rgc_entry *entry)
-{
-	struct rgc_queue *queue = queue_of(cache, entry);
-
-	queue->regions++;
-	queue->bytes += entry->region.len;
-	cache->stats.regions++;
-	cache->stats.bytes += entry->region.len;
-	link_last(cache, entry);
-}
-
-void rgc_queue_leave(struct regcache *cache, struct rgc_entry *entry)
-{
-	struct rgc_queue *queue = queue_of(cache, entry);
-
-	queue->regions--;
-	queue->bytes -= entry->region.len;
-	cache->stats.regions--;
-	cache->stats.bytes -= entry->region.len;
-	if (rgc_place_of(entry) == queued_place(entry))
-		unlink_entry(cache, entry);
-}
-
-void rgc_unpark(struct regcache *cache, struct rgc_entry *entry)
-{
-	entry->state -= RGC_UNBIASED - RGC_BIAS;
-	rgc_set_place(entry, queued_place(entry));
-	link_last(cache, entry);
-}
-
 static struct rgc_queue *choose_queue(struct regcache *cache, bool spare_main)
 {
-	struct rgc_queue *probation = &cache->queues[RGC_PLACE_PROBATION];
-	struct rgc_queue *proven = &cache->queues[RGC_PLACE_MAIN];
+	struct rgc_queue *probation = &cache->queues.of[RGC_PLACE_PROBATION];
+	struct rgc_queue *proven = &cache->queues.of[RGC_PLACE_MAIN];
 
 	if (spare_main || !proven->head)
 		return probation;
-	if (probation->head && (probation->regions * PROBATION_SHARE > cache->stats.regions ||
-				probation->bytes > cache->stats.bytes / PROBATION_SHARE))
+	if (probation->head && (probation->regions * PROBATION_SHARE > cache->queues.regions ||
+				probation->bytes > cache->queues.bytes / PROBATION_SHARE))
 		return probation;
 	return proven;
 }
@@ -99,7 +30,8 @@ static struct rgc_queue *choose_queue(struct regcache *cache, bool spare_main)
 static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint64_t state,
 			  struct rgc_batch *batch)
 {
-	bool idle = (state & RGC_COUNT_MASK) == RGC_BIAS, proven = queued_place(entry);
+	bool idle = (state & RGC_COUNT_MASK) == RGC_BIAS;
+	bool proven = rgc_place_of(entry) == RGC_PLACE_MAIN;
 	uint64_t unbiased = state + RGC_UNBIASED - RGC_BIAS;
 
 	if (state & RGC_REFERENCED ||
@@ -107,8 +39,7 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 					    idle ? unbiased & ~RGC_LIVE : unbiased))
 		return false;
 	if (!idle) {
-		unlink_entry(cache, entry);
-		rgc_set_place(entry, proven ? RGC_PLACE_PARKED_MAIN : RGC_PLACE_PARKED_PROBATION);
+		rgc_queue_park(&cache->queues, &cache->pool, entry);
 		return false;
 	}
 	rgc_ghosts_note(&cache->ghosts, rgc_entry_key(entry), entry->region.addr,
@@ -130,10 +61,10 @@ static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc
 			return false;
 		if (state & RGC_REFERENCED) {
 			rgc_holds_sweep(&cache->lanes, entry, 0);
-			if (turns < 2 * cache->stats.regions) {
-				rgc_queue_leave(cache, entry);
+			if (turns < 2 * cache->queues.regions) {
+				rgc_queue_leave(&cache->queues, &cache->pool, entry);
 				rgc_set_place(entry, RGC_PLACE_MAIN);
-				rgc_queue_join(cache, entry);
+				rgc_queue_join(&cache->queues, &cache->pool, entry);
 				continue;
 			}
 			state = entry->state;
@@ -151,27 +82,27 @@ void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch)
 
 static bool is_giant(const struct regcache *cache, size_t len)
 {
-	return len > cache->config.max_bytes / GIANT_SHARE && cache->stats.regions &&
-	       len / GIANT_FACTOR > cache->stats.bytes / cache->stats.regions;
+	return len > cache->config.max_bytes / GIANT_SHARE && cache->queues.regions &&
+	       len / GIANT_FACTOR > cache->queues.bytes / cache->queues.regions;
 }
 
 enum rgc_place rgc_make_room(struct regcache *cache, const struct rgc_want *what,
 			     struct rgc_ghost ghost, struct rgc_batch *batch)
 {
-	const struct regcache_stats *stats = &cache->stats;
+	const struct rgc_queues *kept = &cache->queues;
 	const struct rgc_config *config = &cache->config;
 	size_t len = rgc_range_len(what->range);
-	bool came_back = ghost.fate == RGC_FATE_EVICTED_UNPROVEN && ghost.age <= stats->regions;
+	bool came_back = ghost.fate == RGC_FATE_EVICTED_UNPROVEN && ghost.age <= kept->regions;
 	bool spare_main = !came_back && is_giant(cache, len);
 
-	if (stats->regions >= cache->ghosts.size)
+	if (kept->regions >= cache->ghosts.size)
 		rgc_ghosts_grow(&cache->ghosts);
 	if (len > config->max_bytes)
 		return RGC_PLACE_LOOSE;
-	while (stats->regions >= config->max_regions || stats->bytes > config->max_bytes - len) {
+	while (kept->regions >= config->max_regions || kept->bytes > config->max_bytes - len) {
 		/* For want of a place and not of bytes, a giant displaces one region like any
 		 * other. */
-		bool spare = spare_main && stats->bytes > config->max_bytes - len;
+		bool spare = spare_main && kept->bytes > config->max_bytes - len;
 
 		if (!evict_one(cache, spare, batch)) {
 			rgc_ghosts_note(&cache->ghosts, what->key, what->range.start,

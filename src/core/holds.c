@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/holds.h"
 
+#define MOST_DOUBLINGS 10
+
 struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache, uint64_t plain_mask)
 {
 	uint32_t number = rgc_thread_number(), last = lanes->last;
@@ -39,6 +41,29 @@ uint64_t rgc_lanes_hits(struct rgc_lanes *lanes)
 	return hits;
 }
 
+void rgc_solo_postpone(struct rgc_lane *lane)
+{
+	RGC_POKE(&lane->solo_at,
+		 RGC_PEEK(&lane->hits) + (RGC_SOLO_HITS << RGC_PEEK(&lane->interruptions)));
+}
+
+/* Afterwards no lane is solo but the caller's own. */
+static void end_solo(struct rgc_lanes *lanes)
+{
+	for (uint32_t number = 1; number <= lanes->last; number++) {
+		struct rgc_lane *lane = lanes->of[number];
+
+		if (!lane || !lane->solo || number == rgc_thread.number)
+			continue;
+		RGC_POKE(&lane->solo, 0); /* the barrier orders it */
+		if (lane->interruptions < MOST_DOUBLINGS)
+			RGC_POKE(&lane->interruptions, lane->interruptions + 1);
+		rgc_solo_postpone(lane);
+	}
+	if (!rgc_rseq_barrier())
+		lanes->may_go_solo = false;
+}
+
 /* Adds up the entry's holds in the lanes of the state's groups, and takes them if asked to. */
 static uint64_t gather(struct rgc_lanes *lanes, const struct rgc_entry *entry, uint64_t state,
 		       bool take)
@@ -55,7 +80,7 @@ static uint64_t gather(struct rgc_lanes *lanes, const struct rgc_entry *entry, u
 			if (!lane)
 				continue;
 			if (take && lane->solo && number != rgc_thread.number)
-				rgc_solo_end(lanes);
+				end_solo(lanes);
 			slot = rgc_slot_for(lane, entry);
 			value = *slot;
 			while (take && rgc_slot_holds(value, entry) &&

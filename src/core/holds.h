@@ -67,30 +67,9 @@ static inline uint64_t rgc_slot_tag(const struct rgc_entry *entry)
 	return (uintptr_t)entry;
 }
 
-/* solo.c */
-
-void rgc_solo_begin(struct rgc_lane *lane);
-/* Needs the cache's lock. Afterwards no lane is solo but the caller's own. */
-void rgc_solo_end(struct rgc_lanes *lanes);
-
 RGC_INLINE bool rgc_solo_is_due(const struct rgc_lane *lane)
 {
 	return RGC_HAVE_RSEQ && RGC_UNLIKELY(lane->hits >= RGC_PEEK(&lane->solo_at));
-}
-
-RGC_INLINE void rgc_lane_count_hit(struct rgc_lane *lane)
-{
-	RGC_BUMP(&lane->hits);
-	if (rgc_solo_is_due(lane))
-		rgc_solo_begin(lane);
-}
-
-static inline void rgc_count_hit(struct rgc_lanes *lanes, struct rgc_lane *lane)
-{
-	if (RGC_LIKELY(lane))
-		rgc_lane_count_hit(lane);
-	else
-		lanes->hits_without_lane++;
 }
 
 RGC_INLINE bool rgc_is_solo(const struct rgc_lane *lane)
@@ -116,6 +95,8 @@ struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache,
 			       uint64_t plain_mask);
 void rgc_lanes_destroy(struct rgc_lanes *lanes);
 uint64_t rgc_lanes_hits(struct rgc_lanes *lanes);
+/* Sets the count of hits at which the lane next tries to go solo. */
+void rgc_solo_postpone(struct rgc_lane *lane);
 
 enum rgc_grip {
 	RGC_GRIP_NONE,

@@ -11,6 +11,7 @@
 #include "core/place.c"
 #include "core/pool.c"
 #include "core/put.c"
+#include "core/queue.c"
 #include "core/reap.c"
 #include "core/register.c"
 #include "core/tree.c"

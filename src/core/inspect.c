@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Statistics, and the list of a cache's regions. */
+#include "core/inspect.h"
+
 #include <inttypes.h>
 #include <regcache/inspect.h>
 #include <unistd.h>
 
-#include "core/cache.h"
+#include "core/invalidate.h"
 #include "os/sized.h"
 #include "os/syscall.h"
 
@@ -31,6 +32,8 @@ int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats)
 		return -EINVAL;
 	settle_and_lock(cache);
 	ours = cache->stats;
+	ours.regions = cache->queues.regions;
+	ours.bytes = cache->queues.bytes;
 	rgc_cache_unlock(cache);
 	ours.hits = rgc_lanes_hits(&cache->lanes);
 	ours.dereg_errors = cache->dereg_errors;

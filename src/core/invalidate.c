@@ -1,11 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How news of changed pages reaches a cache. */
-#include "core/cache.h"
+#include "core/invalidate.h"
+
+#include "core/place.h"
+
+/* rgc_event.kind */
+enum {
+	EVENT_SPACE = 1 << 0,	/* the detail is a space */
+	EVENT_MONITOR = 1 << 1, /* the detail is the subscription that heard it */
+};
 
 static bool concerns(const struct regcache *cache, const struct rgc_event *event,
 		     struct rgc_key key)
 {
-	if (event->kind == RGC_EVENT_SPACE)
+	if (event->kind == EVENT_SPACE)
 		return key.space == event->detail;
 	return !event->detail ||
 	       (uintptr_t)rgc_subscription_for(cache, key.memory) == event->detail;
@@ -19,6 +26,19 @@ static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry)
 				RGC_FATE_INVALIDATED);
 	}
 	rgc_bar(cache, entry, &cache->dead);
+}
+
+/* Tells the next caller, and the reaper, that there are dead regions. */
+static void note_dead(struct regcache *cache)
+{
+	uint32_t asleep = RGC_MOOD_ASLEEP;
+
+	if (!cache->dead.count || cache->inbox.pending & RGC_HAS_DEAD)
+		return;
+	cache->inbox.pending |= RGC_HAS_DEAD;
+	if (cache->reaper.mood == asleep &&
+	    atomic_compare_exchange_strong(&cache->reaper.mood, &asleep, RGC_MOOD_WATCHFUL))
+		rgc_futex_wake(&cache->reaper.mood, 1);
 }
 
 /*
@@ -39,12 +59,12 @@ static void apply(void *owner, const struct rgc_event *event)
 		if (concerns(cache, event, rgc_entry_key(rgc_entry_at_node(node))))
 			invalidate_entry(cache, rgc_entry_at_node(node));
 	}
-	rgc_note_dead(cache);
+	note_dead(cache);
 }
 
 static void overflow(void *owner, uint32_t kinds_lost, struct rgc_range hull)
 {
-	struct rgc_event everything = { RGC_EVERYTHING, 0, RGC_EVENT_MONITOR };
+	struct rgc_event everything = { RGC_EVERYTHING, 0, EVENT_MONITOR };
 
 	(void)kinds_lost;
 	(void)hull;
@@ -64,7 +84,7 @@ static void post(struct regcache *cache, uint32_t kind, uint64_t detail, uintptr
 void regcache_invalidate(struct regcache *cache, uint64_t space, uintptr_t addr, size_t len)
 {
 	if (cache)
-		post(cache, RGC_EVENT_SPACE, space, addr, len);
+		post(cache, EVENT_SPACE, space, addr, len);
 }
 
 static void hear(void *arg, uint32_t event, uintptr_t addr, size_t len)
@@ -72,7 +92,7 @@ static void hear(void *arg, uint32_t event, uintptr_t addr, size_t len)
 	const struct rgc_subscription *subscription = arg;
 
 	(void)event;
-	post(subscription->cache, RGC_EVENT_MONITOR, (uintptr_t)subscription, addr, len);
+	post(subscription->cache, EVENT_MONITOR, (uintptr_t)subscription, addr, len);
 }
 
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,

@@ -1,165 +1,52 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Regions by remote key. The table is made by the first call that needs it, so that a cache whose
- * device checks keys pays nothing. Several regions may have one key.
- */
-#include "core/cache.h"
+#include "core/keys.h"
 
 #define FIRST_SIZE 1024
 
-static uint32_t *bucket_for(const struct rgc_keys *keys, uint64_t rkey)
-{
-	return &keys->buckets[rkey * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (keys->size - 1)];
-}
-
 static void link_entry(struct rgc_keys *keys, struct rgc_entry *entry)
 {
-	uint32_t *bucket = bucket_for(keys, entry->region.rkey);
+	uint32_t *bucket = rgc_keys_bucket(keys, entry->region.rkey);
 
 	rgc_side_of(entry)->next_with_key = *bucket;
 	*bucket = rgc_id_of(entry);
 	keys->count++;
 }
 
-/* Makes a table of all that the tree holds. */
-static bool rebuild(struct regcache *cache)
+bool rgc_keys_rebuild(struct rgc_keys *keys, const struct rgc_tree *tree, size_t entries)
 {
-	struct rgc_keys keys = { .size = FIRST_SIZE };
+	struct rgc_keys fresh = { .size = FIRST_SIZE };
 
-	while (keys.size < 2 * cache->entries)
-		keys.size *= 2;
-	keys.buckets = rgc_map(keys.size * sizeof(*keys.buckets));
-	if (!keys.buckets)
+	while (fresh.size < 2 * entries)
+		fresh.size *= 2;
+	fresh.buckets = rgc_map(fresh.size * sizeof(*fresh.buckets));
+	if (!fresh.buckets)
 		return false;
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING); node;
+	for (struct rgc_node *node = rgc_tree_first(tree, RGC_EVERYTHING); node;
 	     node = rgc_tree_next(node, RGC_EVERYTHING))
-		link_entry(&keys, rgc_entry_at_node(node));
-	rgc_keys_destroy(&cache->keys);
-	cache->keys = keys;
+		link_entry(&fresh, rgc_entry_at_node(node));
+	rgc_keys_destroy(keys);
+	*keys = fresh;
 	return true;
 }
 
-/* The entry is already in the tree. If the table cannot grow, its chains do. */
-void rgc_keys_add(struct regcache *cache, struct rgc_entry *entry)
+void rgc_keys_add(struct rgc_keys *keys, const struct rgc_tree *tree, size_t entries,
+		  struct rgc_entry *entry)
 {
-	if (cache->keys.count < cache->keys.size || !rebuild(cache))
-		link_entry(&cache->keys, entry);
+	if (keys->count < keys->size || !rgc_keys_rebuild(keys, tree, entries))
+		link_entry(keys, entry);
 }
 
-void rgc_keys_remove(struct regcache *cache, struct rgc_entry *entry)
+void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_pool *pool, struct rgc_entry *entry)
 {
-	uint32_t *link = bucket_for(&cache->keys, entry->region.rkey);
+	uint32_t *link = rgc_keys_bucket(keys, entry->region.rkey);
 
 	while (*link != rgc_id_of(entry))
-		link = &rgc_side_of(rgc_pool_entry(&cache->pool, *link))->next_with_key;
+		link = &rgc_side_of(rgc_pool_entry(pool, *link))->next_with_key;
 	*link = rgc_side_of(entry)->next_with_key;
-	cache->keys.count--;
+	keys->count--;
 }
 
 void rgc_keys_destroy(struct rgc_keys *keys)
 {
 	rgc_unmap(keys->buckets, keys->size * sizeof(*keys->buckets));
-}
-
-struct access {
-	uint64_t rkey, iova;
-	size_t len;
-	uint32_t rights;
-};
-
-static int check_access(const struct regcache_region *region, const struct access *access)
-{
-	uint64_t offset = access->iova - region->iova;
-
-	if (region->rkey != access->rkey)
-		return -ENOENT;
-	if (access->iova < region->iova || offset > region->len ||
-	    access->len > region->len - offset)
-		return -ERANGE;
-	return access->rights & ~region->access ? -EACCES : 0;
-}
-
-/* Holds any entry in the tree, unless its last put is on its way to the lock. */
-static bool hold(struct rgc_entry *entry)
-{
-	uint64_t state = entry->state;
-
-	while (state & RGC_COUNT_MASK)
-		if (atomic_compare_exchange_weak(&entry->state, &state, (state + 1) | RGC_USED))
-			return true;
-	return false;
-}
-
-static int find_and_hold(struct regcache *cache, const struct access *access,
-			 struct rgc_entry **held)
-{
-	struct rgc_entry *entry;
-	int result = -ENOENT;
-
-	if (!cache->keys.buckets && !rebuild(cache))
-		return -ENOMEM;
-	for (uint32_t id = *bucket_for(&cache->keys, access->rkey); id;
-	     id = rgc_side_of(entry)->next_with_key) {
-		int err;
-
-		entry = rgc_pool_entry(&cache->pool, id);
-		err = check_access(&entry->region, access);
-		if (!err && hold(entry)) {
-			*held = entry;
-			return 0;
-		}
-		if (err && err != -ENOENT && result != -EACCES)
-			result = err;
-	}
-	return result;
-}
-
-/*
- * Whether the pages are still the region's. Only the region tells which range to ask the monitor
- * about, so the question comes after the lookup. -ESTALE: it has been barred since.
- */
-static int confirm(struct regcache *cache, struct rgc_entry *entry)
-{
-	const struct rgc_subscription *subscription =
-		rgc_subscription_for(cache, rgc_entry_key(entry).memory);
-	bool barred;
-
-	if (subscription && rgc_gate & subscription->monitor->gate_mask) {
-		if (!rgc_monitor_admit(subscription->monitor, rgc_entry_range(entry)))
-			return -EAGAIN;
-	} else if (!rgc_inbox_has_events(&cache->inbox) && entry->state & RGC_LIVE) {
-		return rgc_validate(cache, entry) ? 0 : -ESTALE;
-	}
-	rgc_cache_lock(cache);
-	barred = rgc_place_of(entry) == RGC_PLACE_NOWHERE;
-	rgc_cache_unlock(cache);
-	return barred || !rgc_validate(cache, entry) ? -ESTALE : 0;
-}
-
-int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_t len,
-		     uint32_t access, const struct regcache_region **region)
-{
-	const struct access wanted = { rkey, iova, len, access };
-	struct rgc_entry *entry = NULL;
-	int err;
-
-	if (!cache || !region || !len || access & ~RGC_RIGHTS)
-		return -EINVAL;
-	err = rgc_cache_enter(cache);
-	while (!err) {
-		rgc_cache_lock(cache);
-		err = find_and_hold(cache, &wanted, &entry);
-		rgc_unlock_and_bury(cache, rgc_take_dead(cache));
-		if (err)
-			break;
-		err = confirm(cache, entry);
-		if (!err) {
-			*region = &entry->region;
-			return 0;
-		}
-		rgc_put(cache, entry);
-		if (err == -ESTALE) /* another region may have the key by now */
-			err = 0;
-	}
-	return err;
 }

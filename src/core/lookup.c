@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds a region that serves a get, and takes hold of it. */
-#include "core/cache.h"
+#include "core/lookup.h"
+
+#include "core/invalidate.h"
+#include "core/put.h"
 
 /* How many regions that cover a range a reader without the lock will look through. */
 #define PATIENCE 1024

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * A miss lists itself as pending, has its range watched, registers with no lock held, and is kept
- * only if no event touched the range meanwhile.
- */
-#include "core/cache.h"
+#include "core/miss.h"
+
+#include "core/evict.h"
+#include "core/invalidate.h"
+#include "core/place.h"
+#include "core/reap.h"
+#include "core/register.h"
+#include "core/solo.h"
+#include "core/widen.h"
 
 /* A thread that waited for another's registration and still cannot use it makes its own. */
 #define MAX_WAITS 4
@@ -318,7 +322,9 @@ static void publish(struct miss *miss)
 	evictions = cache->stats.evictions;
 	ghost = recall(miss);
 	count_miss(miss, ghost);
-	rgc_plant(cache, miss->entry, miss->lookup); /* before eviction moves the tree on */
+	/* Before eviction moves the tree on. */
+	rgc_plant(cache, miss->entry,
+		  miss->lookup->version == cache->tree.version ? &miss->lookup->trail : NULL);
 	place = find_place(miss, ghost, &batch);
 	rgc_place(cache, miss->entry, place);
 	/* Under pressure most newcomers go unhit, so their first hit is left to index them. */

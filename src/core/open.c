@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Opening and closing a cache, and readying it again after a fork. */
+#include "core/open.h"
+
 #include <unistd.h>
 
-#include "core/cache.h"
+#include "core/inspect.h"
+#include "core/invalidate.h"
+#include "core/process.h"
+#include "core/reap.h"
 #include "os/fork.h"
 #include "os/sized.h"
 #include "os/syscall.h"
@@ -159,7 +163,7 @@ static bool is_anything_held(struct regcache *cache)
 	bool held;
 
 	rgc_cache_lock(cache);
-	held = cache->entries != cache->stats.regions;
+	held = cache->entries != cache->queues.regions;
 	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING); node && !held;
 	     node = rgc_tree_next(node, RGC_EVERYTHING)) {
 		struct rgc_entry *entry = rgc_entry_at_node(node);

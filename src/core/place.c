@@ -1,18 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The life of an entry. It only moves down this list:
- *
- *   kept, or shared while held   in the tree and the index; live
- *   loose                        in the tree, for its key and for invalidation
- *   nowhere                      known to its holders alone
- *   in a batch                   about to be deregistered
- */
-#include "core/cache.h"
+#include "core/place.h"
 
-void rgc_plant(struct regcache *cache, struct rgc_entry *entry, const struct rgc_lookup *lookup)
+void rgc_plant(struct regcache *cache, struct rgc_entry *entry, const struct rgc_trail *trail)
 {
-	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry),
-			lookup->version == cache->tree.version ? &lookup->trail : NULL);
+	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry), trail);
 }
 
 void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place place)
@@ -32,9 +23,9 @@ void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place p
 	/* Pairs with a hit's load of the state, after which it trusts the region. */
 	atomic_store_explicit(&entry->state, state, memory_order_release);
 	if (cache->keys.buckets)
-		rgc_keys_add(cache, entry);
+		rgc_keys_add(&cache->keys, &cache->tree, cache->entries, entry);
 	if (rgc_is_kept(entry))
-		rgc_queue_join(cache, entry);
+		rgc_queue_join(&cache->queues, &cache->pool, entry);
 }
 
 /* For an entry that is no longer live. */
@@ -43,7 +34,7 @@ static void make_loose(struct regcache *cache, struct rgc_entry *entry)
 	if (rgc_place_of(entry) >= RGC_PLACE_LOOSE)
 		return;
 	if (rgc_is_kept(entry))
-		rgc_queue_leave(cache, entry);
+		rgc_queue_leave(&cache->queues, &cache->pool, entry);
 	if (rgc_is_indexed(entry))
 		rgc_index_remove(&cache->index, entry);
 	rgc_set_place(entry, RGC_PLACE_LOOSE);
@@ -55,7 +46,7 @@ static void take_out(struct regcache *cache, struct rgc_entry *entry)
 		return;
 	rgc_tree_remove(&cache->tree, &rgc_links_of(entry)->node);
 	if (cache->keys.buckets)
-		rgc_keys_remove(cache, entry);
+		rgc_keys_remove(&cache->keys, &cache->pool, entry);
 	rgc_set_place(entry, RGC_PLACE_NOWHERE);
 }
 

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the open caches do when the process forks or exits. */
+#include "core/process.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/cache.h"
+#include "core/inspect.h"
+#include "core/invalidate.h"
+#include "core/place.h"
+#include "core/reap.h"
 #include "os/fork.h"
 #include "os/syscall.h"
 

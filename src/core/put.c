@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a holder can do with a region. */
-#include "core/cache.h"
+#include "core/put.h"
+
+#include "core/invalidate.h"
+#include "core/place.h"
+#include "core/reap.h"
 
 /* Returns dereg()'s result, if it came to that. */
 static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry *entry)
@@ -12,7 +15,7 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 		rgc_condemn(cache, entry, &batch);
 		return rgc_unlock_and_bury(cache, batch);
 	}
-	rgc_unpark(cache, entry);
+	rgc_queue_unpark(&cache->queues, &cache->pool, entry);
 	/* With nothing held, only this keeps another thread from closing the cache under us. */
 	cache->errands_begun++;
 	rgc_cache_unlock(cache);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Deregistration: by the next caller, on request, or by a thread while nobody calls. */
+#include "core/reap.h"
+
 #include <sys/prctl.h>
 
-#include "core/cache.h"
+#include "core/evict.h"
+#include "core/invalidate.h"
 #include "os/syscall.h"
 
 /* The reaper leaves the dead to the cache's callers for this long, and is woken at most as often.
@@ -14,23 +16,6 @@ enum {
 	REAPER_TRIED,
 	REAPER_RUNNING
 };
-enum {
-	MOOD_WATCHFUL,
-	MOOD_ASLEEP,
-	MOOD_STOPPING
-};
-
-void rgc_note_dead(struct regcache *cache)
-{
-	uint32_t asleep = MOOD_ASLEEP;
-
-	if (!cache->dead.count || cache->inbox.pending & RGC_HAS_DEAD)
-		return;
-	cache->inbox.pending |= RGC_HAS_DEAD;
-	if (cache->reaper.mood == asleep &&
-	    atomic_compare_exchange_strong(&cache->reaper.mood, &asleep, MOOD_WATCHFUL))
-		rgc_futex_wake(&cache->reaper.mood, 1);
-}
 
 void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range)
 {
@@ -119,16 +104,16 @@ static void *run_reaper(void *arg)
 	cache->reaper.phase |= REAPER_RUNNING;
 	rgc_futex_wake(&cache->reaper.phase, 1);
 	for (;;) {
-		uint32_t watchful = MOOD_WATCHFUL;
+		uint32_t watchful = RGC_MOOD_WATCHFUL;
 
-		rgc_futex_wait(mood, MOOD_WATCHFUL, REAPER_DELAY_MS);
-		/* Asleep before looking: rgc_note_dead() sees the mood, or we see its flag. */
-		if (!atomic_compare_exchange_strong(mood, &watchful, MOOD_ASLEEP))
+		rgc_futex_wait(mood, RGC_MOOD_WATCHFUL, REAPER_DELAY_MS);
+		/* Asleep before looking: note_dead() sees the mood, or we see its flag. */
+		if (!atomic_compare_exchange_strong(mood, &watchful, RGC_MOOD_ASLEEP))
 			return NULL;
 		if (cache->inbox.pending)
 			rgc_reap(cache);
-		while (*mood == MOOD_ASLEEP)
-			rgc_futex_wait(mood, MOOD_ASLEEP, 0);
+		while (*mood == RGC_MOOD_ASLEEP)
+			rgc_futex_wait(mood, RGC_MOOD_ASLEEP, 0);
 	}
 }
 
@@ -153,7 +138,7 @@ void rgc_reaper_stop(struct regcache *cache)
 
 	if (!(reaper->phase & REAPER_RUNNING))
 		return;
-	reaper->mood = MOOD_STOPPING;
+	reaper->mood = RGC_MOOD_STOPPING;
 	rgc_futex_wake(&reaper->mood, 1);
 	rgc_thread_join(reaper->thread);
 }

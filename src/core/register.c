@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Calls the backend's reg(), and makes room for it when the device or the process is full. */
+#include "core/register.h"
+
 #include <string.h>
 
-#include "core/cache.h"
+#include "core/evict.h"
+#include "core/invalidate.h"
+#include "core/reap.h"
 #include "os/limits.h"
 #include "os/syscall.h"
 

@@ -1,17 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * When a thread has its slots to itself, and so needs no locked instruction for them. Ending that
- * from outside interrupts every running thread, so each time it takes twice the hits to earn again.
- */
-#include "core/cache.h"
+#include "core/solo.h"
 
-#define MOST_DOUBLINGS 10
-
-static void postpone(struct rgc_lane *lane)
-{
-	RGC_POKE(&lane->solo_at,
-		 RGC_PEEK(&lane->hits) + (RGC_SOLO_HITS << RGC_PEEK(&lane->interruptions)));
-}
+#include "core/invalidate.h"
 
 /* Under the lock, so that no sweep is looking at the slots. A hit does not wait for it. */
 void rgc_solo_begin(struct rgc_lane *lane)
@@ -20,7 +10,7 @@ void rgc_solo_begin(struct rgc_lane *lane)
 
 	if (!cache->lanes.may_go_solo || rgc_rseq_is_withheld() ||
 	    !rgc_trylock(&cache->inbox.lock)) {
-		postpone(lane);
+		rgc_solo_postpone(lane);
 		return;
 	}
 	if (cache->lanes.may_go_solo) {
@@ -28,20 +18,4 @@ void rgc_solo_begin(struct rgc_lane *lane)
 		RGC_POKE(&lane->solo_at, UINT64_MAX);
 	}
 	rgc_cache_unlock(cache);
-}
-
-void rgc_solo_end(struct rgc_lanes *lanes)
-{
-	for (uint32_t number = 1; number <= lanes->last; number++) {
-		struct rgc_lane *lane = lanes->of[number];
-
-		if (!lane || !lane->solo || number == rgc_thread.number)
-			continue;
-		RGC_POKE(&lane->solo, 0); /* the barrier orders it */
-		if (lane->interruptions < MOST_DOUBLINGS)
-			RGC_POKE(&lane->interruptions, lane->interruptions + 1);
-		postpone(lane);
-	}
-	if (!rgc_rseq_barrier())
-		lanes->may_go_solo = false;
 }

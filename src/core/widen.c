@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Lets a new region take the place of others: by the union of their rights, and of their ranges. */
-#include "core/cache.h"
+#include "core/widen.h"
+
+#include "core/place.h"
 
 /* A merged region is at most this many times the request that made it. */
 #define MERGE_FACTOR 16

@@ -5,8 +5,8 @@
 
 #include "monitor/uffd.h"
 #include "os/fork.h"
-#include "os/log.h"
 #include "os/memory.h"
+#include "os/text.h"
 
 #define SLOW_LINES 500
 #define RECENT 1024u

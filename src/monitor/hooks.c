@@ -7,7 +7,7 @@
 #include "monitor/selftest.h"
 #include "monitor/stubs.h"
 #include "os/loader.h"
-#include "os/log.h"
+#include "os/text.h"
 
 #define MAX_GUARDS 64
 

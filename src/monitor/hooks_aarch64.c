@@ -7,6 +7,7 @@
 
 #include "monitor/hooks_cpu.h"
 #include "monitor/libc.h"
+#include "os/membarrier.h"
 
 #define WORD 4
 #define LOOK_BACK 8

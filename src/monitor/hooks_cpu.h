@@ -37,7 +37,4 @@ struct rgc_cpu {
 /* NULL for a processor that has no hooks. */
 extern RGC_HIDDEN const struct rgc_cpu *const rgc_cpu;
 
-/* Makes every thread fetch its instructions afresh. */
-void rgc_sync_cores(void);
-
 #endif

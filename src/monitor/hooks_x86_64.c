@@ -8,6 +8,7 @@
 
 #include "monitor/hooks_cpu.h"
 #include "monitor/libc.h"
+#include "os/membarrier.h"
 
 #define JUMP 0xe9
 #define JUMP_SIZE 5

@@ -4,17 +4,17 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "monitor/gate.h"
 #include "monitor/hooks.h"
-#include "monitor/monitor.h"
 #include "monitor/reloc.h"
 #include "monitor/report.h"
-#include "monitor/uffd.h"
+#include "monitor/start.h"
 #include "monitor/watch.h"
 #include "monitor/watchset.h"
 #include "os/fork.h"
 #include "os/lock.h"
-#include "os/log.h"
 #include "os/object.h"
+#include "os/text.h"
 #include "os/vma.h"
 
 #define BOTH (REGCACHE_MECHANISM_HOOKS | REGCACHE_MECHANISM_UFFD)
@@ -35,8 +35,6 @@ struct process {
 	atomic_bool revived;
 	_Atomic uint32_t live;
 };
-
-_Atomic uint32_t rgc_gate = RGC_GATE_ALWAYS | RGC_GATE_DEGRADED;
 
 static void *_Atomic memory;
 static pthread_once_t fork_once = PTHREAD_ONCE_INIT;

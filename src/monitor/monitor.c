@@ -4,11 +4,11 @@
 
 #include "monitor/host.h"
 #include "monitor/system.h"
-#include "os/log.h"
 #include "os/memory.h"
 #include "os/object.h"
 #include "os/parse.h"
 #include "os/sized.h"
+#include "os/text.h"
 
 #define INFO_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_monitor_info, missing)
 #define OPS_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_monitor_ops, watch)

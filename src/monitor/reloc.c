@@ -8,8 +8,8 @@
 #include "monitor/reloc_got.h"
 #include "monitor/reloc_stacks.h"
 #include "monitor/selftest.h"
-#include "os/log.h"
 #include "os/object.h"
+#include "os/text.h"
 
 static atomic_bool tested;
 

@@ -7,8 +7,8 @@
 #include "monitor/reloc_detour.h"
 #include "monitor/reloc_elf.h"
 #include "os/loader.h"
-#include "os/log.h"
 #include "os/memory.h"
+#include "os/text.h"
 #include "os/vma.h"
 
 #define MAX_GUARDS ((size_t)1 << 16)

@@ -15,19 +15,8 @@
 #define MOST_STACK ((uintptr_t)1 << 30)
 #define STACK_GUARD ((uintptr_t)16 << 20)
 
-#define MEMBARRIER_SYNC_CORE (1 << 5)
-#define MEMBARRIER_REGISTER_SYNC_CORE (1 << 6)
-
 static struct rgc_stub *area;
 static _Atomic size_t used;
-
-/* Where membarrier() is missing, the mprotect() that follows interrupts our other processors. */
-void rgc_sync_cores(void)
-{
-	if (RGC_SYSCALL(SYS_membarrier, MEMBARRIER_SYNC_CORE) == -EPERM &&
-	    RGC_SYSCALL(SYS_membarrier, MEMBARRIER_REGISTER_SYNC_CORE) == 0)
-		RGC_SYSCALL(SYS_membarrier, MEMBARRIER_SYNC_CORE);
-}
 
 bool rgc_stubs_exist(void)
 {

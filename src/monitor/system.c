@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "monitor/gate.h"
 #include "monitor/hooks.h"
 #include "monitor/mechanisms.h"
 #include "monitor/reloc_stacks.h"
@@ -10,7 +11,7 @@
 #include "monitor/uffd.h"
 #include "monitor/watch.h"
 #include "monitor/watchset.h"
-#include "os/log.h"
+#include "os/text.h"
 
 #define HOOKS REGCACHE_MECHANISM_HOOKS
 #define UFFD REGCACHE_MECHANISM_UFFD

@@ -3,7 +3,7 @@
 #ifndef RGC_SYSTEM_H
 #define RGC_SYSTEM_H
 
-#include "monitor/monitor.h"
+#include "monitor/class.h"
 
 /*
  * These complete a zeroed monitor that has its name. After -ENOTSUP it can still be queried, and

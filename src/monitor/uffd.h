@@ -5,9 +5,6 @@
 
 #include "os/base.h"
 
-/* These three are serialised by the caller. `why` gets the reason for a failure. */
-int rgc_uffd_start(char *why, size_t size);
-void rgc_uffd_stop(void);
 /* Closes the descriptor. A forked child must: its copy acts on the parent. */
 void rgc_uffd_disown(void);
 

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The thread that reads userfaultfd events. A thread that unmaps watched memory sleeps until its
- * event is read, perhaps holding any lock in the process. So nothing here allocates, unmaps, logs,
- * calls a backend or waits for a lock.
- */
+#include "monitor/uffd_handler.h"
+
 #include <poll.h>
+#include <regcache/monitor.h>
 #include <sys/prctl.h>
 
-#include "monitor/monitor.h"
+#include "monitor/gate.h"
 #include "monitor/report.h"
 #include "monitor/uffd.h"
 #include "monitor/uffd_private.h"

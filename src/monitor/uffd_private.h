@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Shared by the descriptor's side of userfaultfd and its thread. */
+/* The userfaultfd, as the files of this folder share it. */
 #ifndef RGC_UFFD_PRIVATE_H
 #define RGC_UFFD_PRIVATE_H
 
 #include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <sys/ioctl.h>
 
 #include "os/syscall.h"
@@ -24,6 +25,7 @@ struct rgc_uffd {
 	bool watches_files;
 	bool isolated; /* the handler has a copy of the descriptor in a table of its own */
 	int fd;
+	pthread_t thread;
 	/* Pages of ours, whose events are for the self-test or wake the handler. */
 	struct rgc_range own;
 	_Atomic uint32_t saw;
@@ -32,7 +34,11 @@ struct rgc_uffd {
 	_Atomic uint32_t waiters;
 };
 
-void *rgc_uffd_handler(void *uffd);
+/* Written only while starting and stopping. A forked child inherits it, and closes its copy. */
+extern RGC_HIDDEN struct rgc_uffd_state {
+	void *_Atomic wiped; /* a struct rgc_uffd */
+	struct rgc_fd descriptor;
+} rgc_uffd_state;
 
 /* False if the host has closed it, in which case everything has been invalidated. */
 bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd);

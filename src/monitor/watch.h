@@ -3,7 +3,7 @@
 #ifndef RGC_WATCH_H
 #define RGC_WATCH_H
 
-#include "monitor/monitor.h"
+#include "monitor/class.h"
 
 /* What the asking monitor can see. */
 struct rgc_sight {

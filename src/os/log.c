@@ -9,16 +9,6 @@
 #include "os/syscall.h"
 #include "os/thread.h"
 
-void rgc_append(char *text, size_t size, const char *format, ...)
-{
-	size_t len = strlen(text);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text + len, size - len, format, args);
-	va_end(args);
-}
-
 void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
 {
 	static const char *const labels[] = { "", "error", "warning", "info", "debug" };
@@ -39,15 +29,4 @@ void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
 	rgc_append(line, sizeof(line), "regcache: %s: %s%s%s\n", labels[level], log->name,
 		   log->name[0] ? ": " : "", message);
 	rgc_write_all(STDERR_FILENO, line, strlen(line));
-}
-
-const char *rgc_error_text(int err)
-{
-#if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 32)
-	const char *text = strerrordesc_np(-err);
-
-	return text ? text : "Unknown error";
-#else
-	return strerror(-err);
-#endif
 }

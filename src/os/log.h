@@ -5,9 +5,7 @@
 
 #include <regcache.h>
 
-#include "os/base.h"
-
-#define RGC_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#include "os/text.h"
 
 struct rgc_log {
 	void (*callback)(void *arg, int level, const char *message); /* NULL: standard error */
@@ -17,11 +15,5 @@ struct rgc_log {
 };
 
 RGC_PRINTF(3, 4) void rgc_log(const struct rgc_log *log, int level, const char *format, ...);
-
-/* Appends to a string, as far as it fits. */
-RGC_PRINTF(3, 4) void rgc_append(char *text, size_t size, const char *format, ...);
-
-/* Like strerror(-err), without its locks and allocations. */
-const char *rgc_error_text(int err);
 
 #endif

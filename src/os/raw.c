@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The system-call instruction. It has a file to itself so that tests can wrap it at link time. */
-#include "os/syscall.h"
+#include "os/raw.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "os/rseq.h"
 
+#include "os/membarrier.h"
 #include "os/syscall.h"
 
 /* membarrier()'s commands. The last two came with Linux 5.10, and older headers lack them. */
@@ -26,11 +27,6 @@ static bool libc_registers(void)
 	return RGC_HAVE_RSEQ && &rgc_libc_rseq_size && rgc_libc_rseq_size;
 }
 
-static long membarrier(int command)
-{
-	return RGC_SYSCALL(SYS_membarrier, command);
-}
-
 #if RGC_HAVE_RSEQ
 static char *thread_pointer(void)
 {
@@ -54,7 +50,7 @@ bool rgc_rseq_is_withheld(void)
 
 bool rgc_rseq_works(void)
 {
-	long commands = libc_registers() ? membarrier(QUERY) : 0;
+	long commands = libc_registers() ? rgc_membarrier(QUERY) : 0;
 
 	if (commands <= 0 || !(commands & BARRIER))
 		return false;
@@ -65,14 +61,14 @@ bool rgc_rseq_works(void)
 void rgc_rseq_enrol_if_alone(void)
 {
 	if (libc_registers() && &rgc_libc_single_threaded && rgc_libc_single_threaded)
-		membarrier(ENROL);
+		rgc_membarrier(ENROL);
 }
 
 bool rgc_rseq_barrier(void)
 {
 	uint64_t until;
 
-	if (!membarrier(BARRIER) || (!membarrier(ENROL) && !membarrier(BARRIER)))
+	if (!rgc_membarrier(BARRIER) || (!rgc_membarrier(ENROL) && !rgc_membarrier(BARRIER)))
 		return true;
 	/*
 	 * The host has since forbidden the call. By the end of this wait every store is visible. A

@@ -3,22 +3,7 @@
 #ifndef RGC_SYSCALL_H
 #define RGC_SYSCALL_H
 
-#include <errno.h>
-#include <sys/syscall.h>
-
-#include "os/base.h"
-
-/* Returns the result, or a negative errno. Every raw call of the library goes through here. */
-long rgc_syscall(long nr, long a, long b, long c, long d, long e, long f);
-
-#define RGC_SYSCALL_(nr, a, b, c, d, e, f, ...)                                                    \
-	rgc_syscall(nr, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
-#define RGC_SYSCALL(...) RGC_SYSCALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-
-static inline bool rgc_failed(long result)
-{
-	return result < 0 && result > -4096;
-}
+#include "os/raw.h"
 
 uint64_t rgc_now_ns(void);
 void rgc_nap(uint64_t ns);

@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The backend whose registrations are attachments. Each export has a space of its own in the
- * cache, and ids are never used again, so no get can find a mapping of an export's predecessor.
- */
-#include "peer/peer.h"
+#include "peer/attach.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -167,7 +163,7 @@ static bool drop(struct regcache_peer *peer, bool all)
 
 	pthread_mutex_lock(&peer->lock);
 	for (struct rgc_attachment *at = peer->attachments; at; at = at->next)
-		if (all || (at->entry.id && !rgc_export_is_listed(peer, &at->entry)))
+		if (all || (at->entry.id && !rgc_directory_lists(peer->link.directory, &at->entry)))
 			regcache_invalidate(peer->cache, peer->space + at->entry.id, at->addr,
 					    at->len);
 	pthread_mutex_unlock(&peer->lock);

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads and writes: through a mapping where there is one, and CMA elsewhere. */
-#include "peer/peer.h"
-
 #include <errno.h>
 #include <string.h>
+
+#include "peer/attach.h"
+#include "peer/map.h"
+#include "peer/open.h"
 
 /* Elements in one system call. More would save little, and they are on the stack. */
 #define BATCH 128

@@ -146,6 +146,13 @@ bool rgc_directory_next(const struct rgc_directory *directory, uintptr_t addr,
 	}
 }
 
+bool rgc_directory_lists(const struct rgc_directory *directory, const struct rgc_export *entry)
+{
+	struct rgc_export now;
+
+	return rgc_directory_next(directory, (uintptr_t)entry->addr, &now) && now.id == entry->id;
+}
+
 void rgc_directory_doubt(struct rgc_directory *directory, uintptr_t addr, size_t len)
 {
 	uintptr_t end = len > UINTPTR_MAX - addr ? UINTPTR_MAX : addr + len;

@@ -70,6 +70,7 @@ void rgc_directory_close(const struct rgc_directory *directory);
 /* Finds the lowest export that ends above `addr`. */
 bool rgc_directory_next(const struct rgc_directory *directory, uintptr_t addr,
 			struct rgc_export *entry);
+bool rgc_directory_lists(const struct rgc_directory *directory, const struct rgc_export *entry);
 
 /* False proves nothing: the pulse may never have started. */
 static inline bool rgc_directory_has_pulse(const struct rgc_directory *directory)

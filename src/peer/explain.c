@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Why a method does not work, and what would make it. */
-#include "peer/peer.h"
-
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "os/sized.h"
+#include "peer/link.h"
 #include "peer/xpmem.h"
 
 static void say(struct regcache_peer_method_info *info, const char *reason, const char *remedy)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Trying each method on a card. A method works if it fetches the maker's nonce. */
-#include "peer/peer.h"
+#include "peer/link.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,19 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Choosing the mapping for a range. XPMEM, where it works, maps everything, exports included. */
-#include "peer/peer.h"
+#include "peer/map.h"
 
 #include <errno.h>
 
+#include "peer/attach.h"
+#include "peer/open.h"
+
 /* No Linux process maps this low, and a null pointer should not cost a SIGBUS. */
 #define LOWEST_ADDRESS 4096
-
-bool rgc_export_is_listed(const struct regcache_peer *peer, const struct rgc_export *entry)
-{
-	struct rgc_export now;
-
-	return rgc_directory_next(peer->link.directory, (uintptr_t)entry->addr, &now) &&
-	       now.id == entry->id;
-}
 
 /* An export under doubt is looked up in the owner's own list of mappings, at every use. */
 static inline bool is_mapped(const struct regcache_peer *peer, const struct rgc_export *entry)
@@ -28,7 +22,7 @@ static inline bool is_mapped(const struct regcache_peer *peer, const struct rgc_
 static inline bool is_still_listed(const struct regcache_peer *peer, const struct rgc_view *view)
 {
 	return view->generation == peer->link.directory->generation ||
-	       rgc_export_is_listed(peer, &view->entry);
+	       rgc_directory_lists(peer->link.directory, &view->entry);
 }
 
 bool rgc_view_is_current(const struct regcache_peer *peer, const struct rgc_view *view)

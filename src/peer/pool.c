@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Peers with the same settings share a cache: a node has hundreds, and VMAs are the process's. */
-#include "peer/peer.h"
+#include "peer/pool.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+#include "peer/attach.h"
 
 /* A space is a seat in its high 16 bits, and an export's id below. */
 #define SEAT_SHIFT 48

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/cache.h"
+#include "core/solo.h"
 #include "rig.h"
 #include "sandbox.h"
 #include "scenario.h"

@@ -4,7 +4,7 @@
 #include <semaphore.h>
 #include <unistd.h>
 
-#include "core/cache.h"
+#include "core/invalidate.h"
 #include "rig.h"
 
 #define THREADS 6

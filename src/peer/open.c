@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Opening and closing a peer, and knowing that it is still there. */
-#include "peer/peer.h"
+#include "peer/open.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,6 +7,8 @@
 
 #include "os/object.h"
 #include "os/sized.h"
+#include "peer/attach.h"
+#include "peer/pool.h"
 #include "peer/xpmem.h"
 
 static int read_config(const struct regcache_peer_config *theirs, struct regcache_peer_config *ours)

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Which idle region goes next. A new region waits in a short probation queue, and moves to the main
+ * one if it is hit there, or comes back soon after its eviction. So a scan passes through probation
+ * and leaves the rest alone. The main queue is a clock: a hit since its last turn earns another.
+ */
+#ifndef RGC_EVICT_H
+#define RGC_EVICT_H
+
+#include "core/cache.h"
+
+/* These need the lock. */
+
+/* Evicts what it must to keep a new region. Returns its place, which is loose if it cannot. */
+enum rgc_place rgc_make_room(struct regcache *cache, const struct rgc_want *what,
+			     struct rgc_ghost ghost, struct rgc_batch *batch);
+/* Evicts up to that many idle regions. */
+void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch);
+
+#endif

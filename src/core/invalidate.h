@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How news of changed pages reaches a cache. */
+#ifndef RGC_INVALIDATE_H
+#define RGC_INVALIDATE_H
+
+#include "core/cache.h"
+
+extern RGC_HIDDEN const struct rgc_inbox_ops rgc_cache_inbox_ops;
+
+static inline void rgc_cache_lock(struct regcache *cache)
+{
+	rgc_inbox_lock(&cache->inbox, &rgc_cache_inbox_ops, cache);
+}
+
+static inline void rgc_cache_unlock(struct regcache *cache)
+{
+	rgc_inbox_unlock(&cache->inbox, &rgc_cache_inbox_ops, cache);
+}
+
+void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
+		   struct regcache_monitor *monitor, uint32_t kind);
+/* The subscription whose monitor vouches for this memory, or NULL. */
+const struct rgc_subscription *rgc_device_subscription(const struct regcache *cache,
+						       uint32_t memory);
+
+static inline const struct rgc_subscription *rgc_subscription_for(const struct regcache *cache,
+								  uint32_t memory)
+{
+	return REGCACHE_MEMORY_KIND(memory) ? rgc_device_subscription(cache, memory) : &cache->host;
+}
+
+/* Asks the monitor of a held entry, if it is one that must be asked. Bars the entry if it says no.
+ */
+bool rgc_validate(struct regcache *cache, struct rgc_entry *entry);
+
+#endif

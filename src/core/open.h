@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opening and closing a cache, and readying it again after a fork. */
+#ifndef RGC_OPEN_H
+#define RGC_OPEN_H
+
+#include "core/cache.h"
+
+int rgc_cache_start(struct regcache *cache);
+
+/* Readies the cache for use in this process. */
+static inline int rgc_cache_enter(struct regcache *cache)
+{
+	return RGC_LIKELY(cache->ready) ? 0 : rgc_cache_start(cache);
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Deregistration: by the next caller, on request, or by a thread while nobody calls. */
+#ifndef RGC_REAP_H
+#define RGC_REAP_H
+
+#include "core/cache.h"
+
+/* Needs the lock. Returns the dead list, for rgc_unlock_and_bury(). */
+static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
+{
+	struct rgc_batch batch = cache->dead;
+
+	if (batch.count) {
+		cache->dead = (struct rgc_batch){ 0 };
+		cache->stats.dead_bytes = 0;
+		cache->inbox.pending &= ~RGC_HAS_DEAD;
+	}
+	return batch;
+}
+
+/* Drops the lock, and then deregisters the batch. Returns the first error. */
+int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch);
+void rgc_reap(struct regcache *cache);
+/* Ends the entry's watch, if it has one. */
+void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range);
+
+/* Starts the reaper, if the backend allows one and it has not been tried. */
+void rgc_reaper_start(struct regcache *cache);
+void rgc_reaper_stop(struct regcache *cache);
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Calls the backend's reg(), and makes room for it when the device or the process is full. */
+#ifndef RGC_REGISTER_H
+#define RGC_REGISTER_H
+
+#include "core/cache.h"
+
+struct rgc_tally {
+	uint64_t errors, ns;
+};
+
+/* Calls reg() for a fresh entry, evicting for as long as that may help. Needs no lock held. */
+int rgc_register(struct regcache *cache, const struct regcache_request *req,
+		 const struct rgc_want *what, struct rgc_entry *entry, struct rgc_tally *tally);
+void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err);
+
+#endif

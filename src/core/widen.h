@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Lets a new region take the place of others: by the union of their rights, and of their ranges. */
+#ifndef RGC_WIDEN_H
+#define RGC_WIDEN_H
+
+#include "core/lookup.h"
+
+enum rgc_widening {
+	RGC_WIDENED_BY_MERGE = 1 << 0,
+	RGC_WIDENED_BY_UPGRADE = 1 << 1,
+};
+
+/* These need the lock. */
+
+/* Adds the ranges and rights of the regions that `what` may replace. Returns how. */
+uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what);
+/* Stops keeping the regions that `what` replaces. */
+void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct rgc_batch *batch);
+
+#endif
