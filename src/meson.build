@@ -3,13 +3,11 @@
 # Each of these adds to libregcache: its sources, and its headers under include/regcache.
 core_sources = []
 core_headers = files('../include/regcache/inspect.h', '../include/regcache/monitor.h')
-subdir('os')
-subdir('monitor')
-subdir('monitor/cuda')
-subdir('core')
-subdir('backend/shm')
-subdir('backend/pair')
-subdir('peer')
+foreach folder : ['base', 'os', 'sync', 'runtime', 'monitor/track', 'monitor/uffd', 'monitor/watch',
+                  'monitor/patch', 'monitor/hooks', 'monitor/reloc', 'monitor/system', 'monitor',
+                  'monitor/cuda', 'core/store', 'core', 'backend/shm', 'backend/pair', 'peer']
+  subdir(folder)
+endforeach
 
 core_map = meson.current_source_dir() / 'regcache.map'
 core_args = strict_args + ['-DRGC_VERSION="@0@"'.format(meson.project_version())]

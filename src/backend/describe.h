@@ -5,7 +5,7 @@
 
 #include <regcache.h>
 
-#include "os/sized.h"
+#include "base/sized.h"
 
 /* The struct as first released. A shorter one would lose limits that keep the device safe. */
 #define RGC_BACKEND_LEAST RGC_SIZE_THROUGH(struct regcache_backend, max_regions)

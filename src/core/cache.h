@@ -6,13 +6,13 @@
 #include <errno.h>
 
 #include "core/config.h"
-#include "core/ghosts.h"
-#include "core/holds.h"
-#include "core/index.h"
-#include "core/keys.h"
-#include "core/queue.h"
-#include "monitor/inbox.h"
+#include "core/store/ghosts.h"
+#include "core/store/holds.h"
+#include "core/store/index.h"
+#include "core/store/keys.h"
+#include "core/store/queue.h"
 #include "monitor/monitor.h"
+#include "sync/inbox.h"
 
 #define RGC_REMOTE_RIGHTS                                                                          \
 	((uint32_t)(REGCACHE_REMOTE_READ | REGCACHE_REMOTE_WRITE | REGCACHE_REMOTE_ATOMIC))

@@ -6,10 +6,10 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "base/parse.h"
+#include "base/sized.h"
 #include "monitor/monitor.h"
 #include "os/limits.h"
-#include "os/parse.h"
-#include "os/sized.h"
 
 #define PREFIX "REGCACHE_"
 #define DEFAULT_MAX_REGIONS 65536

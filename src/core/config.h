@@ -5,7 +5,7 @@
 
 #include <regcache.h>
 
-#include "os/log.h"
+#include "runtime/log.h"
 
 struct rgc_config {
 	struct rgc_log log;

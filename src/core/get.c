@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The way into a get, and the plain hit. */
+#include "base/sized.h"
 #include "core/invalidate.h"
 #include "core/miss.h"
 #include "core/open.h"
 #include "core/put.h"
 #include "core/reap.h"
 #include "core/solo.h"
-#include "os/sized.h"
 
 #define REQUEST_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_request, len)
 #define UNSHARED ((uint32_t)(REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF))

@@ -5,8 +5,8 @@
 #include <regcache/inspect.h>
 #include <unistd.h>
 
+#include "base/sized.h"
 #include "core/invalidate.h"
-#include "os/sized.h"
 #include "os/syscall.h"
 
 #define STATS_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_stats, hits)

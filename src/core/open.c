@@ -3,13 +3,13 @@
 
 #include <unistd.h>
 
+#include "base/sized.h"
 #include "core/inspect.h"
 #include "core/invalidate.h"
 #include "core/process.h"
 #include "core/reap.h"
-#include "os/fork.h"
-#include "os/sized.h"
 #include "os/syscall.h"
+#include "runtime/fork.h"
 
 #define BACKEND_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_backend, dereg)
 #define BACKEND_FLAGS ((uint32_t)(REGCACHE_BACKEND_ANY_THREAD | REGCACHE_BACKEND_FLUSH_ON_FORK))

@@ -8,8 +8,8 @@
 #include "core/invalidate.h"
 #include "core/place.h"
 #include "core/reap.h"
-#include "os/fork.h"
 #include "os/syscall.h"
+#include "runtime/fork.h"
 
 #define NAP_NS 50000
 

@@ -3,7 +3,7 @@
 #ifndef RGC_HOST_H
 #define RGC_HOST_H
 
-#include "monitor/class.h"
+#include "monitor/track/class.h"
 
 /* These complete a zeroed monitor that has its name. */
 int rgc_manual_open(struct regcache_monitor *monitor);

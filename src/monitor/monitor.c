@@ -2,13 +2,13 @@
 /* The public calls on monitors. */
 #include "monitor/monitor.h"
 
+#include "base/parse.h"
+#include "base/sized.h"
+#include "base/text.h"
 #include "monitor/host.h"
-#include "monitor/system.h"
+#include "monitor/system/system.h"
 #include "os/memory.h"
-#include "os/object.h"
-#include "os/parse.h"
-#include "os/sized.h"
-#include "os/text.h"
+#include "runtime/object.h"
 
 #define INFO_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_monitor_info, missing)
 #define OPS_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_monitor_ops, watch)

@@ -3,8 +3,8 @@
 #ifndef RGC_MONITOR_H
 #define RGC_MONITOR_H
 
-#include "monitor/class.h"
-#include "monitor/gate.h"
+#include "monitor/track/class.h"
+#include "monitor/track/gate.h"
 
 #define RGC_MONITOR_NAMES "auto, strict, uffd, hooks, reloc, manual or none"
 #define RGC_MONITOR_NONE "none"

@@ -2,7 +2,7 @@
 #ifndef RGC_ISOLATE_H
 #define RGC_ISOLATE_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /*
  * Gives this thread a descriptor table that holds `fd` alone, where the host cannot close it.

@@ -7,9 +7,9 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "os/parse.h"
+#include "base/parse.h"
+#include "base/text.h"
 #include "os/syscall.h"
-#include "os/text.h"
 
 #define TEXT_SIZE 2048
 

@@ -3,7 +3,7 @@
 #ifndef RGC_LIMITS_H
 #define RGC_LIMITS_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* RAM, or the cgroup's limit if that is lower, times the fraction of the CPUs that we may use. */
 size_t rgc_share_of_ram(void);

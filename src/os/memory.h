@@ -3,7 +3,7 @@
 #ifndef RGC_MEMORY_H
 #define RGC_MEMORY_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 #define RGC_HUGE_PAGE ((size_t)2 << 20)
 

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* Returns the result, or a negative errno. Every raw call of the library goes through here. */
 long rgc_syscall(long nr, long a, long b, long c, long d, long e, long f);

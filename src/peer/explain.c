@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "os/sized.h"
+#include "base/sized.h"
 #include "peer/link.h"
 #include "peer/xpmem.h"
 

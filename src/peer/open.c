@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "os/object.h"
-#include "os/sized.h"
+#include "base/sized.h"
 #include "peer/attach.h"
 #include "peer/pool.h"
 #include "peer/xpmem.h"
+#include "runtime/object.h"
 
 static int read_config(const struct regcache_peer_config *theirs, struct regcache_peer_config *ours)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One entry, through any number of lives: src/core/holds.c, get.c, put.c, lookup.c, place.c and
+ * One entry, through any number of lives: src/core/store/holds.c, get.c, put.c, lookup.c, place.c and
  * evict.c. Two threads get and put it without end, and each may put what another got. A third does
  * all that needs the cache's lock. Invalidation has that lock here; inbox.pml shows how it gets it.
  */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * That a slot of a solo lane behaves as holds.pml assumes: src/core/holds.[ch], solo.c and
- * src/os/rseq.h. Unlike the other models it has a store buffer, through which the owner's plain
+ * src/sync/rseq.h. Unlike the other models it has a store buffer, through which the owner's plain
  * stores reach the slot late. The owner gets and puts one entry, and another thread evicts it.
  */
 #include "common.pml"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "core/index.h"
+#include "core/store/index.h"
 
 #include "support.h"
 

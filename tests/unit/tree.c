@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "core/tree.h"
+#include "base/tree.h"
 
 #include "support.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "monitor/watchset.h"
+#include "monitor/track/watchset.h"
 
-#include "monitor/inbox.h"
+#include "sync/inbox.h"
 #include "support.h"
 
 #define PAGES 128

@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "monitor/intercept.h"
+#include "monitor/patch/intercept.h"
 #include "support.h"
 
 #define WRAP(type, name, ...)                                                                      \

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/tree.h"
+
+enum {
+	LEFT,
+	RIGHT
+};
+
+#define MAX_HEIGHT 48 /* enough for 2^32 nodes */
+
+static inline uintptr_t max_end_of(const struct rgc_node *node)
+{
+	return node ? node->max_end : 0;
+}
+
+static inline uintptr_t true_max_end(const struct rgc_node *node)
+{
+	return rgc_max(node->end,
+		       rgc_max(max_end_of(node->child[LEFT]), max_end_of(node->child[RIGHT])));
+}
+
+static inline int side_of(const struct rgc_node *parent, const struct rgc_node *child)
+{
+	return parent->child[RIGHT] == child;
+}
+
+static inline void set_child(struct rgc_node *parent, int side, struct rgc_node *child)
+{
+	RGC_POKE(&parent->child[side], child);
+	if (child)
+		child->parent = parent;
+}
+
+/* Hangs `heir` where `node` hangs. */
+static inline void replace(struct rgc_tree *tree, const struct rgc_node *node,
+			   struct rgc_node *heir)
+{
+	struct rgc_node *parent = node->parent;
+
+	RGC_POKE(parent ? &parent->child[side_of(parent, node)] : &tree->root, heir);
+	if (heir)
+		heir->parent = parent;
+}
+
+/* Lifts the child on that side above the node. */
+static inline void rotate(struct rgc_tree *tree, struct rgc_node *node, int side)
+{
+	struct rgc_node *child = node->child[side];
+
+	RGC_POKE(&child->max_end, node->max_end);
+	replace(tree, node, child);
+	set_child(node, side, child->child[!side]);
+	set_child(child, !side, node);
+	RGC_POKE(&node->max_end, true_max_end(node));
+}
+
+/* For a node that leans by two to that side. Returns the one that takes its place. */
+static struct rgc_node *rebalance(struct rgc_tree *tree, struct rgc_node *node, int side)
+{
+	struct rgc_node *child = node->child[side], *inner = child->child[!side];
+	int outwards = 2 * side - 1;
+
+	if (child->lean != -outwards) {
+		rotate(tree, node, side);
+		child->lean = (int8_t)(child->lean - outwards);
+		node->lean = (int8_t)-child->lean;
+		return child;
+	}
+	rotate(tree, child, !side);
+	rotate(tree, node, side);
+	node->lean = (int8_t)(inner->lean == outwards ? -outwards : 0);
+	child->lean = (int8_t)(inner->lean == -outwards ? outwards : 0);
+	inner->lean = 0;
+	return inner;
+}
+
+static inline void finish_change(struct rgc_tree *tree)
+{
+	/* Pairs with the load that a reader makes before it searches. */
+	atomic_store_explicit(&tree->version, tree->version + 1, memory_order_release);
+}
+
+void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range,
+		     const struct rgc_trail *trail)
+{
+	struct rgc_node *parent = NULL, *below = tree->root;
+
+	if (trail && trail->last && (!trail->early || trail->early->start <= range.start))
+		below = trail->last;
+	for (struct rgc_node *up = below; up && up->max_end < range.end; up = up->parent)
+		RGC_POKE(&up->max_end, range.end);
+	while (below) {
+		struct rgc_node *left = below->child[LEFT], *right = below->child[RIGHT];
+
+		parent = below;
+		if (parent->max_end < range.end)
+			RGC_POKE(&parent->max_end, range.end);
+		below = range.start >= parent->start ? right : left;
+	}
+	RGC_POKE(&node->start, range.start);
+	RGC_POKE(&node->end, range.end);
+	RGC_POKE(&node->max_end, range.end);
+	RGC_POKE(&node->child[LEFT], NULL);
+	RGC_POKE(&node->child[RIGHT], NULL);
+	node->parent = parent;
+	node->lean = 0;
+	RGC_POKE(parent ? &parent->child[range.start >= parent->start] : &tree->root, node);
+
+	/* The subtree at `node` has grown. */
+	for (; parent; node = parent, parent = node->parent) {
+		int side = side_of(parent, node), lean = parent->lean + 2 * side - 1;
+
+		parent->lean = (int8_t)lean;
+		if (lean & 1)
+			continue;
+		if (lean)
+			rebalance(tree, parent, side);
+		break;
+	}
+	finish_change(tree);
+}
+
+static inline void mend_max_ends(struct rgc_node *node)
+{
+	for (; node; node = node->parent) {
+		uintptr_t max_end = true_max_end(node);
+
+		if (max_end == node->max_end)
+			return;
+		RGC_POKE(&node->max_end, max_end);
+	}
+}
+
+/* The node's subtree on that side has shrunk. */
+static inline void mend_balance(struct rgc_tree *tree, struct rgc_node *node, int side)
+{
+	while (node) {
+		int lean = node->lean - (2 * side - 1);
+
+		node->lean = (int8_t)lean;
+		if (lean && !(lean & 1))
+			node = rebalance(tree, node, !side);
+		if (node->lean || !node->parent)
+			return;
+		side = side_of(node->parent, node);
+		node = node->parent;
+	}
+}
+
+void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node)
+{
+	struct rgc_node *heir = node->child[RIGHT], *shrunk = node->parent;
+	int side = shrunk && side_of(shrunk, node);
+
+	if (!heir || !node->child[LEFT]) {
+		replace(tree, node, heir ? heir : node->child[LEFT]);
+		mend_max_ends(shrunk);
+	} else {
+		while (heir->child[LEFT])
+			heir = heir->child[LEFT];
+		side = heir->parent == node ? RIGHT : LEFT;
+		shrunk = side == RIGHT ? heir : heir->parent;
+		if (side == LEFT) {
+			set_child(shrunk, LEFT, heir->child[RIGHT]);
+			set_child(heir, RIGHT, node->child[RIGHT]);
+		}
+		set_child(heir, LEFT, node->child[LEFT]);
+		/* The heir starts with what the ancestors believe, so that a change is noticed. */
+		heir->lean = node->lean;
+		RGC_POKE(&heir->max_end, node->max_end);
+		replace(tree, node, heir);
+		mend_max_ends(shrunk);
+		mend_max_ends(heir);
+	}
+	mend_balance(tree, shrunk, side);
+	finish_change(tree);
+}
+
+/* Nodes further right start no earlier, so if the first to end late enough is too late, all are. */
+static struct rgc_node *first_below(struct rgc_node *node, struct rgc_range range)
+{
+	while (max_end_of(node) > range.start) {
+		if (max_end_of(node->child[LEFT]) > range.start)
+			node = node->child[LEFT];
+		else if (node->start >= range.end)
+			return NULL;
+		else if (node->end > range.start)
+			return node;
+		else
+			node = node->child[RIGHT];
+	}
+	return NULL;
+}
+
+struct rgc_node *rgc_tree_first(const struct rgc_tree *tree, struct rgc_range range)
+{
+	return first_below(tree->root, range);
+}
+
+struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range range)
+{
+	for (;;) {
+		struct rgc_node *parent;
+
+		if (max_end_of(node->child[RIGHT]) > range.start)
+			return first_below(node->child[RIGHT], range);
+		while ((parent = node->parent) && parent->child[RIGHT] == node)
+			node = parent;
+		if (!parent || parent->start >= range.end)
+			return NULL;
+		if (parent->end > range.start)
+			return parent;
+		node = parent;
+	}
+}
+
+struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
+				 size_t patience, bool (*accept)(void *arg, struct rgc_node *node),
+				 void *arg, struct rgc_trail *trail)
+{
+	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_PEEK(&tree->root), *last = NULL;
+	size_t count = 0, detours = 0;
+
+	for (;;) {
+		/* A half-made rotation can form a loop. */
+		for (int steps = MAX_HEIGHT;
+		     node && RGC_PEEK(&node->max_end) >= range.end && steps--;) {
+			struct rgc_node *left = RGC_PEEK(&node->child[LEFT]);
+			struct rgc_node *right = RGC_PEEK(&node->child[RIGHT]);
+			size_t early = RGC_PEEK(&node->start) <= range.start;
+
+			later[count] = last = node;
+			count += early;
+			node = early ? right : left;
+		}
+		if (!detours)
+			*trail = (struct rgc_trail){ last, count ? later[count - 1] : NULL };
+		/* These all start early enough, as does everything to their left. */
+		do {
+			struct rgc_node *passed;
+
+			if (!count)
+				return NULL;
+			passed = later[--count];
+			if (RGC_PEEK(&passed->end) >= range.end && accept(arg, passed))
+				return passed;
+			node = RGC_PEEK(&passed->child[LEFT]);
+		} while (!node || RGC_PEEK(&node->max_end) < range.end);
+		if (++detours > patience || count > MAX_HEIGHT)
+			return NULL;
+	}
+}

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A region as the core keeps it: three records with one id, at fixed distances within a chunk.
+ * Chunks are never freed while their cache is open, so a reader with a stale id or pointer finds
+ * an entry of some kind, and can take hold first and check afterwards.
+ */
+#ifndef RGC_ENTRY_H
+#define RGC_ENTRY_H
+
+#include <regcache.h>
+#include <stdalign.h>
+
+#include "base/tree.h"
+#include "os/memory.h"
+
+/*
+ * rgc_entry.state. The holds on an entry are its count plus what the lanes' slots say (holds.h).
+ * While slots may be in use the count is biased, since a put on another thread can come first.
+ */
+#define RGC_COUNT_MASK UINT64_C(0xffffffff)
+#define RGC_BIAS (UINT64_C(1) << 31)
+#define RGC_LIVE (UINT64_C(1) << 32)	 /* gets may hit it */
+#define RGC_UNBIASED (UINT64_C(1) << 33) /* no slots: the put that leaves 0 is the last */
+#define RGC_SPECIAL (UINT64_C(1) << 34)	 /* its side record has a key or a watch */
+#define RGC_USED (UINT64_C(1) << 35)	 /* hit, without a slot, since the last sweep */
+#define RGC_GROUP_SHIFT 36		 /* one bit for each group of lanes that hit it since */
+#define RGC_GROUPS 27
+#define RGC_GROUP_MASK (((UINT64_C(1) << RGC_GROUPS) - 1) << RGC_GROUP_SHIFT)
+#define RGC_REFERENCED (RGC_USED | RGC_GROUP_MASK)
+#define RGC_IS_ENTRY (UINT64_C(1) << 63) /* and not a regcache_region_part */
+
+/* All that a plain hit touches. */
+struct rgc_entry {
+	union {
+		struct regcache_region region;
+		struct {
+			char before_access[offsetof(struct regcache_region, access)];
+			uint64_t seal;
+		};
+	};
+	_Atomic uint64_t state;
+} __attribute__((aligned(RGC_LINE)));
+
+/*
+ * The region's rights, and in its padding a serial number that changes each time the entry is
+ * published. A hit that reads the same seal before and after taking hold has checked the right
+ * region. The number's lowest bit is set if the plain path must leave the entry alone.
+ */
+static inline uint64_t rgc_seal(uint32_t access, uint32_t serial)
+{
+	union {
+		uint32_t halves[2];
+		uint64_t whole;
+	} seal = { { access, serial } };
+
+	return seal.whole;
+}
+
+#define RGC_SEAL_NOT_PLAIN 1u
+
+enum rgc_place {
+	RGC_PLACE_PROBATION, /* kept, and queued for eviction */
+	RGC_PLACE_MAIN,
+	RGC_PLACE_PARKED_PROBATION, /* kept, but found held by eviction: its last put requeues it */
+	RGC_PLACE_PARKED_MAIN,
+	RGC_PLACE_WHILE_HELD, /* shared until its last put */
+	RGC_PLACE_LOOSE,      /* only its key finds it */
+	RGC_PLACE_NOWHERE,    /* not in the tree */
+};
+
+/* Guarded by the cache's lock. */
+struct rgc_links {
+	struct rgc_node node;
+	uint32_t prev, next; /* in a queue, or in a list of dead or free entries */
+};
+
+/* Untouched, and so without cost, for a plain region in a cache that nobody asks for keys. */
+struct rgc_side {
+	uint64_t space;
+	uint32_t memory;
+	uint32_t next_with_key;
+	struct regcache_monitor *watcher; /* if it has a watch to validate or to end */
+	uint64_t token;
+};
+
+#define RGC_CHUNK_SHIFT 15
+#define RGC_CHUNK_ENTRIES (1u << RGC_CHUNK_SHIFT)
+#define RGC_MAX_CHUNKS 4096u
+
+struct rgc_chunk {
+	struct rgc_entry entries[RGC_CHUNK_ENTRIES]; /* the first stays empty, and covers nothing */
+	union {
+		struct rgc_links links[RGC_CHUNK_ENTRIES];
+		struct {
+			uint32_t first_id;
+			uint32_t generation; /* of the cache: a fork starts another */
+			size_t data_stride;
+		};
+	};
+	struct rgc_side sides[RGC_CHUNK_ENTRIES];
+	alignas(RGC_LINE) char data[];
+};
+
+_Static_assert(sizeof(struct rgc_entry) == RGC_LINE && sizeof(struct rgc_links) == RGC_LINE,
+	       "an entry and its links each fill a line");
+_Static_assert(offsetof(struct rgc_chunk, links) == RGC_HUGE_PAGE, "chunks are found by rounding");
+
+static inline struct rgc_entry *rgc_entry_of(const struct regcache_region *region)
+{
+	return (struct rgc_entry *)(uintptr_t)region;
+}
+
+static inline struct rgc_chunk *rgc_chunk_of(const struct rgc_entry *entry)
+{
+	return (struct rgc_chunk *)((uintptr_t)entry & ~(RGC_HUGE_PAGE - 1));
+}
+
+static inline uint32_t rgc_place_in_chunk(const struct rgc_entry *entry)
+{
+	return (uint32_t)((uintptr_t)entry / sizeof(*entry) % RGC_CHUNK_ENTRIES);
+}
+
+static inline uint32_t rgc_id_of(const struct rgc_entry *entry)
+{
+	return rgc_chunk_of(entry)->first_id + rgc_place_in_chunk(entry);
+}
+
+static inline struct rgc_links *rgc_links_of(const struct rgc_entry *entry)
+{
+	return (struct rgc_links *)((uintptr_t)entry + offsetof(struct rgc_chunk, links));
+}
+
+static inline struct rgc_entry *rgc_entry_at_node(const struct rgc_node *node)
+{
+	return (struct rgc_entry *)((uintptr_t)node - offsetof(struct rgc_chunk, links));
+}
+
+static inline struct rgc_side *rgc_side_of(const struct rgc_entry *entry)
+{
+	return &rgc_chunk_of(entry)->sides[rgc_place_in_chunk(entry)];
+}
+
+static inline enum rgc_place rgc_place_of(const struct rgc_entry *entry)
+{
+	return (enum rgc_place)rgc_links_of(entry)->node.spare[0];
+}
+
+static inline void rgc_set_place(struct rgc_entry *entry, enum rgc_place place)
+{
+	rgc_links_of(entry)->node.spare[0] = (uint8_t)place;
+}
+
+static inline bool rgc_is_kept(const struct rgc_entry *entry)
+{
+	return rgc_place_of(entry) <= RGC_PLACE_PARKED_MAIN;
+}
+
+/* A holder may read this without the lock. */
+static inline bool rgc_is_indexed(const struct rgc_entry *entry)
+{
+	return RGC_PEEK(&rgc_links_of(entry)->node.spare[1]);
+}
+
+static inline void rgc_set_indexed(const struct rgc_entry *entry, bool indexed)
+{
+	RGC_POKE(&rgc_links_of(entry)->node.spare[1], indexed);
+}
+
+static inline struct rgc_range rgc_entry_range(const struct rgc_entry *entry)
+{
+	return (struct rgc_range){ entry->region.addr, entry->region.addr + entry->region.len };
+}
+
+/* What keeps regions at one address apart. All zero for plain host memory. */
+struct rgc_key {
+	uint64_t space;
+	uint32_t memory;
+};
+
+static inline bool rgc_key_equal(struct rgc_key a, struct rgc_key b)
+{
+	return a.space == b.space && a.memory == b.memory;
+}
+
+static inline struct rgc_key rgc_entry_key(const struct rgc_entry *entry)
+{
+	const struct rgc_side *side = rgc_side_of(entry);
+
+	if (!(entry->state & RGC_SPECIAL))
+		return (struct rgc_key){ 0, 0 };
+	return (struct rgc_key){ RGC_PEEK(&side->space), RGC_PEEK(&side->memory) };
+}
+
+static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry *entry)
+{
+	return entry->state & RGC_SPECIAL ? rgc_side_of(entry)->watcher : NULL;
+}
+
+static inline uint64_t rgc_key_hash(struct rgc_key key)
+{
+	return key.space * UINT64_C(0x9e3779b97f4a7c15) + key.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
+}
+
+#endif

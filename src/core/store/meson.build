@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# core/unity.c includes the other files.
+core_sources += files('ghosts.c', 'holds.c', 'index.c', 'keys.c')

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where a cache's entries come from. */
+#ifndef RGC_POOL_H
+#define RGC_POOL_H
+
+#include "core/store/entry.h"
+
+struct rgc_pool {
+	uintptr_t
+		origins[RGC_MAX_CHUNKS]; /* where id 0 would be if each chunk reached back to it */
+	uint32_t next_id;		 /* the first that has never been used */
+	uint32_t free;			 /* a list, for the lock's holder */
+	_Atomic uint32_t returned; /* a list that anyone may push on; it is only taken whole */
+	uint32_t generation;
+	size_t data_stride;
+};
+
+/* Id 0 gives an entry that covers nothing. */
+static inline struct rgc_entry *rgc_pool_entry(const struct rgc_pool *pool, size_t id)
+{
+	return (struct rgc_entry *)(RGC_GLANCE(&pool->origins[id >> RGC_CHUNK_SHIFT]) +
+				    id * sizeof(struct rgc_entry));
+}
+
+int rgc_pool_init(struct rgc_pool *pool, size_t data_size, uint32_t generation);
+void rgc_pool_destroy(struct rgc_pool *pool);
+
+/* Needs the cache's lock. NULL: out of memory. */
+struct rgc_entry *rgc_pool_take(struct rgc_pool *pool);
+/* Needs no lock. */
+void rgc_pool_return(struct rgc_pool *pool, struct rgc_entry *entry);
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The kept regions, in the order in which eviction meets them. All of this needs the lock. */
+#ifndef RGC_QUEUE_H
+#define RGC_QUEUE_H
+
+#include "core/store/pool.h"
+
+struct rgc_queue {
+	uint32_t head, tail;
+	size_t regions, bytes; /* parked ones included */
+};
+
+struct rgc_queues {
+	struct rgc_queue of[2]; /* by place: probation and main */
+	size_t regions, bytes;	/* in both */
+};
+
+/* Counts the entry, and puts it at the tail of the queue that its place names. */
+void rgc_queue_join(struct rgc_queues *queues, const struct rgc_pool *pool,
+		    struct rgc_entry *entry);
+void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_pool *pool,
+		     struct rgc_entry *entry);
+/* Takes a held entry off its queue, where it is still counted. */
+void rgc_queue_park(struct rgc_queues *queues, const struct rgc_pool *pool,
+		    struct rgc_entry *entry);
+/* For a parked entry whose count has reached 0. */
+void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_pool *pool,
+		      struct rgc_entry *entry);
+
+#endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The files that a miss runs through, compiled as one so that get_any() can inline them all: calls
+ * were a sixth of its time. Link-time optimisation would tie the archive to one compiler.
+ */
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#include "base/tree.c"
+#include "core/evict.c"
+#include "core/get.c"
+#include "core/lookup.c"
+#include "core/miss.c"
+#include "core/place.c"
+#include "core/put.c"
+#include "core/reap.c"
+#include "core/register.c"
+#include "core/store/pool.c"
+#include "core/store/queue.c"
+/* NOLINTEND(bugprone-suspicious-include) */

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/hooks/hooks.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "monitor/hooks/stubs.h"
+#include "monitor/patch/selftest.h"
+#include "runtime/loader.h"
+
+#define MAX_GUARDS 64
+
+/* Code as it was when the self-test passed: each function's entry, and each site. */
+static struct guard {
+	const uint8_t *at;
+	uint64_t bytes;
+} guards[MAX_GUARDS];
+static _Atomic size_t guard_count;
+
+enum brk_route {
+	BRK_UNSEEN,
+	/*
+	 * Another library has overwritten it. Open MPI and libfabric make the call through
+	 * syscall(), and UCX does not. Trying it out would race with malloc(), so the next real
+	 * call decides.
+	 */
+	BRK_UNDECIDED,
+	BRK_SEEN,
+};
+
+static atomic_bool active;
+static _Atomic enum brk_route brk_route;
+static _Atomic rgc_code_t guarded_brk;
+
+struct install {
+	const struct rgc_libc *libc;
+	bool patched[RGC_FUNCTIONS];
+	struct guard guards[MAX_GUARDS];
+	size_t guarded;
+	rgc_code_t brk;
+	int err;
+};
+
+static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_link *self)
+{
+	enum brk_route undecided = BRK_UNDECIDED;
+
+	if (RGC_UNLIKELY(call->nr == SYS_brk) && call->arg[0])
+		atomic_compare_exchange_strong(&brk_route, &undecided, BRK_SEEN);
+	return rgc_stubs_exist() && active ? rgc_intercept(call, self) : rgc_perform(call, self);
+}
+
+/*
+ * glibc discards an exiting thread's stack after ThreadSanitizer has let go of the thread, where
+ * instrumented code would crash. Such a thread has even libc's own signal blocked. userfaultfd
+ * sees what it does, and without that nothing is kept under a sanitizer.
+ */
+static RGC_UNINSTRUMENTED long hook(const struct rgc_call *call, const struct rgc_link *self)
+{
+#ifdef RGC_THREAD_SANITIZER
+	const uint64_t libcs_signal = UINT64_C(1) << 31;
+	const long *arg = call->arg;
+	uint64_t blocked = 0;
+
+	RGC_SYSCALL(SYS_rt_sigprocmask, 0, NULL, &blocked, sizeof(blocked));
+	if (blocked & libcs_signal)
+		return rgc_syscall(call->nr, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+#endif
+	return handle(call, self);
+}
+
+static void guard(struct install *install, const uint8_t *at)
+{
+	if (install->guarded < MAX_GUARDS)
+		install->guards[install->guarded++].at = at;
+}
+
+static uint64_t code_at(const uint8_t *at)
+{
+	uint64_t bytes;
+
+	memcpy(&bytes, at, sizeof(bytes));
+	return bytes;
+}
+
+/*
+ * UCX can leave libc's code alone and point every GOT entry for brk(), ours too, at a function that
+ * makes the call with an instruction of its own.
+ */
+static RGC_NOINLINE rgc_code_t brk_by_name(void)
+{
+	volatile rgc_code_t code = (rgc_code_t)brk;
+
+	return code;
+}
+
+bool rgc_hooks_are_intact(void)
+{
+	size_t count = guard_count;
+
+	for (size_t i = 0; i < count; i++)
+		if (code_at(RGC_PEEK(&guards[i].at)) != RGC_PEEK(&guards[i].bytes))
+			return false;
+	return brk_by_name() == guarded_brk;
+}
+
+static bool leads_to_us(const struct rgc_link *link)
+{
+	while (link && link->handler != hook)
+		link = link->next;
+	return link;
+}
+
+/*
+ * A function with no site may have been overwritten by another library, which then makes the call
+ * through syscall(). The self-test decides.
+ */
+static void patch_function(struct install *install, enum rgc_function which)
+{
+	const struct rgc_libc_function *function = &install->libc->functions[which];
+	uint8_t *code = (uint8_t *)(uintptr_t)function->own;
+
+	if (!code)
+		return;
+	guard(install, code);
+	for (size_t at = 0; !install->err && at + rgc_cpu->site_size <= function->size;
+	     at += rgc_cpu->step) {
+		const struct rgc_stub *theirs = rgc_stub_of(code + at);
+		struct rgc_link link = { hook, theirs ? &theirs->link : NULL };
+
+		/* Where sizes are guessed, a patched site may be the next function's. */
+		if (theirs ? theirs->nr != function->nr
+			   : !rgc_cpu->is_site(code + at, function->nr))
+			continue;
+		if (!leads_to_us(link.next))
+			install->err = rgc_stub_install(code + at, function->nr, link);
+		install->patched[which] = true;
+		if (at)
+			guard(install, code + at);
+	}
+}
+
+static void patch_all(const struct dl_phdr_info *unused, void *arg)
+{
+	struct install *install = arg;
+
+	(void)unused;
+	/* syscall() comes first. If even it is not recognised, nothing is touched. */
+	for (int i = 0; i < RGC_FUNCTIONS && (!i || install->patched[RGC_FN_SYSCALL]); i++)
+		patch_function(install, (enum rgc_function)i);
+}
+
+/* Returns the name of a function that does not reach us, or NULL. */
+static const char *self_test(const struct install *install)
+{
+	const struct rgc_libc_function *functions = install->libc->functions;
+
+	if (!install->patched[RGC_FN_SYSCALL])
+		return functions[RGC_FN_SYSCALL].name;
+	for (int i = 0; i < RGC_FN_BRK; i++) {
+		enum rgc_function which = (enum rgc_function)i;
+
+		if (functions[i].own && (!rgc_selftest_call(which, functions[i].own) ||
+					 (functions[i].called != functions[i].own &&
+					  !rgc_selftest_call(which, functions[i].called))))
+			return functions[i].name;
+	}
+	if (install->brk != functions[RGC_FN_BRK].own)
+		return NULL;
+	if (!install->patched[RGC_FN_BRK])
+		brk_route = BRK_UNDECIDED;
+	else if (rgc_selftest_call(RGC_FN_BRK, install->brk))
+		brk_route = BRK_SEEN;
+	return NULL;
+}
+
+int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
+{
+	struct install install = { .libc = libc };
+	const char *deaf;
+
+	if (!rgc_cpu) {
+		rgc_append(why, size, "not written for this processor");
+		return -ENOTSUP;
+	}
+	/* This spares a forked child the loader's lock, which it may have lost. */
+	if (guard_count && rgc_hooks_are_intact()) {
+		active = true;
+		return 0;
+	}
+	/* That is the one lock that every copy of the library can take. */
+	if (rgc_loader_hold(patch_all, &install))
+		patch_all(NULL, &install);
+	if (install.err) {
+		rgc_append(why, size,
+			   "libc cannot be patched (%s); PR_SET_MDWE, MemoryDenyWriteExecute or "
+			   "SELinux may forbid it",
+			   rgc_error_text(install.err));
+		return install.err;
+	}
+
+	/* Read before the test, so that a change made during it is noticed afterwards. */
+	for (size_t i = 0; i < install.guarded; i++)
+		install.guards[i].bytes = code_at(install.guards[i].at);
+	install.brk = brk_by_name();
+	brk_route = BRK_UNSEEN;
+	active = true;
+	deaf = self_test(&install);
+	if (deaf) {
+		active = false;
+		rgc_append(why, size,
+			   "%s() failed the self-test: this libc is not recognised, or another "
+			   "library has replaced it",
+			   deaf);
+		return -ENOTSUP;
+	}
+	for (size_t i = 0; i < install.guarded; i++) {
+		RGC_POKE(&guards[i].at, install.guards[i].at);
+		RGC_POKE(&guards[i].bytes, install.guards[i].bytes);
+	}
+	guarded_brk = install.brk;
+	guard_count = install.guarded;
+	return 0;
+}
+
+void rgc_hooks_stop(void)
+{
+	active = false;
+}
+
+bool rgc_hooks_see_brk(void)
+{
+	return brk_route == BRK_SEEN;
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Patches the system-call sites in libc's memory functions. The patches are never removed. */
+#ifndef RGC_HOOKS_H
+#define RGC_HOOKS_H
+
+#include "monitor/patch/libc.h"
+
+/*
+ * These two are serialised by the caller. Starting again repairs lost patches. `why` gets the
+ * reason for a failure.
+ */
+int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size);
+void rgc_hooks_stop(void);
+
+/* False if anyone has changed the patched code since the last start. */
+bool rgc_hooks_are_intact(void);
+/* Another library may have taken brk() over, which the hooks can live with. */
+bool rgc_hooks_see_brk(void);
+
+#endif

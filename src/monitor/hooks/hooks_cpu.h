@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the hooks need to know of a processor. */
+#ifndef RGC_HOOKS_CPU_H
+#define RGC_HOOKS_CPU_H
+
+#include <stdalign.h>
+
+#include "monitor/patch/intercept.h"
+
+#define RGC_STUB_MAGIC UINT64_C(0x3162757473636772) /* "rgcstub1" */
+#define RGC_STUB_SIZE 256
+
+/* Other copies of the library read all but the code: that much never changes. */
+struct rgc_stub {
+	alignas(RGC_STUB_SIZE) uint64_t magic;
+	struct rgc_link link;
+	uint8_t *site;
+	long nr; /* may be RGC_ANY_CALL */
+	uint8_t code[RGC_STUB_SIZE - 40];
+};
+
+struct rgc_cpu {
+	size_t step;	  /* sites are this far apart at the least */
+	size_t site_size; /* the bytes that recognising one reads */
+	size_t reach;	  /* of the jump to a stub */
+
+	/* True if `at` is an unpatched site of the call `nr`, which may be RGC_ANY_CALL. */
+	bool (*is_site)(const uint8_t *at, long nr);
+	/* Where `at` leads if it looks like a patched site, else NULL. */
+	const uint8_t *(*jump_target)(const uint8_t *at);
+	/* Writes code that calls stub->link for a memory call, and goes on after stub->site. */
+	void (*write_stub)(struct rgc_stub *stub);
+	/* Sends the site to the stub, while threads may be running it. Its page is writable. */
+	bool (*patch)(const struct rgc_stub *stub);
+};
+
+/* NULL for a processor that has no hooks. */
+extern RGC_HIDDEN const struct rgc_cpu *const rgc_cpu;
+
+#endif

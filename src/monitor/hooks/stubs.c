@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/hooks/stubs.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "os/memory.h"
+#include "os/vma.h"
+
+#define AREA_SIZE rgc_max((size_t)16 << 10, rgc_page_size())
+#define LOWEST ((uintptr_t)1 << 20)
+#define NOREPLACE 0x100000
+#define TRIES 8
+
+#define MOST_STACK ((uintptr_t)1 << 30)
+#define STACK_GUARD ((uintptr_t)16 << 20)
+
+static struct rgc_stub *area;
+static _Atomic size_t used;
+
+bool rgc_stubs_exist(void)
+{
+	return used;
+}
+
+const struct rgc_stub *rgc_stub_of(const uint8_t *site)
+{
+	const uint8_t *code = rgc_cpu->jump_target(site);
+	uintptr_t addr = (uintptr_t)code - offsetof(struct rgc_stub, code);
+	const struct rgc_stub *stub = (const struct rgc_stub *)addr;
+	struct rgc_vma vma;
+
+	if (!code || addr % RGC_STUB_SIZE)
+		return NULL;
+	if (addr - (uintptr_t)area >= used * sizeof(*stub) &&
+	    (rgc_vma_find(NULL, addr, &vma) || vma.range.start > addr || !(vma.prot & PROT_READ)))
+		return NULL;
+	return stub->magic == RGC_STUB_MAGIC && stub->site == site ? stub : NULL;
+}
+
+struct search {
+	uintptr_t near, best, gap_start;
+};
+
+static uintptr_t distance(uintptr_t a, uintptr_t b)
+{
+	return rgc_max(a, b) - rgc_min(a, b);
+}
+
+/* The stack grows into the gap below it, so only the far end of one this large is used. */
+static uintptr_t stack_room(void)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	RGC_SYSCALL(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
+	return rgc_min(limit.rlim_cur, MOST_STACK) + STACK_GUARD;
+}
+
+/* Takes the top of each gap, as mmap() would, except below the stack. */
+static bool consider_gap(void *arg, const struct rgc_vma *vma)
+{
+	struct search *search = arg;
+	struct rgc_range gap = { rgc_max(search->gap_start, LOWEST), vma->range.start };
+	uintptr_t addr = gap.end - AREA_SIZE;
+
+	search->gap_start = vma->range.end;
+	if (gap.end < gap.start + AREA_SIZE)
+		return false;
+	if (vma->is_stack) {
+		if (rgc_range_len(gap) < stack_room())
+			return false;
+		addr = gap.start;
+	}
+	if (distance(addr, search->near) < distance(search->best, search->near))
+		search->best = addr;
+	return false;
+}
+
+static int map_area(const uint8_t *near)
+{
+	for (int i = 0; i < TRIES; i++) {
+		struct search search = { .near = (uintptr_t)near, .best = UINTPTR_MAX };
+		long addr = rgc_vma_walk(consider_gap, &search);
+
+		if (addr)
+			return (int)addr;
+		if (distance(search.best, search.near) > rgc_cpu->reach / 8 * 7)
+			break;
+		addr = rgc_map_anonymous(search.best, AREA_SIZE, PROT_READ | PROT_EXEC, NOREPLACE);
+		if (addr == (long)search.best) {
+			area = (struct rgc_stub *)addr;
+			return 0;
+		}
+		if (!rgc_failed(addr))
+			rgc_unmap((void *)addr, AREA_SIZE);
+		else if (addr != -EEXIST)
+			return (int)addr;
+	}
+	return -ENOSPC;
+}
+
+/* The pages stay executable throughout, since other threads are running them. */
+static int set_writable(const void *addr, size_t len, bool writable)
+{
+	struct rgc_range pages =
+		rgc_range_round(rgc_range_of((uintptr_t)addr, len), rgc_page_size());
+
+	return (int)RGC_SYSCALL(SYS_mprotect, pages.start, rgc_range_len(pages),
+				PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0));
+}
+
+static int make_stub(uint8_t *site, long nr, struct rgc_link link, const struct rgc_stub **made)
+{
+	struct rgc_stub *stub;
+	int err = area ? 0 : map_area(site);
+
+	if (err)
+		return err;
+	/* A patch that was lost is repaired with the stub that it had. */
+	for (*made = stub = area; stub < area + used; *made = ++stub)
+		if (stub->site == site && stub->link.next == link.next)
+			return 0;
+	if (used == AREA_SIZE / sizeof(*stub) ||
+	    distance((uintptr_t)stub, (uintptr_t)site) > rgc_cpu->reach - AREA_SIZE)
+		return -ENOSPC;
+	err = set_writable(stub, sizeof(*stub), true);
+	if (err)
+		return err;
+	stub->magic = RGC_STUB_MAGIC;
+	RGC_POKE(&stub->link.handler, link.handler);
+	RGC_POKE(&stub->link.next, link.next);
+	stub->site = site;
+	stub->nr = nr;
+	rgc_cpu->write_stub(stub);
+	used++;
+	return set_writable(stub, sizeof(*stub), false);
+}
+
+int rgc_stub_install(uint8_t *site, long nr, struct rgc_link link)
+{
+	const struct rgc_stub *stub = NULL;
+	int err = make_stub(site, nr, link, &stub);
+
+	if (!err)
+		err = set_writable(site, rgc_cpu->site_size, true);
+	if (err)
+		return err;
+	err = rgc_cpu->patch(stub) ? 0 : -ENOTSUP;
+	set_writable(site, rgc_cpu->site_size, false);
+	return err;
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The code that patched sites jump to. It is never freed: a thread may be in it at any time. */
+#ifndef RGC_STUBS_H
+#define RGC_STUBS_H
+
+#include "monitor/hooks/hooks_cpu.h"
+
+/* Also orders the caller after their writing, which a jump through patched code does not. */
+bool rgc_stubs_exist(void);
+
+/* The stub of any copy of the library that the site has been sent to, or NULL. */
+const struct rgc_stub *rgc_stub_of(const uint8_t *site);
+
+/* Sends the site to a stub that runs `link`. Returns 0 or a negative errno. */
+int rgc_stub_install(uint8_t *site, long nr, struct rgc_link link);
+
+#endif

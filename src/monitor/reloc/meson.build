@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-2-Clause
+core_sources += files('reloc.c', 'reloc_detour.c', 'reloc_elf.c', 'reloc_got.c', 'reloc_stacks.c')

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/reloc/reloc_stacks.h"
+
+#include <dirent.h>
+#include <stdalign.h>
+#include <stdlib.h>
+
+#include "monitor/track/report.h"
+#include "os/memory.h"
+#include "os/vma.h"
+#include "runtime/thread.h"
+
+struct launch {
+	void *(*run)(void *arg);
+	void *arg;
+};
+
+/* Taints may have been forgotten between one round and the next. */
+static _Atomic uint32_t round_number;
+static _Atomic uint32_t failures; /* since every stack was last tainted */
+static RGC_TLS uint32_t tainted_in_round;
+
+/*
+ * A thread's descriptor stands above its stack, and a guard page below it ends the VMA. Static TLS
+ * lies within a page above the descriptor, or else below it; on aarch64 it may reach further up.
+ */
+static bool taint_around(uintptr_t descriptor)
+{
+	struct rgc_vma vma;
+	int err = rgc_vma_find(NULL, descriptor, &vma);
+
+	if (err || vma.range.start > descriptor || vma.backing != RGC_BACKING_ANONYMOUS)
+		return !err || err == -ENOENT;
+#ifdef __x86_64__
+	vma.range.end = rgc_min(vma.range.end, descriptor + rgc_page_size());
+#endif
+	rgc_report(vma.range, RGC_CHANGE_TAINT);
+	return true;
+}
+
+/* glibc tells the kernel of a list of robust mutexes, whose head is in the descriptor. */
+static bool taint_thread(long tid)
+{
+	uintptr_t head = 0;
+	size_t len;
+
+	return tid <= 0 || tid == RGC_SYSCALL(SYS_getpid, 0) ||
+	       RGC_SYSCALL(SYS_get_robust_list, tid, &head, &len) || !head || taint_around(head);
+}
+
+static bool taint_all(void)
+{
+	long tasks = rgc_open_to_read("/proc/self/task"), len;
+	alignas(struct dirent) char entries[2048] = "";
+	bool done = true;
+
+	if (tasks < 0)
+		return false;
+	while ((len = RGC_SYSCALL(SYS_getdents64, tasks, entries, sizeof(entries))) > 0) {
+		for (long at = 0; at < len;) {
+			const struct dirent *entry = (void *)(entries + at);
+
+			done &= taint_thread(strtol(entry->d_name, NULL, 10));
+			at += entry->d_reclen;
+		}
+	}
+	RGC_SYSCALL(SYS_close, tasks);
+	return done && !len;
+}
+
+void rgc_stacks_taint_all(void)
+{
+	round_number++;
+	if (!taint_all())
+		failures++;
+}
+
+bool rgc_stacks_taint_own(void)
+{
+	uint32_t now = round_number, failed;
+
+	if (tainted_in_round != now) {
+		tainted_in_round = now;
+		if (RGC_SYSCALL(SYS_gettid, 0) != RGC_SYSCALL(SYS_getpid, 0) &&
+		    !taint_around((uintptr_t)pthread_self()))
+			failures++;
+	}
+	failed = failures;
+	return !failed || (taint_all() && atomic_compare_exchange_strong(&failures, &failed, 0));
+}
+
+static void *launch_thread(void *page)
+{
+	struct launch launch = *(struct launch *)page;
+
+	rgc_unmap(page, sizeof(launch));
+	rgc_stacks_taint_own();
+	return launch.run(launch.arg);
+}
+
+int rgc_stacks_create_thread(rgc_create_thread_t create, pthread_t *thread,
+			     const pthread_attr_t *attr, void *(*run)(void *arg), void *arg)
+{
+	/* Not from malloc(): freeing it would cost the new thread an arena. */
+	struct launch *launch = rgc_map(sizeof(*launch));
+	int err;
+
+	if (!launch)
+		return EAGAIN;
+	*launch = (struct launch){ run, arg };
+	err = create(thread, attr, launch_thread, launch);
+	if (err)
+		rgc_unmap(launch, sizeof(*launch));
+	return err;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Starts, repairs and stops the process-wide mechanisms that the system monitors share. */
+#ifndef RGC_MECHANISMS_H
+#define RGC_MECHANISMS_H
+
+#include <regcache/monitor.h>
+
+#include "base/base.h"
+
+#define RGC_PATCHING (REGCACHE_MECHANISM_HOOKS | REGCACHE_MECHANISM_RELOC)
+
+/* Starts those that can be started. They run until as many releases as acquisitions. */
+int rgc_mechanisms_acquire(uint32_t wanted);
+void rgc_mechanisms_release(uint32_t wanted);
+/* Starts them again in a forked child. */
+void rgc_mechanisms_revive(void);
+
+uint32_t rgc_mechanisms_live(void);
+/* Repairs the patches if anyone has undone them, having invalidated everything. */
+void rgc_mechanisms_check_patches(void);
+/* False if the allocator is known to unmap memory where no patch would see it. */
+bool rgc_mechanisms_see_allocator(void);
+
+/* Appends why each of `missing` is not live. */
+void rgc_mechanisms_explain(uint32_t missing, char *text, size_t size);
+
+#endif

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-2-Clause
+core_sources += files('mechanisms.c', 'system.c')

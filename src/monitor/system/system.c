@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/system/system.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "monitor/hooks/hooks.h"
+#include "monitor/reloc/reloc_stacks.h"
+#include "monitor/system/mechanisms.h"
+#include "monitor/track/gate.h"
+#include "monitor/track/report.h"
+#include "monitor/track/watchset.h"
+#include "monitor/uffd/uffd.h"
+#include "monitor/watch/watch.h"
+
+#define HOOKS REGCACHE_MECHANISM_HOOKS
+#define UFFD REGCACHE_MECHANISM_UFFD
+#define PROBE REGCACHE_MECHANISM_PROBE
+#define RELOC REGCACHE_MECHANISM_RELOC
+
+struct mode {
+	uint32_t wanted;
+	bool all_or_nothing;
+	bool may_be_idle; /* it opens even if it can keep nothing */
+	uint32_t gate_mask;
+};
+
+static const struct mode auto_mode = {
+	.wanted = HOOKS | UFFD,
+	.may_be_idle = true,
+	.gate_mask = RGC_GATE_REPORTING | RGC_GATE_SUSPECT | RGC_GATE_PATCHES | RGC_GATE_DEGRADED,
+};
+static const struct mode strict_mode = {
+	.wanted = HOOKS | UFFD | PROBE,
+	.all_or_nothing = true,
+	.may_be_idle = true,
+	.gate_mask = RGC_GATE_ALWAYS,
+};
+static const struct mode uffd_mode = { .wanted = UFFD | PROBE, .gate_mask = RGC_GATE_ALWAYS };
+static const struct mode hooks_mode = { .wanted = HOOKS, .gate_mask = RGC_GATE_ALWAYS };
+static const struct mode reloc_mode = { .wanted = RELOC, .gate_mask = RGC_GATE_ALWAYS };
+
+/* The mechanisms that the mode can rely on now. */
+static uint32_t live_in(const struct mode *mode)
+{
+	uint32_t live = rgc_mechanisms_live() & mode->wanted;
+
+	if (!(live & UFFD))
+		return mode->all_or_nothing || !rgc_mechanisms_see_allocator() ? 0 : live;
+	if (rgc_uffd_is_lost() || (mode->all_or_nothing && !(live & HOOKS)))
+		return 0;
+	return live & HOOKS ? live | (mode->wanted & PROBE) : live | PROBE;
+}
+
+static void system_revive(struct regcache_monitor *monitor)
+{
+	(void)monitor;
+	rgc_mechanisms_revive();
+}
+
+/* Asking about the range itself also catches a SysV segment that came or went with no event. */
+static bool probe_range(struct rgc_range range)
+{
+	int err;
+
+	/* Another userfaultfd's range must not be touched. */
+	if (!rgc_watchset_was_registered(range))
+		return rgc_uffd_probe() == 0;
+	err = rgc_uffd_probe_range(range);
+	if (err != -ENOENT)
+		return !err;
+	rgc_report_doubt(range);
+	return rgc_uffd_probe() == 0;
+}
+
+/* The probe, then the handler, then the lookup: an event moves through them in that order. */
+static bool system_admit(struct regcache_monitor *monitor, struct rgc_range range)
+{
+	const struct mode *mode = monitor->mode;
+	uint32_t live = live_in(mode), gate = rgc_gate;
+	bool settled = true;
+
+	if (gate & RGC_GATE_PATCHES)
+		rgc_gate &= ~(uint32_t)RGC_GATE_PATCHES;
+	/* Beside userfaultfd, a lost patch can wait until an unannounced event gives it away. */
+	if (gate & RGC_GATE_PATCHES || (live & RGC_PATCHING && live != (HOOKS | UFFD))) {
+		rgc_mechanisms_check_patches();
+		live = live_in(mode);
+	}
+	if (!(live & UFFD))
+		return true;
+	if (live & PROBE)
+		settled = probe_range(range);
+	else if (gate & RGC_GATE_SUSPECT)
+		settled = rgc_uffd_probe() == 0;
+	rgc_uffd_wait();
+	return settled;
+}
+
+static enum rgc_verdict system_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
+{
+	uint32_t live = live_in(monitor->mode);
+	struct rgc_sight sight = {
+		.uffd = live & UFFD,
+		.calls = live & RGC_PATCHING,
+		.brk = live & RELOC || (live & HOOKS && rgc_hooks_see_brk()),
+		.probes = live & PROBE,
+	};
+
+	/* libc gives free pages back unseen, so reloc needs a live block in every page. */
+	if (live & RELOC && watch->padded)
+		return RGC_UNWATCHED_REFUSED;
+	if (live & RELOC && !rgc_stacks_taint_own())
+		return RGC_UNWATCHED_REFUSED;
+	return live ? rgc_watch(sight, watch) : RGC_UNWATCHED_NO_MONITOR;
+}
+
+/* The host saw what we did not, so the range may no longer be watched either. */
+static void system_notify(struct regcache_monitor *monitor, struct rgc_range range)
+{
+	(void)monitor;
+	rgc_report(range, RGC_CHANGE_DOUBT);
+}
+
+static void system_query(struct regcache_monitor *monitor, struct regcache_monitor_info *info)
+{
+	const struct mode *mode = monitor->mode;
+	uint32_t running;
+
+	rgc_mechanisms_check_patches();
+	running = rgc_mechanisms_live() & mode->wanted;
+	info->live = live_in(mode);
+	info->missing = mode->wanted & ~info->live;
+	rgc_mechanisms_explain(mode->wanted & ~running, info->reason, sizeof(info->reason));
+	if (running & UFFD && rgc_uffd_is_lost())
+		rgc_append(info->reason, sizeof(info->reason),
+			   "%suserfaultfd: the host closed its descriptor; open caches after that",
+			   info->reason[0] ? ". " : "");
+	else if (running && !(running & UFFD) && !rgc_mechanisms_see_allocator())
+		rgc_append(info->reason, sizeof(info->reason),
+			   "%sA sanitizer, valgrind or a second libc unmaps memory where only "
+			   "userfaultfd can see it",
+			   info->reason[0] ? ". " : "");
+}
+
+static void system_close(struct regcache_monitor *monitor)
+{
+	const struct mode *mode = monitor->mode;
+
+	rgc_mechanisms_release(mode->wanted);
+}
+
+static const struct rgc_monitor_class system_class = {
+	.revive = system_revive,
+	.admit = system_admit,
+	.watch = system_watch,
+	.notify = system_notify,
+	.query = system_query,
+	.close = system_close,
+};
+
+static int system_open(struct regcache_monitor *monitor, const struct mode *mode)
+{
+	int err = rgc_mechanisms_acquire(mode->wanted);
+
+	if (err)
+		return err;
+	monitor->class = &system_class;
+	monitor->mode = mode;
+	monitor->audience = &rgc_system_audience;
+	monitor->gate_mask = mode->gate_mask;
+	return mode->may_be_idle || live_in(mode) ? 0 : -ENOTSUP;
+}
+
+int rgc_auto_open(struct regcache_monitor *monitor)
+{
+	return system_open(monitor, &auto_mode);
+}
+
+int rgc_strict_open(struct regcache_monitor *monitor)
+{
+	return system_open(monitor, &strict_mode);
+}
+
+int rgc_uffd_open(struct regcache_monitor *monitor)
+{
+	return system_open(monitor, &uffd_mode);
+}
+
+int rgc_hooks_open(struct regcache_monitor *monitor)
+{
+	return system_open(monitor, &hooks_mode);
+}
+
+int rgc_reloc_open(struct regcache_monitor *monitor)
+{
+	return system_open(monitor, &reloc_mode);
+}

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/track/audience.h"
+
+#include "os/syscall.h"
+#include "runtime/fork.h"
+#include "sync/lock.h"
+
+#define NAP_NS 20000
+
+struct readers {
+	struct rgc_lock lists; /* for writers; a list is whole after each store */
+	struct rgc_lock waiter;
+	_Atomic uint32_t phase;
+	_Atomic int32_t inside[2];
+};
+
+static void *_Atomic memory;
+
+int rgc_audience_init(void)
+{
+	return rgc_wiped_once(&memory, sizeof(struct readers)) ? 0 : -ENOMEM;
+}
+
+uint32_t rgc_reader_enter(void)
+{
+	struct readers *readers = memory;
+	uint32_t phase = readers->phase;
+
+	readers->inside[phase]++;
+	return phase;
+}
+
+void rgc_reader_leave(uint32_t phase)
+{
+	struct readers *readers = memory;
+
+	readers->inside[phase]--;
+}
+
+/* Sees each counter at zero. New readers go to the other one meanwhile, so that it gets there. */
+void rgc_readers_wait(void)
+{
+	struct readers *readers = memory;
+
+	rgc_lock(&readers->waiter);
+	for (int i = 0; i < 2; i++) {
+		uint32_t old = atomic_fetch_xor(&readers->phase, 1);
+
+		while (readers->inside[old] > 0)
+			rgc_nap(NAP_NS);
+	}
+	rgc_unlock(&readers->waiter);
+}
+
+void rgc_hearers_add(struct rgc_hearers *hearers, struct rgc_hearer *hearer)
+{
+	struct readers *readers = memory;
+
+	rgc_lock(&readers->lists);
+	hearer->next = hearers->first;
+	hearers->first = hearer;
+	rgc_unlock(&readers->lists);
+}
+
+void rgc_hearers_remove(struct rgc_hearers *hearers, struct rgc_hearer *hearer)
+{
+	struct rgc_hearer *_Atomic *link = &hearers->first;
+	struct readers *readers = memory;
+
+	rgc_lock(&readers->lists);
+	while (*link != hearer)
+		link = &(*link)->next;
+	*link = hearer->next;
+	rgc_unlock(&readers->lists);
+	rgc_readers_wait();
+}
+
+void rgc_hearers_tell(struct rgc_hearers *hearers, uint32_t event, struct rgc_range range)
+{
+	uint32_t phase;
+	int saved;
+
+	if (!hearers->first || range.start >= range.end)
+		return;
+	saved = errno;
+	phase = rgc_reader_enter();
+	for (struct rgc_hearer *hearer = hearers->first; hearer; hearer = hearer->next)
+		if (hearer->events & event)
+			hearer->notify(hearer->arg, event, range.start, rgc_range_len(range));
+	rgc_reader_leave(phase);
+	errno = saved;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What every kind of monitor provides. */
+#ifndef RGC_CLASS_H
+#define RGC_CLASS_H
+
+#include <regcache/monitor.h>
+
+#include "monitor/track/audience.h"
+
+enum rgc_verdict {
+	RGC_WATCHED,
+	RGC_UNWATCHED_NO_MONITOR,
+	RGC_UNWATCHED_SHARED,
+	RGC_UNWATCHED_CHANGING,
+	RGC_UNWATCHED_REFUSED,
+	RGC_VERDICTS,
+};
+
+struct rgc_watch {
+	struct rgc_range range;
+	bool keep_shared;
+	bool padded;	  /* it has whole pages that nobody asked for */
+	size_t page_size; /* out: the largest at either end of the range, if it is known */
+	uint64_t token;	  /* out */
+};
+
+struct rgc_monitor_class {
+	/* Before each use in a new process. Optional. */
+	void (*revive)(struct regcache_monitor *monitor);
+	/* Returns once finished changes have been reported. False: trust nothing. Optional. */
+	bool (*admit)(struct regcache_monitor *monitor, struct rgc_range range);
+	/* The caller must already be noting reports of the range. */
+	enum rgc_verdict (*watch)(struct regcache_monitor *monitor, struct rgc_watch *watch);
+	void (*notify)(struct regcache_monitor *monitor, struct rgc_range range);
+	void (*query)(struct regcache_monitor *monitor, struct regcache_monitor_info *info);
+	void (*close)(struct regcache_monitor *monitor);
+};
+
+struct regcache_monitor {
+	const struct rgc_monitor_class *class;
+	struct rgc_audience *audience;
+	uint32_t gate_mask;
+	bool any_memory;		 /* it vouches for devices' memory as well as the host's */
+	const void *mode;		 /* the class's */
+	struct regcache_monitor_ops ops; /* zero unless it is the host's own */
+	char name[16];
+	_Atomic size_t users; /* caches and listeners */
+	struct rgc_audience own_audience;
+};
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The one word by which the system monitors hold gets back. */
+#ifndef RGC_GATE_H
+#define RGC_GATE_H
+
+#include "base/base.h"
+
+/* rgc_gate */
+enum {
+	RGC_GATE_ALWAYS = 1 << 0,
+	RGC_GATE_REPORTING = 1 << 1, /* a thread may have resumed before its change is reported */
+	RGC_GATE_SUSPECT = 1 << 2,   /* something has lately been unmapping behind libc's back */
+	RGC_GATE_PATCHES = 1 << 3,   /* the patches should be checked */
+	RGC_GATE_DEGRADED = 1 << 4,  /* the hooks or userfaultfd are not at work */
+};
+
+/* While any bit of a monitor's gate_mask is set here, a lookup must first be admitted. */
+extern RGC_HIDDEN _Atomic uint32_t rgc_gate;
+
+#endif

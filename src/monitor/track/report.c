@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/track/report.h"
+
+#include <regcache/monitor.h>
+
+#include "monitor/track/watchset.h"
+
+struct rgc_audience rgc_system_audience;
+
+/* A taint matters even outside the set: the range may be watched before its pages have gone. */
+static bool matters(struct rgc_range range, enum rgc_change change)
+{
+	return range.start < range.end &&
+	       (change == RGC_CHANGE_TAINT || rgc_watchset_may_touch(range));
+}
+
+uint32_t rgc_report_begin(struct rgc_range range, enum rgc_change change)
+{
+	uint32_t mark = rgc_mark_set(range, change);
+
+	if (matters(range, change)) {
+		rgc_hearers_tell(&rgc_system_audience.caches, REGCACHE_EVENT_UNMAP, range);
+		rgc_watchset_post(range, change);
+	}
+	return mark;
+}
+
+void rgc_report(struct rgc_range range, enum rgc_change change)
+{
+	if (matters(range, change))
+		rgc_mark_clear(rgc_report_begin(range, change));
+}
+
+void rgc_report_doubt(struct rgc_range range)
+{
+	rgc_report(range, RGC_CHANGE_DOUBT);
+	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
+}
+
+void rgc_report_to_listeners(uint32_t event, struct rgc_range range)
+{
+	rgc_hearers_tell(&rgc_system_audience.listeners, event, range);
+}

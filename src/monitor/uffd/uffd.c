@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/uffd/uffd.h"
+
+#include <regcache/monitor.h>
+
+#include "monitor/track/report.h"
+#include "monitor/track/watchset.h"
+#include "monitor/uffd/uffd_private.h"
+#include "os/memory.h"
+#include "sync/lock.h"
+
+/* Older headers lack these. */
+#define IOCTL_CONTINUE 0xc020aa07u
+
+/* Unregistering walks the page tables, which beyond this costs more than the trip that it saves. */
+#define UNREGISTER_UP_TO ((size_t)4 << 20)
+
+#define REGISTERED ((uint32_t)(RGC_SPAN_KNOWN | RGC_SPAN_UFFD))
+
+struct rgc_uffd_state rgc_uffd_state;
+
+int rgc_uffd_ioctl_register(int fd, struct rgc_range range)
+{
+	struct uffdio_register arg = {
+		.range = { range.start, rgc_range_len(range) },
+		.mode = UFFDIO_REGISTER_MODE_WP,
+	};
+
+	return (int)RGC_SYSCALL(SYS_ioctl, fd, UFFDIO_REGISTER, &arg);
+}
+
+int rgc_uffd_ioctl_unregister(int fd, struct rgc_range range)
+{
+	struct uffdio_range arg = { range.start, rgc_range_len(range) };
+
+	return (int)RGC_SYSCALL(SYS_ioctl, fd, UFFDIO_UNREGISTER, &arg);
+}
+
+int rgc_uffd_ioctl_probe(int fd)
+{
+	struct uffdio_writeprotect arg = { 0 };
+
+	return (int)RGC_SYSCALL(SYS_ioctl, fd, UFFDIO_WRITEPROTECT, &arg);
+}
+
+int rgc_uffd_ioctl_continue(int fd, struct rgc_range range)
+{
+	uint64_t arg[4] = { range.start, rgc_range_len(range) };
+
+	return (int)RGC_SYSCALL(SYS_ioctl, fd, IOCTL_CONTINUE, arg);
+}
+
+void rgc_uffd_disown(void)
+{
+	rgc_fd_close(&rgc_uffd_state.descriptor);
+}
+
+bool rgc_uffd_watches_files(void)
+{
+	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+
+	return uffd->watches_files;
+}
+
+bool rgc_uffd_is_lost(void)
+{
+	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+
+	return uffd->lost;
+}
+
+bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd)
+{
+	if (uffd->lost || rgc_fd_is_ours(&rgc_uffd_state.descriptor))
+		return !uffd->lost;
+	/* Before, for gets that then stop waiting for the handler; after, for misses under way. */
+	rgc_report(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
+	uffd->lost = true;
+	rgc_report_doubt(RGC_EVERYTHING);
+	return false;
+}
+
+int rgc_uffd_register(struct rgc_range range, bool anonymous)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+
+	if (!rgc_uffd_check_descriptor(uffd))
+		return -EBADF;
+	if (!anonymous)
+		uffd->registered_files = true;
+	return rgc_uffd_ioctl_register(uffd->fd, range);
+}
+
+int rgc_uffd_probe(void)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+	int err = uffd->lost ? -EBADF : rgc_uffd_ioctl_probe(uffd->fd);
+
+	if (err == -EINVAL)
+		return 0;
+	if (err != -EAGAIN)
+		rgc_uffd_check_descriptor(uffd);
+	return -EAGAIN;
+}
+
+/* The kernel answers for one VMA at a time, so a refusal is narrowed down by halves. */
+int rgc_uffd_probe_range(struct rgc_range range)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+	size_t page = rgc_page_size(), step;
+
+	range = rgc_range_round(range, page);
+	for (step = rgc_range_len(range); range.start < range.end;) {
+		int err = uffd->lost ? -EBADF
+				     : rgc_uffd_ioctl_continue(uffd->fd,
+							       rgc_range_of(range.start, step));
+
+		if (err == -ENOENT && step > page) {
+			step = rgc_round_up(step / 2, page);
+			continue;
+		}
+		if (err == -ENOENT || err == -EAGAIN)
+			return err;
+		/* Private memory gives EINVAL; shared memory 0, EEXIST or EFAULT. */
+		if (err && err != -EINVAL && err != -EEXIST && err != -EFAULT) {
+			rgc_uffd_check_descriptor(uffd);
+			return -EAGAIN;
+		}
+		range.start += step;
+		step = rgc_range_len(range);
+	}
+	return 0;
+}
+
+bool rgc_uffd_is_one_vma(struct rgc_range range)
+{
+	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+
+	return rgc_uffd_ioctl_continue(uffd->fd, range) == -EINVAL;
+}
+
+/* One round is enough: an event that is read later belongs to a change that has not returned. */
+void rgc_uffd_wait(void)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+	uint32_t round = uffd->round;
+
+	if (!(round & 1) || rgc_spin_while(&uffd->round, round))
+		return;
+	uffd->waiters++;
+	while (uffd->round == round)
+		rgc_futex_wait(&uffd->round, round, 0);
+	uffd->waiters--;
+}
+
+bool rgc_uffd_worth_unregistering(struct rgc_range range)
+{
+	return range.start < range.end && rgc_range_len(range) <= UNREGISTER_UP_TO &&
+	       rgc_watchset_has(range, REGISTERED, REGISTERED);
+}
+
+void rgc_uffd_unregister(struct rgc_range range)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+	uint32_t phase = rgc_reader_enter();
+
+	if (uffd && uffd->running && !uffd->lost)
+		rgc_uffd_ioctl_unregister(uffd->fd, range);
+	rgc_reader_leave(phase);
+}
+
+void rgc_uffd_release_heap_top(uintptr_t top)
+{
+	struct rgc_range page = { top - rgc_page_size(), top };
+	uint32_t mark;
+
+	if (top < rgc_page_size() ||
+	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND | RGC_SPAN_TAINTED,
+			      REGISTERED | RGC_SPAN_HEAP))
+		return;
+	mark = rgc_report_begin(page, RGC_CHANGE_UNMAP); /* as far as the watch goes */
+	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, page);
+	rgc_uffd_unregister(page);
+	rgc_mark_clear(mark);
+}
+
+static bool is_registered_anonymous(uintptr_t addr)
+{
+	return rgc_watchset_has(rgc_range_of(addr, 1), REGISTERED | RGC_SPAN_KIND,
+				REGISTERED | RGC_SPAN_ANONYMOUS);
+}
+
+void rgc_uffd_extend_over(struct rgc_range range)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+	uint32_t phase;
+
+	if (!is_registered_anonymous(range.start - 1) && !is_registered_anonymous(range.end))
+		return;
+	phase = rgc_reader_enter();
+	if (uffd->running && rgc_fd_is_ours(&rgc_uffd_state.descriptor))
+		rgc_uffd_ioctl_register(uffd->fd, range);
+	rgc_reader_leave(phase);
+}

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "monitor/watch/watch.h"
+
+#include <fcntl.h>
+
+#include "monitor/track/report.h"
+#include "monitor/track/watchset.h"
+#include "monitor/uffd/uffd.h"
+#include "monitor/watch/budget.h"
+#include "monitor/watch/guess.h"
+#include "os/memory.h"
+#include "os/vma.h"
+#include "runtime/object.h"
+
+#define UNDECIDED RGC_VERDICTS
+#define TRIES 3
+
+static struct rgc_fd maps; /* guarded by the watch set's lock */
+
+int rgc_watch_init(void)
+{
+	int err = rgc_marks_init();
+
+	return err ? err : rgc_watchset_init();
+}
+
+void rgc_watch_release(void)
+{
+	rgc_fd_close(&maps);
+}
+
+/* The program is never unloaded, so hooks are enough where the kernel cannot watch its data. */
+static bool needs_uffd(struct rgc_sight sight, uint32_t kind)
+{
+	return sight.uffd && (kind != RGC_SPAN_PROGRAM || rgc_uffd_watches_files() ||
+			      !sight.calls || sight.probes);
+}
+
+static enum rgc_verdict judge_span(struct rgc_sight sight, bool keep_shared, uint32_t flags)
+{
+	uint32_t kind = flags & RGC_SPAN_KIND;
+
+	if (flags & RGC_SPAN_TAINTED)
+		return RGC_UNWATCHED_CHANGING;
+	if (!(flags & RGC_SPAN_KNOWN))
+		return UNDECIDED;
+	if (kind == RGC_SPAN_SHARED && !keep_shared)
+		return RGC_UNWATCHED_SHARED;
+	if (sight.uffd)
+		return flags & RGC_SPAN_UFFD || !needs_uffd(sight, kind) ? RGC_WATCHED : UNDECIDED;
+	/* The loader unmaps libraries with system calls of its own. */
+	if (kind == RGC_SPAN_LIBRARY || (kind == RGC_SPAN_HEAP && !sight.brk))
+		return RGC_UNWATCHED_REFUSED;
+	return RGC_WATCHED;
+}
+
+/* If the set does not know enough, `unknown` is the first address to learn about. */
+static enum rgc_verdict judge(struct rgc_sight sight, struct rgc_watch *watch, uintptr_t *unknown)
+{
+	struct rgc_span span;
+
+	for (uintptr_t at = watch->range.start; at < watch->range.end; at = span.range.end) {
+		enum rgc_verdict verdict = UNDECIDED;
+
+		if (rgc_watchset_peek(at, &span) == RGC_PEEK_FOUND && span.range.start <= at)
+			verdict = judge_span(sight, watch->keep_shared, span.flags);
+		if (verdict != RGC_WATCHED) {
+			*unknown = at;
+			return verdict;
+		}
+		if (at == watch->range.start || span.range.end >= watch->range.end)
+			watch->page_size = rgc_max(
+				watch->page_size, (size_t)1 << (span.flags >> RGC_SPAN_PAGE_SHIFT));
+	}
+	return RGC_WATCHED;
+}
+
+/*
+ * The kind of memory at `addr`, and how much of its VMA goes with it. That is the whole VMA where
+ * it can be: each partial registration splits one, and makes a growing mremap() fail.
+ */
+static struct rgc_span classify(struct rgc_sight sight, const struct rgc_vma *vma, uintptr_t addr)
+{
+	struct rgc_span span = { vma->range, RGC_SPAN_SHARED };
+	enum rgc_object object = RGC_OBJECT_NONE;
+	uintptr_t end = 0;
+
+	if (vma->backing == RGC_BACKING_FILE || !sight.uffd)
+		object = rgc_object_at(vma->range.start, &end);
+	switch (vma->backing) {
+	case RGC_BACKING_HEAP:
+		span.flags = RGC_SPAN_HEAP;
+		/*
+		 * brk() can extend only an unregistered top; else each call adds a VMA. The top
+		 * page is taken if it is asked for and a hook will give it up again in time.
+		 */
+		end = rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
+		if (sight.uffd && end <= span.range.end &&
+		    !(sight.brk && addr >= end - rgc_page_size()))
+			span.range.end = end - rgc_page_size();
+		break;
+	case RGC_BACKING_ANONYMOUS:
+		span.flags = RGC_SPAN_ANONYMOUS;
+		/* A library's .bss, perhaps merged with the mapping that follows it. */
+		if (object == RGC_OBJECT_LIBRARY && addr < end)
+			span = (struct rgc_span){
+				{ span.range.start, rgc_min(end, span.range.end) }, RGC_SPAN_LIBRARY
+			};
+		else if (object == RGC_OBJECT_LIBRARY)
+			span.range.start = end;
+		break;
+	case RGC_BACKING_FILE:
+		if (object != RGC_OBJECT_NONE && vma->range.end <= end)
+			span.flags =
+				object == RGC_OBJECT_PROGRAM ? RGC_SPAN_PROGRAM : RGC_SPAN_LIBRARY;
+		break;
+	case RGC_BACKING_SHARED:
+		break;
+	}
+	return span;
+}
+
+/*
+ * A GPU's driver reserves inaccessible mappings for device memory, and frees that memory without
+ * touching them. Some NICs register such an address as if it were the host's.
+ */
+static bool may_be_device_memory(const struct rgc_vma *vma)
+{
+	return !vma->prot && (RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/nvidiactl") == 0 ||
+			      RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/kfd") == 0);
+}
+
+/*
+ * SysV segments come and go with no event. If one has passed over a range that the set has as
+ * registered, registering the VMA that now stands there would hide that from the probe.
+ */
+static void report_if_replaced(struct rgc_range range)
+{
+	struct rgc_span old;
+
+	for (uintptr_t at = range.start;
+	     rgc_watchset_peek(at, &old) == RGC_PEEK_FOUND && old.range.start < range.end;
+	     at = old.range.end) {
+		struct rgc_range common = { rgc_max(old.range.start, range.start),
+					    rgc_min(old.range.end, range.end) };
+
+		if (old.flags & RGC_SPAN_UFFD && rgc_uffd_probe_range(common) == -ENOENT)
+			rgc_report(common, RGC_CHANGE_DISCARD);
+	}
+}
+
+/* An unmap that began before the span was reserved will not be reported to the set again. */
+static void doubt_what_is_marked(struct rgc_range range)
+{
+	struct rgc_mark mark;
+
+	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
+		if (mark.change != RGC_CHANGE_DISCARD && rgc_range_overlaps(mark.range, range))
+			rgc_watchset_post(mark.range, RGC_CHANGE_DOUBT);
+}
+
+static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)
+{
+	struct rgc_vma now;
+
+	return rgc_vma_find(&maps, range.start, &now) == 0 && rgc_range_covers(now.range, range) &&
+	       now.backing == before->backing && now.inode == before->inode &&
+	       now.page_size == before->page_size;
+}
+
+/*
+ * Needs the set's lock, so from the reservation on, reports of the range queue up and undo what is
+ * recorded. The caller then looks at the VMA again, which catches the changes before that.
+ */
+static bool reserve_and_register(struct rgc_range range, bool uffd, bool anonymous)
+{
+	if (uffd)
+		report_if_replaced(range);
+	if (!rgc_watchset_reserve(range))
+		return false;
+	doubt_what_is_marked(range);
+	return !uffd || rgc_uffd_register(range, anonymous) == 0;
+}
+
+static void record(struct rgc_span span, const struct rgc_vma *vma, bool uffd)
+{
+	uint32_t page_shift = (uint32_t)__builtin_ctzl(vma->page_size);
+
+	rgc_watchset_record(span.range, span.flags | RGC_SPAN_KNOWN | (uffd ? RGC_SPAN_UFFD : 0u) |
+						page_shift << RGC_SPAN_PAGE_SHIFT);
+}
+
+static bool try_guess(const struct rgc_vma *vma)
+{
+	bool right = reserve_and_register(vma->range, true, false) && rgc_guess_confirm(vma->range);
+
+	if (right)
+		record((struct rgc_span){ vma->range, RGC_SPAN_ANONYMOUS }, vma, true);
+	else
+		rgc_guess_note_mapping(vma->range, false);
+	return right;
+}
+
+/* Adds the VMA at `addr` to the set, whose lock it needs. */
+static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_t addr)
+{
+	bool may_guess = sight.uffd && sight.calls, unwanted, uffd;
+	struct rgc_span span;
+	struct rgc_vma vma;
+
+	if (may_guess && rgc_guess_vma(addr, &vma)) {
+		if (!rgc_budget_allows_a_vma(vma.range))
+			return RGC_UNWATCHED_REFUSED;
+		if (try_guess(&vma))
+			return UNDECIDED;
+	}
+	if (rgc_vma_find(&maps, addr, &vma) || vma.range.start > addr)
+		return RGC_UNWATCHED_REFUSED;
+	if (may_guess)
+		rgc_guess_note_query(&vma);
+	span = classify(sight, &vma, addr);
+	if (addr >= span.range.end || may_be_device_memory(&vma))
+		return RGC_UNWATCHED_REFUSED;
+	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
+	/* A refusal is worth remembering only if something will say when the mapping goes. */
+	if (unwanted && !sight.calls)
+		return RGC_UNWATCHED_SHARED;
+	uffd = !unwanted && needs_uffd(sight, span.flags);
+	if (uffd && span.flags == RGC_SPAN_SHARED)
+		rgc_guess_give_up();
+	if ((uffd && !rgc_budget_allows_a_vma(span.range)) ||
+	    !reserve_and_register(span.range, uffd, !vma.inode))
+		return RGC_UNWATCHED_REFUSED;
+	if (is_still_there(&vma, span.range))
+		record(span, &vma, uffd);
+	return UNDECIDED;
+}
+
+static RGC_NOINLINE enum rgc_verdict judge_and_learn(struct rgc_sight sight,
+						     struct rgc_watch *watch)
+{
+	enum rgc_verdict verdict = UNDECIDED;
+	uintptr_t furthest = 0, unknown = 0;
+
+	for (int tries = 0; verdict == UNDECIDED;) {
+		rgc_watchset_lock();
+		verdict = judge(sight, watch, &unknown);
+		if (verdict == UNDECIDED && unknown <= furthest && ++tries == TRIES)
+			verdict = RGC_UNWATCHED_CHANGING;
+		else if (verdict == UNDECIDED)
+			verdict = learn(sight, watch->keep_shared, unknown);
+		rgc_watchset_unlock();
+		furthest = rgc_max(furthest, unknown);
+	}
+	return verdict;
+}
+
+enum rgc_verdict rgc_watch(struct rgc_sight sight, struct rgc_watch *watch)
+{
+	enum rgc_verdict verdict;
+	uintptr_t unknown;
+	uint64_t version;
+
+	/* A report that missed our caller may not have reached the set yet. */
+	if (rgc_marks_overlap(watch->range))
+		return RGC_UNWATCHED_CHANGING;
+	version = rgc_watchset_version();
+	verdict = judge(sight, watch, &unknown);
+	/* What undoes a span may be queued, or have been applied since the span was read. */
+	if (verdict == UNDECIDED || !rgc_watchset_is_current() || rgc_watchset_version() != version)
+		verdict = judge_and_learn(sight, watch);
+	/* A change that began before the range was in the set was reported to nobody. */
+	if (verdict == RGC_WATCHED && rgc_marks_overlap(watch->range))
+		return RGC_UNWATCHED_CHANGING;
+	return verdict;
+}

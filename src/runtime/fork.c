@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "runtime/fork.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "os/memory.h"
+#include "os/syscall.h"
+#include "sync/lock.h"
+
+#define ADVICE_WIPEONFORK 18
+
+/*
+ * Emulators accept MADV_WIPEONFORK and ignore it. So the areas are listed too, for fork()'s child
+ * handler to wipe. This header stands at the start of each mapping, which is not wiped.
+ */
+struct area {
+	struct area *_Atomic next;
+	char *wiped;
+	size_t size;
+};
+
+struct process {
+	struct rgc_lock lock; /* for changes to `areas`, which is whole after each store */
+	bool libc_is_sound;
+};
+
+static struct area *_Atomic areas;
+static struct process *_Atomic process;
+static pthread_once_t handler_once = PTHREAD_ONCE_INIT;
+
+static void after_fork_in_child(void)
+{
+	struct process *self = process;
+
+	if (self->libc_is_sound) {
+		for (struct area *area = areas; area; area = area->next)
+			memset(area->wiped, 0, area->size);
+		memset(self, 0, sizeof(*self));
+	}
+	self->libc_is_sound = true;
+}
+
+static void install_handler(void)
+{
+	/* If this fails, every fork counts as raw, which is safe. */
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+static struct process *this_process(void)
+{
+	struct process *expected = NULL, *fresh;
+
+	if (!process) {
+		fresh = rgc_map(sizeof(*fresh));
+		if (!fresh)
+			return NULL;
+		fresh->libc_is_sound = true;
+		if (RGC_SYSCALL(SYS_madvise, fresh, sizeof(*fresh), ADVICE_WIPEONFORK) ||
+		    !atomic_compare_exchange_strong(&process, &expected, fresh))
+			rgc_unmap(fresh, sizeof(*fresh));
+		if (!process)
+			return NULL;
+	}
+	pthread_once(&handler_once, install_handler);
+	return process;
+}
+
+static size_t head_size(size_t kept)
+{
+	return rgc_round_up(sizeof(struct area) + kept, rgc_page_size());
+}
+
+void *rgc_wiped_map(size_t size, size_t kept)
+{
+	struct process *self = this_process();
+	size_t head = head_size(kept);
+	struct area *area = self ? rgc_map(head + size - kept) : NULL;
+
+	if (!area)
+		return NULL;
+	area->wiped = (char *)area + head;
+	area->size = size - kept;
+	if (RGC_SYSCALL(SYS_madvise, area->wiped, area->size, ADVICE_WIPEONFORK)) {
+		rgc_unmap(area, head + area->size);
+		return NULL;
+	}
+	rgc_lock(&self->lock);
+	area->next = areas;
+	areas = area;
+	rgc_unlock(&self->lock);
+	return area->wiped - kept;
+}
+
+void rgc_wiped_unmap(void *object, size_t size, size_t kept)
+{
+	size_t head = head_size(kept);
+	struct area *area = (struct area *)(void *)((char *)object + kept - head);
+	struct area *_Atomic *link = &areas;
+	struct process *self = process;
+
+	rgc_lock(&self->lock);
+	while (*link != area)
+		link = &(*link)->next;
+	*link = area->next;
+	rgc_unlock(&self->lock);
+	rgc_unmap(area, head + size - kept);
+}
+
+void *rgc_wiped_once(void *_Atomic *object, size_t size)
+{
+	void *expected = NULL, *fresh;
+
+	if (!*object) {
+		fresh = rgc_wiped_map(size, 0);
+		if (fresh && !atomic_compare_exchange_strong(object, &expected, fresh))
+			rgc_wiped_unmap(fresh, size, 0);
+	}
+	return *object;
+}
+
+bool rgc_fork_was_raw(void)
+{
+	struct process *self = process;
+
+	return self && !self->libc_is_sound;
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Memory that a forked child finds zeroed, however the fork was made. Every lock and all that it
+ * guards live there, so no lock is taken around fork() and the child inherits nothing half done.
+ */
+#ifndef RGC_FORK_H
+#define RGC_FORK_H
+
+#include "base/base.h"
+
+/* Returns a zeroed struct whose bytes from offset `kept` (a multiple of 64) on are wiped. */
+void *rgc_wiped_map(size_t size, size_t kept);
+void rgc_wiped_unmap(void *object, size_t size, size_t kept);
+/* Makes `*object` such a struct, all of it wiped, unless it is one. Returns it, or NULL. */
+void *rgc_wiped_once(void *_Atomic *object, size_t size);
+
+/* True in the child of a fork that bypassed libc, where libc's locks may be held for ever. */
+bool rgc_fork_was_raw(void);
+
+#endif

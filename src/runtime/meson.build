@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-2-Clause
+core_sources += files('fork.c', 'loader.c', 'log.c', 'object.c', 'thread.c')

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "runtime/object.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "os/memory.h"
+#include "runtime/fork.h"
+
+/* The pages of a loaded object. */
+static struct rgc_range extent_of(uintptr_t bias, const ElfW(Phdr) * headers, size_t count)
+{
+	struct rgc_range extent = { UINTPTR_MAX, 0 };
+
+	for (size_t i = 0; i < count; i++)
+		if (headers[i].p_type == PT_LOAD)
+			extent = rgc_range_hull(extent, rgc_range_of(bias + headers[i].p_vaddr,
+								     headers[i].p_memsz));
+	return rgc_range_round(extent, rgc_page_size());
+}
+
+struct rgc_range rgc_object_extent(const struct dl_phdr_info *info)
+{
+	return extent_of(info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum);
+}
+
+/* Reads the program's own headers, which needs no lock. */
+static const ElfW(Phdr) * program_header(uint32_t type)
+{
+	const ElfW(Phdr) *headers = (const void *)getauxval(AT_PHDR);
+
+	for (size_t i = 0; i < getauxval(AT_PHNUM); i++)
+		if (headers[i].p_type == type)
+			return &headers[i];
+	return NULL;
+}
+
+static struct rgc_range program_extent(void)
+{
+	const ElfW(Phdr) *self = program_header(PT_PHDR), *first = program_header(PT_LOAD);
+	uintptr_t headers = getauxval(AT_PHDR), bias = 0;
+
+	if (self)
+		bias = headers - self->p_vaddr;
+	else if (first) /* A static program: its headers are in its first page. */
+		bias = (headers & ~(rgc_page_size() - 1)) - first->p_vaddr;
+	return extent_of(bias, (const void *)headers, getauxval(AT_PHNUM));
+}
+
+bool rgc_program_is_static(void)
+{
+	return !program_header(PT_INTERP);
+}
+
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+/* Widens a range to the library that holds it. */
+static bool find_library(struct rgc_range *range)
+{
+	struct dl_find_object found;
+
+	if (_dl_find_object((void *)range->start, &found))
+		return false;
+	range->end = rgc_round_up((uintptr_t)found.dlfo_map_end, rgc_page_size());
+	return true;
+}
+#else
+static int widen_to_object(struct dl_phdr_info *info, size_t size, void *arg)
+{
+	struct rgc_range extent = rgc_object_extent(info);
+	struct rgc_range *range = arg;
+
+	(void)size;
+	if (!rgc_range_covers(extent, *range))
+		return 0;
+	*range = extent;
+	return 1;
+}
+
+static bool find_library(struct rgc_range *range)
+{
+	return !rgc_fork_was_raw() && dl_iterate_phdr(widen_to_object, range);
+}
+#endif
+
+enum rgc_object rgc_object_at(uintptr_t addr, uintptr_t *end)
+{
+	struct rgc_range range = rgc_range_of(addr, 1), program = program_extent();
+
+	if (rgc_range_covers(program, range)) {
+		*end = program.end;
+		return RGC_OBJECT_PROGRAM;
+	}
+	if (!find_library(&range))
+		return RGC_OBJECT_NONE;
+	*end = range.end;
+	return RGC_OBJECT_LIBRARY;
+}
+
+bool rgc_object_pin_self(void)
+{
+	static atomic_bool pinned;
+	Dl_info info;
+
+	if (pinned || rgc_range_covers(program_extent(), rgc_range_of((uintptr_t)&pinned, 1)))
+		return true;
+	if (!rgc_fork_was_raw() && dladdr(&pinned, &info) &&
+	    dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+		pinned = true;
+	return pinned;
+}
+
+static bool in_second_namespace(void)
+{
+#ifdef __GLIBC__
+	static const char here;
+	Lmid_t id = LM_ID_BASE;
+	void *map = NULL;
+	Dl_info info;
+
+	if (dladdr1(&here, &info, &map, RTLD_DL_LINKMAP) && map)
+		dlinfo(map, RTLD_DI_LMID, &id);
+	return id != LM_ID_BASE;
+#else
+	return false;
+#endif
+}
+
+bool rgc_allocator_bypasses_libc(void)
+{
+	const char *preload = getenv("LD_PRELOAD");
+	bool sanitized;
+
+	if (rgc_program_is_static())
+		return false;
+	sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size");
+	dlerror(); /* The host must not find our failed lookup there. */
+	return sanitized || (preload && strstr(preload, "vgpreload_")) || in_second_namespace();
+}

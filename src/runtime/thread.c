@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "runtime/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "runtime/fork.h"
+#include "sync/rseq.h"
+
+RGC_TLS struct rgc_thread rgc_thread;
+
+extern void rgc_tsan_init(void) __asm__("__tsan_init") __attribute__((weak));
+
+static _Atomic pid_t last_starter;
+static _Atomic uint32_t unjoined;
+static atomic_bool taken[RGC_THREAD_NUMBERS];
+static pthread_once_t key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t exit_key;
+static atomic_bool have_key;
+
+static void give_number_back(void *flag)
+{
+	rgc_thread.number = 0;
+	atomic_store((atomic_bool *)flag, false);
+}
+
+static void make_key(void)
+{
+	have_key = pthread_key_create(&exit_key, give_number_back) == 0;
+}
+
+uint32_t rgc_thread_number(void)
+{
+	if (rgc_thread.asked)
+		return rgc_thread.number;
+	rgc_thread.asked = true;
+	/* A number comes with the permits of the thread that had it before. */
+	if (rgc_rseq_is_withheld())
+		return 0;
+	pthread_once(&key_once, make_key);
+	for (uint32_t number = 1; have_key && number < RGC_THREAD_NUMBERS; number++) {
+		if (taken[number] || atomic_exchange(&taken[number], true))
+			continue;
+		rgc_thread.number = number;
+		/* pthread_setspecific() may allocate. */
+		if (!rgc_fork_was_raw() && pthread_setspecific(exit_key, &taken[number]))
+			give_number_back(&taken[number]);
+		break;
+	}
+	return rgc_thread.number;
+}
+
+bool rgc_thread_may_start(void)
+{
+	/* It kills the child of a threaded process for starting one, and ours made it threaded. */
+	bool sanitizer_objects = rgc_tsan_init && unjoined && last_starter != getpid();
+
+	return !rgc_fork_was_raw() && !sanitizer_objects;
+}
+
+int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+	sigset_t all, before;
+	int err;
+
+	if (!rgc_thread_may_start())
+		return -ECHILD;
+	last_starter = getpid();
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	err = pthread_create(thread, NULL, run, arg);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	unjoined += !err;
+	return -err;
+}
+
+void rgc_thread_join(pthread_t thread)
+{
+	rgc_cancel_off();
+	pthread_join(thread, NULL);
+	unjoined--;
+	rgc_cancel_restore();
+}

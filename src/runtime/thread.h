@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the library keeps for each thread, and the threads that it starts. */
+#ifndef RGC_THREAD_H
+#define RGC_THREAD_H
+
+#include <pthread.h>
+
+#include "base/base.h"
+
+#define RGC_THREAD_NUMBERS 1024
+
+/* glibc has static TLS to spare for objects that are loaded later; musl has none. */
+#ifdef __GLIBC__
+#define RGC_TLS _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define RGC_TLS _Thread_local
+#endif
+
+struct rgc_thread {
+	uint32_t number;	/* no two living threads have the same one, other than 0 */
+	uint16_t callbacks;	/* how many of a backend's callbacks it is inside */
+	bool asked;		/* for a number */
+	uint32_t uncancellable; /* how many sections it is inside */
+	int cancel_state;	/* outside them */
+	void *witness;		/* set while it runs a self-test */
+};
+
+extern RGC_HIDDEN RGC_TLS struct rgc_thread rgc_thread;
+
+/* This thread's number, which passes to another when it exits. 0 if there are none left. */
+uint32_t rgc_thread_number(void);
+
+/* Around calls that may be cancellation points: unwinding would leave our lists half changed. */
+static inline void rgc_cancel_off(void)
+{
+	if (!rgc_thread.uncancellable++)
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &rgc_thread.cancel_state);
+}
+
+static inline void rgc_cancel_restore(void)
+{
+	if (!--rgc_thread.uncancellable)
+		pthread_setcancelstate(rgc_thread.cancel_state, NULL);
+}
+
+void rgc_thread_join(pthread_t thread);
+
+/* False in a forked child where that would be unsafe. */
+bool rgc_thread_may_start(void);
+/* Starts a thread that takes no signals. Returns 0 or a negative errno. */
+int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
+
+#endif

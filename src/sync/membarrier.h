@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Barriers that the kernel runs on all of the process's threads. */
+#ifndef RGC_MEMBARRIER_H
+#define RGC_MEMBARRIER_H
+
+#include "base/base.h"
+
+/* Returns the result, or a negative errno. */
+long rgc_membarrier(int command);
+/* Makes every thread fetch its instructions afresh. */
+void rgc_sync_cores(void);
+
+#endif

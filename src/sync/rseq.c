@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "sync/rseq.h"
+
+#include "os/syscall.h"
+#include "sync/membarrier.h"
+
+/* membarrier()'s commands. The last two came with Linux 5.10, and older headers lack them. */
+#define QUERY 0
+#define BARRIER (1 << 7)
+#define ENROL (1 << 8)
+
+/* In struct rseq. */
+#define CPU_AT 4
+#define SEQUENCE_AT 8
+
+#define GRACE_NS 10000000
+
+/* These are weak: glibc has had the first two since 2.35, and the third since 2.32. */
+extern const ptrdiff_t rgc_libc_rseq_offset __asm__("__rseq_offset") __attribute__((weak));
+extern const unsigned int rgc_libc_rseq_size __asm__("__rseq_size") __attribute__((weak));
+extern char rgc_libc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
+
+ptrdiff_t rgc_rseq_offset;
+
+static bool libc_registers(void)
+{
+	return RGC_HAVE_RSEQ && &rgc_libc_rseq_size && rgc_libc_rseq_size;
+}
+
+#if RGC_HAVE_RSEQ
+static char *thread_pointer(void)
+{
+	char *pointer;
+
+	__asm__("movq %%fs:0, %0" : "=r"(pointer));
+	return pointer;
+}
+
+bool rgc_rseq_is_withheld(void)
+{
+	return libc_registers() &&
+	       RGC_PEEK((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
+}
+#else
+bool rgc_rseq_is_withheld(void)
+{
+	return false;
+}
+#endif
+
+bool rgc_rseq_works(void)
+{
+	long commands = libc_registers() ? rgc_membarrier(QUERY) : 0;
+
+	if (commands <= 0 || !(commands & BARRIER))
+		return false;
+	RGC_POKE(&rgc_rseq_offset, rgc_libc_rseq_offset + SEQUENCE_AT);
+	return true;
+}
+
+void rgc_rseq_enrol_if_alone(void)
+{
+	if (libc_registers() && &rgc_libc_single_threaded && rgc_libc_single_threaded)
+		rgc_membarrier(ENROL);
+}
+
+bool rgc_rseq_barrier(void)
+{
+	uint64_t until;
+
+	if (!rgc_membarrier(BARRIER) || (!rgc_membarrier(ENROL) && !rgc_membarrier(BARRIER)))
+		return true;
+	/*
+	 * The host has since forbidden the call. By the end of this wait every store is visible. A
+	 * swap is still under way only on a virtual CPU that was stopped for all of it.
+	 */
+	until = rgc_now_ns() + GRACE_NS;
+	while (rgc_now_ns() < until)
+		rgc_nap(GRACE_NS);
+	return false;
+}
