@@ -25,6 +25,10 @@ scenario_lib = static_library('scenario', 'support/pins.c', 'support/sandbox.c',
   c_args: '-DSANITIZED=@0@'.format(sanitized.to_int()),
   dependencies: [support_dep, check_dep])
 scenario_dep = declare_dependency(link_with: scenario_lib, dependencies: [support_dep, check_dep])
+# The same, with a stand-in device and ways to observe the library (faults.h).
+faults_lib = static_library('faults', 'support/device.c', 'support/observe.c',
+  dependencies: scenario_dep)
+faults_dep = declare_dependency(link_with: faults_lib, dependencies: scenario_dep)
 # A sanitizer refuses `hooks` and `reloc`, and `strict` runs no code that these two do not.
 scenario_args = sanitized ? ['--seconds', '0.1', '*/auto', '*/uffd', '*/default'] : []
 sandboxed = executable('sandboxed', 'support/sandboxed.c', dependencies: scenario_dep)

@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
-subdir('pages')
-subdir('faults')
+
+# The programs of the `faults` suite, by name.
+fault_tests = {}
+
+subdir('runtime')
+subdir('monitor')
+subdir('core')
 subdir('backend')
 subdir('fabric')
-subdir('cuda')
 subdir('peer')
 subdir('host')
 subdir('neighbours')

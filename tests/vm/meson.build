@@ -1,5 +1,18 @@
 # SPDX-License-Identifier: BSD-2-Clause
-if sanitized or not regcache_verbs_dep.found()
+if sanitized
+  subdir_done()
+endif
+
+in_guest_programs = [test_page_changes, test_races, regcache_info, sandboxed] + plugins
+foreach name, program : fault_tests
+  in_guest_programs += program
+endforeach
+test('old_kernel', in_guest,
+  args: ['--timeout', '1200', '--', files('in-old-kernel'), meson.project_source_root(),
+         meson.project_build_root(), meson.project_version()],
+  depends: in_guest_programs, suite: ['faults', 'vm'], timeout: 1300)
+
+if not regcache_verbs_dep.found()
   subdir_done()
 endif
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-test('hostile', executable('test_hostile', 'test_hostile.c',
-    link_with: faults_lib, dependencies: scenario_dep),
+test('hostile', executable('test_hostile', 'test_hostile.c', dependencies: faults_dep),
   suite: 'inject', timeout: 900, env: scenario_env)
 
 # The linker cannot wrap a call that has been resolved before it.
@@ -18,7 +17,7 @@ endforeach
 test_failures = executable('test_failures', 'test_failures.c', 'inject.c', 'workloads.c',
   c_args: '-DUNDER_TSAN=@0@'.format((get_option('b_sanitize') == 'thread').to_int()),
   include_directories: private_inc, link_whole: libregcache.get_static_lib(),
-  link_with: faults_lib, link_args: wraps, dependencies: scenario_dep)
+  link_args: wraps, dependencies: faults_dep)
 
 sweeps = {'once_auto': ['any_call_may_fail_once*']}
 if not sanitized

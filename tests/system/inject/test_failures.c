@@ -9,7 +9,7 @@
 #include <sched.h>
 #include <sys/wait.h>
 
-#include "../faults/faults.h"
+#include "faults.h"
 #include "check/child.h"
 #include "inject.h"
 #include "workloads.h"

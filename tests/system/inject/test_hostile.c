@@ -6,7 +6,7 @@
 #include <sys/shm.h>
 #include <sys/wait.h>
 
-#include "../faults/faults.h"
+#include "faults.h"
 
 #define KEEP_SHARED CONFIG(.flags = REGCACHE_KEEP_SHARED)
 

@@ -6,7 +6,7 @@
 
 #include <regcache/inspect.h>
 
-#include "../faults/faults.h"
+#include "faults.h"
 #include "inject.h"
 
 #define BUFFERS 3

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-monitors_page = files('../../../docs/monitors.md')
+monitors_page = files('../../../../docs/monitors.md')
 test_page_changes = executable('test_page_changes', 'test_page_changes.c', 'matrix.c', 'table.c',
   dependencies: scenario_dep)
 # Of the monitors that can keep memory, a sanitizer leaves only those with userfaultfd.

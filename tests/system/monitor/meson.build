@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+foreach name, folder : {'listeners': 'track', 'descriptors': 'uffd', 'guesses': 'watch',
+                        'mappings': 'watch', 'watches': 'watch', 'host': 'system'}
+  fault_tests += {name: executable('test_' + name, folder / f'test_@name@.c',
+    dependencies: faults_dep)}
+  test(name, fault_tests[name], args: scenario_args, suite: 'faults', timeout: 900,
+    env: scenario_env)
+endforeach
+
+subdir('pages')
+subdir('reloc')
+subdir('cuda')
