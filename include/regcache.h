@@ -207,11 +207,11 @@ REGCACHE_API void regcache_region_part_init(struct regcache_region_part *part, v
 REGCACHE_API int regcache_check(struct regcache *cache, const struct regcache_region *region);
 
 /*
- * A put that also bars further hits. 0: the key is dead. -EINPROGRESS: others hold the
+ * A put that also revokes the region. 0: the key is dead. -EINPROGRESS: others hold the
  * region, and the last of them will deregister it. Anything else is dereg()'s error.
  */
 REGCACHE_API int regcache_retire(struct regcache *cache, const struct regcache_region *region);
-/* Bars the regions that overlap the range. Safe inside free(): the next call deregisters them. */
+/* Revokes the regions that overlap the range. Safe in free(): the next call deregisters them. */
 REGCACHE_API void regcache_invalidate(struct regcache *cache, uint64_t space, uintptr_t addr,
 				      size_t len);
 /* Returns how many regions it deregistered. */

@@ -37,18 +37,18 @@ _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
  * For a value that has one writer at a time and is read without its lock. They pair with nothing:
  * the reader treats what it gets as a hint, or validates it by another, ordered access.
  */
-#define RGC_PEEK(ptr) __atomic_load_n(ptr, __ATOMIC_RELAXED)
-#define RGC_POKE(ptr, value) __atomic_store_n(ptr, value, __ATOMIC_RELAXED)
+#define RGC_READ_ONCE(ptr) __atomic_load_n(ptr, __ATOMIC_RELAXED)
+#define RGC_WRITE_ONCE(ptr, value) __atomic_store_n(ptr, value, __ATOMIC_RELAXED)
 
 /*
- * RGC_PEEK() and an increment for the hit path, where it matters that the compiler can fold them
- * into one instruction. It may also repeat the load, so each use must be validated afterwards.
+ * RGC_READ_ONCE() and an increment for the hit path, where it matters that the compiler can fold
+ * them into one instruction. It may also repeat the load, so each use must be validated afterwards.
  */
 #ifdef RGC_THREAD_SANITIZER
-#define RGC_GLANCE(ptr) RGC_PEEK(ptr)
-#define RGC_BUMP(ptr) RGC_POKE(ptr, *(ptr) + 1)
+#define RGC_READ_RACY(ptr) RGC_READ_ONCE(ptr)
+#define RGC_BUMP(ptr) RGC_WRITE_ONCE(ptr, *(ptr) + 1)
 #else
-#define RGC_GLANCE(ptr) (*(ptr))
+#define RGC_READ_RACY(ptr) (*(ptr))
 #define RGC_BUMP(ptr) (++*(ptr))
 #endif
 

@@ -26,20 +26,20 @@ static inline int side_of(const struct rgc_node *parent, const struct rgc_node *
 
 static inline void set_child(struct rgc_node *parent, int side, struct rgc_node *child)
 {
-	RGC_POKE(&parent->child[side], child);
+	RGC_WRITE_ONCE(&parent->child[side], child);
 	if (child)
 		child->parent = parent;
 }
 
-/* Hangs `heir` where `node` hangs. */
+/* Hangs `successor` where `node` hangs. */
 static inline void replace(struct rgc_tree *tree, const struct rgc_node *node,
-			   struct rgc_node *heir)
+			   struct rgc_node *successor)
 {
 	struct rgc_node *parent = node->parent;
 
-	RGC_POKE(parent ? &parent->child[side_of(parent, node)] : &tree->root, heir);
-	if (heir)
-		heir->parent = parent;
+	RGC_WRITE_ONCE(parent ? &parent->child[side_of(parent, node)] : &tree->root, successor);
+	if (successor)
+		successor->parent = parent;
 }
 
 /* Lifts the child on that side above the node. */
@@ -47,30 +47,30 @@ static inline void rotate(struct rgc_tree *tree, struct rgc_node *node, int side
 {
 	struct rgc_node *child = node->child[side];
 
-	RGC_POKE(&child->max_end, node->max_end);
+	RGC_WRITE_ONCE(&child->max_end, node->max_end);
 	replace(tree, node, child);
 	set_child(node, side, child->child[!side]);
 	set_child(child, !side, node);
-	RGC_POKE(&node->max_end, true_max_end(node));
+	RGC_WRITE_ONCE(&node->max_end, true_max_end(node));
 }
 
-/* For a node that leans by two to that side. Returns the one that takes its place. */
+/* For a node that is higher by two on that side. Returns the one that takes its place. */
 static struct rgc_node *rebalance(struct rgc_tree *tree, struct rgc_node *node, int side)
 {
 	struct rgc_node *child = node->child[side], *inner = child->child[!side];
 	int outwards = 2 * side - 1;
 
-	if (child->lean != -outwards) {
+	if (child->balance != -outwards) {
 		rotate(tree, node, side);
-		child->lean = (int8_t)(child->lean - outwards);
-		node->lean = (int8_t)-child->lean;
+		child->balance = (int8_t)(child->balance - outwards);
+		node->balance = (int8_t)-child->balance;
 		return child;
 	}
 	rotate(tree, child, !side);
 	rotate(tree, node, side);
-	node->lean = (int8_t)(inner->lean == outwards ? -outwards : 0);
-	child->lean = (int8_t)(inner->lean == -outwards ? outwards : 0);
-	inner->lean = 0;
+	node->balance = (int8_t)(inner->balance == outwards ? -outwards : 0);
+	child->balance = (int8_t)(inner->balance == -outwards ? outwards : 0);
+	inner->balance = 0;
 	return inner;
 }
 
@@ -88,32 +88,32 @@ void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_ra
 	if (trail && trail->last && (!trail->early || trail->early->start <= range.start))
 		below = trail->last;
 	for (struct rgc_node *up = below; up && up->max_end < range.end; up = up->parent)
-		RGC_POKE(&up->max_end, range.end);
+		RGC_WRITE_ONCE(&up->max_end, range.end);
 	while (below) {
 		struct rgc_node *left = below->child[LEFT], *right = below->child[RIGHT];
 
 		parent = below;
 		if (parent->max_end < range.end)
-			RGC_POKE(&parent->max_end, range.end);
+			RGC_WRITE_ONCE(&parent->max_end, range.end);
 		below = range.start >= parent->start ? right : left;
 	}
-	RGC_POKE(&node->start, range.start);
-	RGC_POKE(&node->end, range.end);
-	RGC_POKE(&node->max_end, range.end);
-	RGC_POKE(&node->child[LEFT], NULL);
-	RGC_POKE(&node->child[RIGHT], NULL);
+	RGC_WRITE_ONCE(&node->start, range.start);
+	RGC_WRITE_ONCE(&node->end, range.end);
+	RGC_WRITE_ONCE(&node->max_end, range.end);
+	RGC_WRITE_ONCE(&node->child[LEFT], NULL);
+	RGC_WRITE_ONCE(&node->child[RIGHT], NULL);
 	node->parent = parent;
-	node->lean = 0;
-	RGC_POKE(parent ? &parent->child[range.start >= parent->start] : &tree->root, node);
+	node->balance = 0;
+	RGC_WRITE_ONCE(parent ? &parent->child[range.start >= parent->start] : &tree->root, node);
 
 	/* The subtree at `node` has grown. */
 	for (; parent; node = parent, parent = node->parent) {
-		int side = side_of(parent, node), lean = parent->lean + 2 * side - 1;
+		int side = side_of(parent, node), balance = parent->balance + 2 * side - 1;
 
-		parent->lean = (int8_t)lean;
-		if (lean & 1)
+		parent->balance = (int8_t)balance;
+		if (balance & 1)
 			continue;
-		if (lean)
+		if (balance)
 			rebalance(tree, parent, side);
 		break;
 	}
@@ -127,7 +127,7 @@ static inline void mend_max_ends(struct rgc_node *node)
 
 		if (max_end == node->max_end)
 			return;
-		RGC_POKE(&node->max_end, max_end);
+		RGC_WRITE_ONCE(&node->max_end, max_end);
 	}
 }
 
@@ -135,12 +135,12 @@ static inline void mend_max_ends(struct rgc_node *node)
 static inline void mend_balance(struct rgc_tree *tree, struct rgc_node *node, int side)
 {
 	while (node) {
-		int lean = node->lean - (2 * side - 1);
+		int balance = node->balance - (2 * side - 1);
 
-		node->lean = (int8_t)lean;
-		if (lean && !(lean & 1))
+		node->balance = (int8_t)balance;
+		if (balance && !(balance & 1))
 			node = rebalance(tree, node, !side);
-		if (node->lean || !node->parent)
+		if (node->balance || !node->parent)
 			return;
 		side = side_of(node->parent, node);
 		node = node->parent;
@@ -149,28 +149,28 @@ static inline void mend_balance(struct rgc_tree *tree, struct rgc_node *node, in
 
 void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node)
 {
-	struct rgc_node *heir = node->child[RIGHT], *shrunk = node->parent;
+	struct rgc_node *successor = node->child[RIGHT], *shrunk = node->parent;
 	int side = shrunk && side_of(shrunk, node);
 
-	if (!heir || !node->child[LEFT]) {
-		replace(tree, node, heir ? heir : node->child[LEFT]);
+	if (!successor || !node->child[LEFT]) {
+		replace(tree, node, successor ? successor : node->child[LEFT]);
 		mend_max_ends(shrunk);
 	} else {
-		while (heir->child[LEFT])
-			heir = heir->child[LEFT];
-		side = heir->parent == node ? RIGHT : LEFT;
-		shrunk = side == RIGHT ? heir : heir->parent;
+		while (successor->child[LEFT])
+			successor = successor->child[LEFT];
+		side = successor->parent == node ? RIGHT : LEFT;
+		shrunk = side == RIGHT ? successor : successor->parent;
 		if (side == LEFT) {
-			set_child(shrunk, LEFT, heir->child[RIGHT]);
-			set_child(heir, RIGHT, node->child[RIGHT]);
+			set_child(shrunk, LEFT, successor->child[RIGHT]);
+			set_child(successor, RIGHT, node->child[RIGHT]);
 		}
-		set_child(heir, LEFT, node->child[LEFT]);
-		/* The heir starts with what the ancestors believe, so that a change is noticed. */
-		heir->lean = node->lean;
-		RGC_POKE(&heir->max_end, node->max_end);
-		replace(tree, node, heir);
+		set_child(successor, LEFT, node->child[LEFT]);
+		/* It starts with what the ancestors believe, so that a change is noticed. */
+		successor->balance = node->balance;
+		RGC_WRITE_ONCE(&successor->max_end, node->max_end);
+		replace(tree, node, successor);
 		mend_max_ends(shrunk);
-		mend_max_ends(heir);
+		mend_max_ends(successor);
 	}
 	mend_balance(tree, shrunk, side);
 	finish_change(tree);
@@ -215,25 +215,26 @@ struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range ran
 }
 
 struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
-				 size_t patience, bool (*accept)(void *arg, struct rgc_node *node),
-				 void *arg, struct rgc_trail *trail)
+				 size_t max_offers,
+				 bool (*accept)(void *arg, struct rgc_node *node), void *arg,
+				 struct rgc_trail *trail)
 {
-	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_PEEK(&tree->root), *last = NULL;
-	size_t count = 0, detours = 0;
+	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_READ_ONCE(&tree->root), *last = NULL;
+	size_t count = 0, backtracks = 0;
 
 	for (;;) {
 		/* A half-made rotation can form a loop. */
 		for (int steps = MAX_HEIGHT;
-		     node && RGC_PEEK(&node->max_end) >= range.end && steps--;) {
-			struct rgc_node *left = RGC_PEEK(&node->child[LEFT]);
-			struct rgc_node *right = RGC_PEEK(&node->child[RIGHT]);
-			size_t early = RGC_PEEK(&node->start) <= range.start;
+		     node && RGC_READ_ONCE(&node->max_end) >= range.end && steps--;) {
+			struct rgc_node *left = RGC_READ_ONCE(&node->child[LEFT]);
+			struct rgc_node *right = RGC_READ_ONCE(&node->child[RIGHT]);
+			size_t early = RGC_READ_ONCE(&node->start) <= range.start;
 
 			later[count] = last = node;
 			count += early;
 			node = early ? right : left;
 		}
-		if (!detours)
+		if (!backtracks)
 			*trail = (struct rgc_trail){ last, count ? later[count - 1] : NULL };
 		/* These all start early enough, as does everything to their left. */
 		do {
@@ -242,11 +243,11 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range r
 			if (!count)
 				return NULL;
 			passed = later[--count];
-			if (RGC_PEEK(&passed->end) >= range.end && accept(arg, passed))
+			if (RGC_READ_ONCE(&passed->end) >= range.end && accept(arg, passed))
 				return passed;
-			node = RGC_PEEK(&passed->child[LEFT]);
-		} while (!node || RGC_PEEK(&node->max_end) < range.end);
-		if (++detours > patience || count > MAX_HEIGHT)
+			node = RGC_READ_ONCE(&passed->child[LEFT]);
+		} while (!node || RGC_READ_ONCE(&node->max_end) < range.end);
+		if (++backtracks > max_offers || count > MAX_HEIGHT)
 			return NULL;
 	}
 }

@@ -13,7 +13,7 @@ struct rgc_node {
 	uintptr_t max_end; /* in this subtree */
 	struct rgc_node *child[2];
 	struct rgc_node *parent;
-	int8_t lean;	  /* the right subtree's height less the left's */
+	int8_t balance;	  /* the right subtree's height less the left's */
 	uint8_t spare[2]; /* the owner's */
 };
 
@@ -46,10 +46,11 @@ struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range ran
  * Offers `accept` the nodes that cover the range, and returns the one that it takes. During a
  * change it may miss some, or offer one that does not cover it; the version will then have moved on
  * by the time that the change's lock is free. So that it ends even then, it gives up after offering
- * `patience` nodes or more.
+ * `max_offers` nodes or more.
  */
 struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
-				 size_t patience, bool (*accept)(void *arg, struct rgc_node *node),
-				 void *arg, struct rgc_trail *trail);
+				 size_t max_offers,
+				 bool (*accept)(void *arg, struct rgc_node *node), void *arg,
+				 struct rgc_trail *trail);
 
 #endif

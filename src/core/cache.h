@@ -6,13 +6,13 @@
 #include <errno.h>
 
 #include "core/config.h"
-#include "core/store/ghosts.h"
+#include "core/store/history.h"
 #include "core/store/holds.h"
 #include "core/store/index.h"
 #include "core/store/keys.h"
 #include "core/store/queue.h"
 #include "monitor/monitor.h"
-#include "sync/inbox.h"
+#include "sync/event_queue.h"
 
 #define RGC_REMOTE_RIGHTS                                                                          \
 	((uint32_t)(REGCACHE_REMOTE_READ | REGCACHE_REMOTE_WRITE | REGCACHE_REMOTE_ATOMIC))
@@ -20,11 +20,11 @@
 
 #define RGC_MAX_DEVICE_KINDS 8
 
-/* In inbox.pending, so that a hit reads one word for this and for queued events. */
+/* In events.pending, so that a hit reads one word for this and for queued events. */
 #define RGC_HAS_DEAD UINT64_C(1)
 
 struct rgc_subscription {
-	struct rgc_hearer hearer;
+	struct rgc_subscriber subscriber;
 	struct regcache *cache;
 	struct regcache_monitor *monitor;
 	uint32_t kind; /* of memory */
@@ -33,7 +33,7 @@ struct rgc_subscription {
 /* What a get wants. */
 struct rgc_want {
 	struct rgc_range range;
-	struct rgc_key key;
+	struct rgc_scope scope;
 	uint32_t access;
 };
 
@@ -46,7 +46,7 @@ struct rgc_waiter {
 struct rgc_pending {
 	struct rgc_pending *next;
 	struct rgc_want what;
-	bool spoiled; /* its pages may have changed */
+	bool invalidated; /* its pages may have changed */
 	struct rgc_waiter *waiters;
 };
 
@@ -55,23 +55,23 @@ struct rgc_batch {
 	uint32_t first, count;
 };
 
-/* rgc_reaper.mood */
+/* rgc_reaper.sleep_state */
 enum {
-	RGC_MOOD_WATCHFUL,
-	RGC_MOOD_ASLEEP,
-	RGC_MOOD_STOPPING
+	RGC_REAPER_POLLING,
+	RGC_REAPER_ASLEEP,
+	RGC_REAPER_STOPPING
 };
 
 struct rgc_reaper {
 	pthread_t thread;
-	_Atomic uint32_t phase, mood;
+	_Atomic uint32_t phase, sleep_state;
 };
 
 struct regcache {
 	/* Constant while it is open, and a forked child inherits them. */
 	uint32_t gate_mask;
 	uint32_t exact_rights; /* those that a hit must not have unasked */
-	uint64_t plain_mask;   /* the same in a seal, and the bit that says "not plain" */
+	uint64_t plain_mask;   /* the same in access_seq, and the bit that says "not plain" */
 	struct regcache_backend backend;
 	struct rgc_config config;
 	struct rgc_subscription host;
@@ -85,8 +85,8 @@ struct regcache {
 	struct regcache *_Atomic next_in_process;
 
 	/* From here on, fork leaves zeroes, and the child's first call starts afresh. */
-	struct rgc_lanes lanes;
-	struct rgc_pool pool;
+	struct rgc_holds holds;
+	struct rgc_entry_pool pool;
 	alignas(RGC_LINE) struct rgc_index index;
 	alignas(RGC_LINE) atomic_bool ready;
 	struct rgc_lock setup; /* for getting ready, and for attaching monitors */
@@ -94,21 +94,21 @@ struct regcache {
 	struct rgc_reaper reaper;
 
 	/* Its lock is "the cache's lock". Nothing that allocates or unmaps runs under it. */
-	struct rgc_inbox inbox;
+	struct rgc_event_queue events;
 	struct rgc_tree tree;
 	struct rgc_queues queues;
 	struct rgc_pending *pending;
 	struct rgc_batch dead;
-	uint32_t serial; /* for seals */
-	size_t entries;	 /* in use, and not yet in a batch */
-	struct rgc_ghosts ghosts;
+	uint32_t seq;	/* for entries' access_seq */
+	size_t entries; /* in use, and not yet in a batch */
+	struct rgc_history history;
 	struct rgc_keys keys;
 	struct regcache_stats stats; /* but for those that regcache_read_stats() adds */
-	uint64_t errands_begun;	     /* work on the cache by threads that hold nothing */
-	_Atomic uint64_t errands_done, dereg_errors;
+	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
+	_Atomic uint64_t inflight_ops_done, dereg_errors;
 };
 
-#define RGC_CACHE_INHERITED offsetof(struct regcache, lanes)
+#define RGC_CACHE_INHERITED offsetof(struct regcache, holds)
 
 /* True for a region that was got before a fork, which is the parent's to deregister. */
 static inline bool rgc_is_inherited(const struct regcache *cache, const struct rgc_entry *entry)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/evict.h"
 
-#include "core/place.h"
+#include "core/stage.h"
 
 /* Probation gives up a region while it has more than this fraction of them, or of their bytes. */
 #define PROBATION_SHARE 10
@@ -12,8 +12,8 @@
 
 static struct rgc_queue *choose_queue(struct regcache *cache, bool spare_main)
 {
-	struct rgc_queue *probation = &cache->queues.of[RGC_PLACE_PROBATION];
-	struct rgc_queue *proven = &cache->queues.of[RGC_PLACE_MAIN];
+	struct rgc_queue *probation = &cache->queues.of[RGC_STAGE_PROBATION];
+	struct rgc_queue *proven = &cache->queues.of[RGC_STAGE_MAIN];
 
 	if (spare_main || !proven->head)
 		return probation;
@@ -31,7 +31,7 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 			  struct rgc_batch *batch)
 {
 	bool idle = (state & RGC_COUNT_MASK) == RGC_BIAS;
-	bool proven = rgc_place_of(entry) == RGC_PLACE_MAIN;
+	bool proven = rgc_stage_of(entry) == RGC_STAGE_MAIN;
 	uint64_t unbiased = state + RGC_UNBIASED - RGC_BIAS;
 
 	if (state & RGC_REFERENCED ||
@@ -42,9 +42,9 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 		rgc_queue_park(&cache->queues, &cache->pool, entry);
 		return false;
 	}
-	rgc_ghosts_note(&cache->ghosts, rgc_entry_key(entry), entry->region.addr,
-			proven ? RGC_FATE_EVICTED : RGC_FATE_EVICTED_UNPROVEN);
-	rgc_condemn(cache, entry, batch);
+	rgc_history_note(&cache->history, rgc_entry_scope(entry), entry->region.addr,
+			 proven ? RGC_REMOVAL_EVICTED : RGC_REMOVAL_EVICTED_UNPROVEN);
+	rgc_entry_queue_dereg(cache, entry, batch);
 	cache->stats.evictions++;
 	return true;
 }
@@ -54,16 +54,16 @@ static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc
 	/* Hits can renew references as fast as we clear them, so they count for two laps only. */
 	for (size_t turns = 0;; turns++) {
 		const struct rgc_queue *queue = choose_queue(cache, spare_main);
-		struct rgc_entry *entry = rgc_pool_entry(&cache->pool, queue->head);
+		struct rgc_entry *entry = rgc_entry_at(&cache->pool, queue->head);
 		uint64_t state = entry->state;
 
 		if (!queue->head)
 			return false;
 		if (state & RGC_REFERENCED) {
-			rgc_holds_sweep(&cache->lanes, entry, 0);
+			rgc_holds_sweep(&cache->holds, entry, 0);
 			if (turns < 2 * cache->queues.regions) {
 				rgc_queue_leave(&cache->queues, &cache->pool, entry);
-				rgc_set_place(entry, RGC_PLACE_MAIN);
+				rgc_set_stage(entry, RGC_STAGE_MAIN);
 				rgc_queue_join(&cache->queues, &cache->pool, entry);
 				continue;
 			}
@@ -86,29 +86,29 @@ static bool is_giant(const struct regcache *cache, size_t len)
 	       len / GIANT_FACTOR > cache->queues.bytes / cache->queues.regions;
 }
 
-enum rgc_place rgc_make_room(struct regcache *cache, const struct rgc_want *what,
-			     struct rgc_ghost ghost, struct rgc_batch *batch)
+enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what,
+			     struct rgc_removal removal, struct rgc_batch *batch)
 {
 	const struct rgc_queues *kept = &cache->queues;
 	const struct rgc_config *config = &cache->config;
 	size_t len = rgc_range_len(what->range);
-	bool came_back = ghost.fate == RGC_FATE_EVICTED_UNPROVEN && ghost.age <= kept->regions;
+	bool came_back =
+		removal.reason == RGC_REMOVAL_EVICTED_UNPROVEN && removal.age <= kept->regions;
 	bool spare_main = !came_back && is_giant(cache, len);
 
-	if (kept->regions >= cache->ghosts.size)
-		rgc_ghosts_grow(&cache->ghosts);
+	if (kept->regions >= cache->history.size)
+		rgc_history_grow(&cache->history);
 	if (len > config->max_bytes)
-		return RGC_PLACE_LOOSE;
+		return RGC_STAGE_UNCACHED;
 	while (kept->regions >= config->max_regions || kept->bytes > config->max_bytes - len) {
-		/* For want of a place and not of bytes, a giant displaces one region like any
-		 * other. */
+		/* Where only the count is short, a giant displaces one region like any other. */
 		bool spare = spare_main && kept->bytes > config->max_bytes - len;
 
 		if (!evict_one(cache, spare, batch)) {
-			rgc_ghosts_note(&cache->ghosts, what->key, what->range.start,
-					RGC_FATE_EVICTED_UNPROVEN);
-			return RGC_PLACE_LOOSE;
+			rgc_history_note(&cache->history, what->scope, what->range.start,
+					 RGC_REMOVAL_EVICTED_UNPROVEN);
+			return RGC_STAGE_UNCACHED;
 		}
 	}
-	return came_back ? RGC_PLACE_MAIN : RGC_PLACE_PROBATION;
+	return came_back ? RGC_STAGE_MAIN : RGC_STAGE_PROBATION;
 }

@@ -11,9 +11,9 @@
 
 /* These need the lock. */
 
-/* Evicts what it must to keep a new region. Returns its place, which is loose if it cannot. */
-enum rgc_place rgc_make_room(struct regcache *cache, const struct rgc_want *what,
-			     struct rgc_ghost ghost, struct rgc_batch *batch);
+/* Evicts what it must to keep a new region. Returns its stage: uncached if it cannot be kept. */
+enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what,
+			     struct rgc_removal removal, struct rgc_batch *batch);
 /* Evicts up to that many idle regions. */
 void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch);
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The way into a get, and the plain hit. */
 #include "base/sized.h"
+#include "core/exclusive.h"
 #include "core/invalidate.h"
 #include "core/miss.h"
 #include "core/open.h"
 #include "core/put.h"
 #include "core/reap.h"
-#include "core/solo.h"
 
 #define REQUEST_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_request, len)
 #define UNSHARED ((uint32_t)(REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF))
@@ -63,10 +63,10 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	subscription = rgc_subscription_for(cache, req->memory);
 	trusted = subscription && !(req->flags & UNSHARED) &&
 		  rgc_monitor_admit(subscription->monitor, lookup.want.range);
-	if (cache->inbox.pending)
+	if (cache->events.pending)
 		rgc_reap(cache);
 	if (trusted && rgc_lookup(&lookup))
-		rgc_count_hit(&cache->lanes, lookup.lane);
+		rgc_count_hit(&cache->holds, lookup.own);
 	else
 		err = rgc_miss(&lookup, req, subscription ? subscription->monitor : NULL, trusted);
 	if (!err)
@@ -87,82 +87,84 @@ static RGC_NOINLINE int get_slowly(struct regcache *cache, const void *addr, siz
 	return region ? get_any(cache, &req, region) : -EINVAL;
 }
 
-/* Pairs with the store in rgc_place(). */
-RGC_INLINE uint64_t seal_of(const struct rgc_entry *entry)
+/* Pairs with the store in rgc_entry_publish(). */
+RGC_INLINE uint64_t access_seq_of(const struct rgc_entry *entry)
 {
-	return __atomic_load_n(&entry->seal, __ATOMIC_ACQUIRE);
+	return __atomic_load_n(&entry->access_seq, __ATOMIC_ACQUIRE);
 }
 
 /* No request that check_request() refuses for its length or rights can pass. */
-RGC_INLINE bool serves(const struct rgc_entry *entry, uint64_t seal, uint64_t mask, uintptr_t addr,
-		       size_t len, uint32_t access)
+RGC_INLINE bool serves(const struct rgc_entry *entry, uint64_t access_seq, uint64_t mask,
+		       uintptr_t addr, size_t len, uint32_t access)
 {
-	uint64_t wanted = rgc_seal(access, 0);
+	uint64_t wanted = rgc_access_seq(access, 0);
 	size_t room;
 
-	return RGC_LIKELY(!((seal ^ wanted) & (wanted | mask))) &&
-	       RGC_LIKELY(!__builtin_sub_overflow(RGC_GLANCE(&entry->region.len),
-						  addr - RGC_GLANCE(&entry->region.addr), &room)) &&
+	return RGC_LIKELY(!((access_seq ^ wanted) & (wanted | mask))) &&
+	       RGC_LIKELY(!__builtin_sub_overflow(RGC_READ_RACY(&entry->region.len),
+						  addr - RGC_READ_RACY(&entry->region.addr),
+						  &room)) &&
 	       RGC_LIKELY(len - 1 < room);
 }
 
 /* In the order in which an event passes them; the entry's state is read last. */
 RGC_INLINE bool gates_are_open(struct regcache *cache)
 {
-	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->inbox.pending);
+	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->events.pending);
 }
 
-/* Holds an entry that was checked under that seal, by whichever means there is. */
-RGC_INLINE bool hold_sealed(struct regcache *cache, struct rgc_lane *lane, struct rgc_entry *entry,
-			    uint64_t seal)
+/* Holds an entry that was checked under that access_seq, by whichever means there is. */
+RGC_INLINE bool hold_checked(struct regcache *cache, struct rgc_thread_holds *own,
+			     struct rgc_entry *entry, uint64_t access_seq)
 {
-	enum rgc_grip grip = rgc_hold_try(lane, entry);
+	enum rgc_hold_result result = rgc_hold_try(own, entry);
 
-	if (RGC_LIKELY(grip == RGC_GRIP_FIRM && seal_of(entry) == seal))
+	if (RGC_LIKELY(result == RGC_HOLD_OK && access_seq_of(entry) == access_seq))
 		return true;
-	if (grip != RGC_GRIP_NONE)
+	if (result != RGC_HOLD_FAILED)
 		rgc_put(cache, entry);
 	return false;
 }
 
-RGC_INLINE int hit(struct rgc_lane *lane, struct rgc_entry *entry,
+RGC_INLINE int hit(struct rgc_thread_holds *own, struct rgc_entry *entry,
 		   const struct regcache_region **region)
 {
 	*region = &entry->region;
-	rgc_lane_count_hit(lane);
+	rgc_count_own_hit(own);
 	return 0;
 }
 
-/* The slot is in use, or the entry has not been hit from this lane's group since its last sweep. */
-static RGC_NOINLINE int get_guessed(struct rgc_lane *lane, const void *addr, size_t len,
+/* The slot is in use, or the entry has not been hit from this thread's group since its sweep. */
+static RGC_NOINLINE int get_guessed(struct rgc_thread_holds *own, const void *addr, size_t len,
 				    uint32_t access, const struct regcache_region **region,
 				    struct rgc_entry *entry)
 {
-	struct regcache *cache = lane->cache;
-	uint64_t seal = seal_of(entry);
+	struct regcache *cache = own->cache;
+	uint64_t access_seq = access_seq_of(entry);
 
-	if (serves(entry, seal, cache->plain_mask, (uintptr_t)addr, len, access) &&
-	    hold_sealed(cache, lane, entry, seal))
-		return hit(lane, entry, region);
+	if (serves(entry, access_seq, cache->plain_mask, (uintptr_t)addr, len, access) &&
+	    hold_checked(cache, own, entry, access_seq))
+		return hit(own, entry, region);
 	return get_slowly(cache, addr, len, access, region);
 }
 
-static RGC_NOINLINE int get_by_walking(struct rgc_lane *lane, const void *addr, size_t len,
+static RGC_NOINLINE int get_by_walking(struct rgc_thread_holds *own, const void *addr, size_t len,
 				       uint32_t access, const struct regcache_region **region)
 {
-	struct regcache *cache = lane->cache;
+	struct regcache *cache = own->cache;
 	size_t id = rgc_index_guess(&cache->index, (uintptr_t)addr);
 
-	return id ? get_guessed(lane, addr, len, access, region, rgc_pool_entry(&cache->pool, id))
+	return id ? get_guessed(own, addr, len, access, region, rgc_entry_at(&cache->pool, id))
 		  : get_slowly(cache, addr, len, access, region);
 }
 
-static RGC_NOINLINE int put_and_get_guessed(struct rgc_lane *lane, const void *addr, size_t len,
-					    uint32_t access, const struct regcache_region **region,
+static RGC_NOINLINE int put_and_get_guessed(struct rgc_thread_holds *own, const void *addr,
+					    size_t len, uint32_t access,
+					    const struct regcache_region **region,
 					    struct rgc_entry *entry)
 {
-	rgc_put(lane->cache, entry);
-	return get_guessed(lane, addr, len, access, region, entry);
+	rgc_put(own->cache, entry);
+	return get_guessed(own, addr, len, access, region, entry);
 }
 
 /* The entry is checked before it is held, so that a wrong guess disturbs nobody. */
@@ -170,59 +172,59 @@ int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t 
 		 const struct regcache_region **region)
 {
 	struct rgc_entry *entry;
-	struct rgc_lane *lane;
-	enum rgc_grip grip;
-	uint64_t seal;
+	struct rgc_thread_holds *own;
+	enum rgc_hold_result result;
+	uint64_t access_seq;
 
 	if (RGC_UNLIKELY(!cache))
 		return -EINVAL;
-	lane = rgc_own_lane(&cache->lanes);
-	if (RGC_UNLIKELY(!lane) || !gates_are_open(cache) || RGC_UNLIKELY(!region))
+	own = rgc_own_holds(&cache->holds);
+	if (RGC_UNLIKELY(!own) || !gates_are_open(cache) || RGC_UNLIKELY(!region))
 		return get_slowly(cache, addr, len, access, region);
-	entry = rgc_pool_entry(&cache->pool,
-			       rgc_index_guess_quickly(&cache->index, (uintptr_t)addr));
-	seal = seal_of(entry);
-	if (!serves(entry, seal, lane->plain_mask, (uintptr_t)addr, len, access))
-		return get_by_walking(lane, addr, len, access, region);
-	grip = rgc_slot_fill(lane, entry);
-	if (grip == RGC_GRIP_NONE)
-		return get_guessed(lane, addr, len, access, region, entry);
-	if (grip == RGC_GRIP_SLIPPED || RGC_UNLIKELY(seal_of(entry) != seal))
-		return put_and_get_guessed(lane, addr, len, access, region, entry);
-	RGC_BUMP(&lane->hits);
+	entry = rgc_entry_at(&cache->pool, rgc_index_guess_quickly(&cache->index, (uintptr_t)addr));
+	access_seq = access_seq_of(entry);
+	if (!serves(entry, access_seq, own->plain_mask, (uintptr_t)addr, len, access))
+		return get_by_walking(own, addr, len, access, region);
+	result = rgc_slot_fill(own, entry);
+	if (result == RGC_HOLD_FAILED)
+		return get_guessed(own, addr, len, access, region, entry);
+	if (result == RGC_HOLD_STALE || RGC_UNLIKELY(access_seq_of(entry) != access_seq))
+		return put_and_get_guessed(own, addr, len, access, region, entry);
+	RGC_BUMP(&own->hits);
 	*region = &entry->region;
 	return 0;
 }
 
 /* A hit on host memory in any space, or else NULL. */
-RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_lane *lane,
+RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_thread_holds *own,
 					  const struct regcache_request *req)
 {
-	const struct rgc_key key = { req->space, REGCACHE_MEMORY_HOST };
-	uint64_t mask = req->space ? rgc_seal(cache->exact_rights, 0) : cache->plain_mask, seal;
+	const struct rgc_scope scope = { req->space, REGCACHE_MEMORY_HOST };
+	uint64_t mask = req->space ? rgc_access_seq(cache->exact_rights, 0) : cache->plain_mask,
+		 access_seq;
 	struct rgc_entry *entry;
 
 	if (!gates_are_open(cache))
 		return NULL;
-	entry = rgc_pool_entry(
+	entry = rgc_entry_at(
 		&cache->pool,
-		rgc_index_guess_quickly(&cache->index, req->addr + rgc_index_offset(key)));
-	seal = seal_of(entry);
-	if (!serves(entry, seal, mask, req->addr, req->len, req->access) ||
-	    (req->space &&
-	     (!rgc_key_equal(rgc_entry_key(entry), key) || RGC_PEEK(&rgc_side_of(entry)->watcher))))
+		rgc_index_guess_quickly(&cache->index, req->addr + rgc_index_offset(scope)));
+	access_seq = access_seq_of(entry);
+	if (!serves(entry, access_seq, mask, req->addr, req->len, req->access) ||
+	    (req->space && (!rgc_scope_equal(rgc_entry_scope(entry), scope) ||
+			    RGC_READ_ONCE(&rgc_side_of(entry)->watcher))))
 		return NULL;
-	return hold_sealed(cache, lane, entry, seal) ? entry : NULL;
+	return hold_checked(cache, own, entry, access_seq) ? entry : NULL;
 }
 
 RGC_INLINE int get_whole(struct regcache *cache, const struct regcache_request *req,
 			 const struct regcache_region **region)
 {
-	struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
-	bool simple = lane && !req->memory && !(req->flags & ~(uint32_t)REGCACHE_GET_FIND);
-	struct rgc_entry *entry = simple ? hit_in_space(cache, lane, req) : NULL;
+	struct rgc_thread_holds *own = rgc_own_holds(&cache->holds);
+	bool simple = own && !req->memory && !(req->flags & ~(uint32_t)REGCACHE_GET_FIND);
+	struct rgc_entry *entry = simple ? hit_in_space(cache, own, req) : NULL;
 
-	return entry ? hit(lane, entry, region) : get_any(cache, req, region);
+	return entry ? hit(own, entry, region) : get_any(cache, req, region);
 }
 
 /* For a program that was built with another version's struct. */

@@ -46,7 +46,7 @@ static int find_and_hold(struct regcache *cache, const struct access *access,
 	     id = rgc_side_of(entry)->next_with_key) {
 		int err;
 
-		entry = rgc_pool_entry(&cache->pool, id);
+		entry = rgc_entry_at(&cache->pool, id);
 		err = check_access(&entry->region, access);
 		if (!err && hold(entry)) {
 			*held = entry;
@@ -60,24 +60,24 @@ static int find_and_hold(struct regcache *cache, const struct access *access,
 
 /*
  * Whether the pages are still the region's. Only the region tells which range to ask the monitor
- * about, so the question comes after the lookup. -ESTALE: it has been barred since.
+ * about, so the question comes after the lookup. -ESTALE: it has been revoked since.
  */
 static int confirm(struct regcache *cache, struct rgc_entry *entry)
 {
 	const struct rgc_subscription *subscription =
-		rgc_subscription_for(cache, rgc_entry_key(entry).memory);
-	bool barred;
+		rgc_subscription_for(cache, rgc_entry_scope(entry).memory);
+	bool revoked;
 
 	if (subscription && rgc_gate & subscription->monitor->gate_mask) {
 		if (!rgc_monitor_admit(subscription->monitor, rgc_entry_range(entry)))
 			return -EAGAIN;
-	} else if (!rgc_inbox_has_events(&cache->inbox) && entry->state & RGC_LIVE) {
+	} else if (!rgc_event_queue_pending(&cache->events) && entry->state & RGC_LIVE) {
 		return rgc_validate(cache, entry) ? 0 : -ESTALE;
 	}
 	rgc_cache_lock(cache);
-	barred = rgc_place_of(entry) == RGC_PLACE_NOWHERE;
+	revoked = rgc_stage_of(entry) == RGC_STAGE_REVOKED;
 	rgc_cache_unlock(cache);
-	return barred || !rgc_validate(cache, entry) ? -ESTALE : 0;
+	return revoked || !rgc_validate(cache, entry) ? -ESTALE : 0;
 }
 
 int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_t len,
@@ -93,7 +93,7 @@ int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_
 	while (!err) {
 		rgc_cache_lock(cache);
 		err = find_and_hold(cache, &wanted, &entry);
-		rgc_unlock_and_bury(cache, rgc_take_dead(cache));
+		rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
 		if (err)
 			break;
 		err = confirm(cache, entry);

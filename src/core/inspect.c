@@ -35,7 +35,7 @@ int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats)
 	ours.regions = cache->queues.regions;
 	ours.bytes = cache->queues.bytes;
 	rgc_cache_unlock(cache);
-	ours.hits = rgc_lanes_hits(&cache->lanes);
+	ours.hits = rgc_holds_hits(&cache->holds);
 	ours.dereg_errors = cache->dereg_errors;
 	rgc_sized_write(stats, &ours, sizeof(ours));
 	return 0;
@@ -105,17 +105,17 @@ int rgc_print_stats(struct regcache *cache, int fd)
 
 static struct regcache_region_info describe(struct regcache *cache, struct rgc_entry *entry)
 {
-	enum rgc_place place = rgc_place_of(entry);
-	bool hot = place == RGC_PLACE_MAIN || place == RGC_PLACE_PARKED_MAIN ||
+	enum rgc_stage stage = rgc_stage_of(entry);
+	bool hot = stage == RGC_STAGE_MAIN || stage == RGC_STAGE_PARKED_MAIN ||
 		   (rgc_is_kept(entry) && entry->state & RGC_REFERENCED);
 
 	return (struct regcache_region_info){
 		.size = sizeof(struct regcache_region_info),
 		.region = entry->region,
-		.space = rgc_entry_key(entry).space,
-		.memory = rgc_entry_key(entry).memory,
-		.holds = rgc_holds_count(&cache->lanes, entry),
-		.flags = (place < RGC_PLACE_LOOSE ? REGCACHE_REGION_KEPT : 0u) |
+		.space = rgc_entry_scope(entry).space,
+		.memory = rgc_entry_scope(entry).memory,
+		.holds = rgc_holds_count(&cache->holds, entry),
+		.flags = (stage < RGC_STAGE_UNCACHED ? REGCACHE_REGION_KEPT : 0u) |
 			 (hot ? REGCACHE_REGION_HOT : 0u),
 	};
 }

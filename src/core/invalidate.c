@@ -1,84 +1,84 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/invalidate.h"
 
-#include "core/place.h"
+#include "core/stage.h"
 
 /* rgc_event.kind */
 enum {
 	EVENT_SPACE = 1 << 0,	/* the detail is a space */
-	EVENT_MONITOR = 1 << 1, /* the detail is the subscription that heard it */
+	EVENT_MONITOR = 1 << 1, /* the detail is the subscription that received it */
 };
 
 static bool concerns(const struct regcache *cache, const struct rgc_event *event,
-		     struct rgc_key key)
+		     struct rgc_scope scope)
 {
 	if (event->kind == EVENT_SPACE)
-		return key.space == event->detail;
+		return scope.space == event->detail;
 	return !event->detail ||
-	       (uintptr_t)rgc_subscription_for(cache, key.memory) == event->detail;
+	       (uintptr_t)rgc_subscription_for(cache, scope.memory) == event->detail;
 }
 
 static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (entry->state & RGC_LIVE) {
 		cache->stats.invalidations++;
-		rgc_ghosts_note(&cache->ghosts, rgc_entry_key(entry), entry->region.addr,
-				RGC_FATE_INVALIDATED);
+		rgc_history_note(&cache->history, rgc_entry_scope(entry), entry->region.addr,
+				 RGC_REMOVAL_INVALIDATED);
 	}
-	rgc_bar(cache, entry, &cache->dead);
+	rgc_entry_revoke(cache, entry, &cache->dead);
 }
 
 /* Tells the next caller, and the reaper, that there are dead regions. */
 static void note_dead(struct regcache *cache)
 {
-	uint32_t asleep = RGC_MOOD_ASLEEP;
+	uint32_t asleep = RGC_REAPER_ASLEEP;
 
-	if (!cache->dead.count || cache->inbox.pending & RGC_HAS_DEAD)
+	if (!cache->dead.count || cache->events.pending & RGC_HAS_DEAD)
 		return;
-	cache->inbox.pending |= RGC_HAS_DEAD;
-	if (cache->reaper.mood == asleep &&
-	    atomic_compare_exchange_strong(&cache->reaper.mood, &asleep, RGC_MOOD_WATCHFUL))
-		rgc_futex_wake(&cache->reaper.mood, 1);
+	cache->events.pending |= RGC_HAS_DEAD;
+	if (cache->reaper.sleep_state == asleep &&
+	    atomic_compare_exchange_strong(&cache->reaper.sleep_state, &asleep, RGC_REAPER_POLLING))
+		rgc_futex_wake(&cache->reaper.sleep_state, 1);
 }
 
 /*
  * Runs inside munmap(), perhaps under the allocator's lock: it must not allocate, log or call a
  * backend. The next caller deregisters what is marked here.
  */
-static void apply(void *owner, const struct rgc_event *event)
+static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 {
-	struct regcache *cache = owner;
+	struct regcache *cache = RGC_OWNER(events, struct regcache, events);
 
 	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
 		if (rgc_range_overlaps(pending->what.range, event->range) &&
-		    concerns(cache, event, pending->what.key))
-			pending->spoiled = true;
+		    concerns(cache, event, pending->what.scope))
+			pending->invalidated = true;
 	for (struct rgc_node *node = rgc_tree_first(&cache->tree, event->range), *next; node;
 	     node = next) {
 		next = rgc_tree_next(node, event->range);
-		if (concerns(cache, event, rgc_entry_key(rgc_entry_at_node(node))))
+		if (concerns(cache, event, rgc_entry_scope(rgc_entry_at_node(node))))
 			invalidate_entry(cache, rgc_entry_at_node(node));
 	}
 	note_dead(cache);
 }
 
-static void overflow(void *owner, uint32_t kinds_lost, struct rgc_range hull)
+static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct rgc_range hull)
 {
 	struct rgc_event everything = { RGC_EVERYTHING, 0, EVENT_MONITOR };
 
 	(void)kinds_lost;
 	(void)hull;
-	apply(owner, &everything);
+	apply(events, &everything);
 }
 
-const struct rgc_inbox_ops rgc_cache_inbox_ops = { apply, overflow };
+const struct rgc_event_ops rgc_cache_event_ops = { apply, overflow };
 
 static void post(struct regcache *cache, uint32_t kind, uint64_t detail, uintptr_t addr, size_t len)
 {
 	struct rgc_event event = { rgc_range_of(addr, len), detail, kind };
 
 	if (event.range.start < event.range.end)
-		rgc_inbox_post(&cache->inbox, &rgc_cache_inbox_ops, cache, &event);
+		rgc_event_queue_post(&cache->events, &rgc_cache_event_ops, &event);
 }
 
 void regcache_invalidate(struct regcache *cache, uint64_t space, uintptr_t addr, size_t len)
@@ -87,7 +87,7 @@ void regcache_invalidate(struct regcache *cache, uint64_t space, uintptr_t addr,
 		post(cache, EVENT_SPACE, space, addr, len);
 }
 
-static void hear(void *arg, uint32_t event, uintptr_t addr, size_t len)
+static void on_event(void *arg, uint32_t event, uintptr_t addr, size_t len)
 {
 	const struct rgc_subscription *subscription = arg;
 
@@ -98,13 +98,13 @@ static void hear(void *arg, uint32_t event, uintptr_t addr, size_t len)
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
 		   struct regcache_monitor *monitor, uint32_t kind)
 {
-	subscription->hearer.events = REGCACHE_EVENT_UNMAP;
-	subscription->hearer.notify = hear;
-	subscription->hearer.arg = subscription;
+	subscription->subscriber.events = REGCACHE_EVENT_UNMAP;
+	subscription->subscriber.notify = on_event;
+	subscription->subscriber.arg = subscription;
 	subscription->cache = cache;
 	subscription->monitor = monitor;
 	subscription->kind = kind;
-	rgc_monitor_subscribe(monitor, &subscription->hearer);
+	rgc_monitor_subscribe(monitor, &subscription->subscriber);
 }
 
 const struct rgc_subscription *rgc_device_subscription(const struct regcache *cache,
@@ -140,8 +140,8 @@ int regcache_monitor_attach(struct regcache *cache, uint32_t kind, struct regcac
 
 		rgc_subscribe(cache, subscription, monitor, kind);
 		cache->device_count = count + 1;
-		/* What the host's monitor vouched for until now, it no longer hears about. */
-		hear(subscription, REGCACHE_EVENT_UNMAP, 0, SIZE_MAX);
+		/* What the host's monitor vouched for until now, it no longer reports. */
+		on_event(subscription, REGCACHE_EVENT_UNMAP, 0, SIZE_MAX);
 	}
 	rgc_unlock(&cache->setup);
 	return err;

@@ -5,16 +5,16 @@
 
 #include "core/cache.h"
 
-extern RGC_HIDDEN const struct rgc_inbox_ops rgc_cache_inbox_ops;
+extern RGC_HIDDEN const struct rgc_event_ops rgc_cache_event_ops;
 
 static inline void rgc_cache_lock(struct regcache *cache)
 {
-	rgc_inbox_lock(&cache->inbox, &rgc_cache_inbox_ops, cache);
+	rgc_event_queue_lock(&cache->events, &rgc_cache_event_ops);
 }
 
 static inline void rgc_cache_unlock(struct regcache *cache)
 {
-	rgc_inbox_unlock(&cache->inbox, &rgc_cache_inbox_ops, cache);
+	rgc_event_queue_unlock(&cache->events, &rgc_cache_event_ops);
 }
 
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
@@ -29,8 +29,7 @@ static inline const struct rgc_subscription *rgc_subscription_for(const struct r
 	return REGCACHE_MEMORY_KIND(memory) ? rgc_device_subscription(cache, memory) : &cache->host;
 }
 
-/* Asks the monitor of a held entry, if it is one that must be asked. Bars the entry if it says no.
- */
+/* Asks a held entry's monitor, if it is one that must be asked. Revokes the entry if it says no. */
 bool rgc_validate(struct regcache *cache, struct rgc_entry *entry);
 
 #endif

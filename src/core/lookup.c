@@ -5,21 +5,21 @@
 #include "core/put.h"
 
 /* How many regions that cover a range a reader without the lock will look through. */
-#define PATIENCE 1024
+#define MAX_OFFERS 1024
 
 /* Field by field: for an initialiser of this size, gcc uses a slow string instruction. */
 void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
 		     const struct regcache_request *req)
 {
 	lookup->cache = cache;
-	lookup->lane = rgc_own_lane(&cache->lanes);
-	if (RGC_UNLIKELY(!lookup->lane))
-		lookup->lane = rgc_lane_make(&cache->lanes, cache, cache->plain_mask);
+	lookup->own = rgc_own_holds(&cache->holds);
+	if (RGC_UNLIKELY(!lookup->own))
+		lookup->own = rgc_thread_holds_make(&cache->holds, cache, cache->plain_mask);
 	lookup->want.range = (struct rgc_range){ req->addr, req->addr + req->len };
-	lookup->want.key = (struct rgc_key){ req->space, req->memory };
+	lookup->want.scope = (struct rgc_scope){ req->space, req->memory };
 	lookup->want.access = req->access;
 	lookup->held = NULL;
-	lookup->slipped = lookup->saw_nothing = lookup->wrong_rights = false;
+	lookup->stale = lookup->saw_nothing = lookup->wrong_rights = false;
 	lookup->version = 0;
 	lookup->trail = (struct rgc_trail){ NULL, NULL };
 	lookup->their_rights = 0;
@@ -28,36 +28,37 @@ void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
 static bool covers(const struct rgc_lookup *lookup, const struct rgc_entry *entry)
 {
 	struct rgc_range range =
-		rgc_range_of(RGC_PEEK(&entry->region.addr), RGC_PEEK(&entry->region.len));
+		rgc_range_of(RGC_READ_ONCE(&entry->region.addr), RGC_READ_ONCE(&entry->region.len));
 
 	return rgc_range_covers(range, lookup->want.range) && entry->state & RGC_LIVE &&
-	       rgc_key_equal(rgc_entry_key(entry), lookup->want.key);
+	       rgc_scope_equal(rgc_entry_scope(entry), lookup->want.scope);
 }
 
 static bool has_rights(const struct rgc_lookup *lookup, const struct rgc_entry *entry)
 {
-	return rgc_rights_suit(lookup->cache, RGC_PEEK(&entry->region.access), lookup->want.access);
+	return rgc_rights_suit(lookup->cache, RGC_READ_ONCE(&entry->region.access),
+			       lookup->want.access);
 }
 
 /* Returns true if it took hold. */
 static bool offer(struct rgc_lookup *lookup, struct rgc_entry *entry)
 {
-	enum rgc_grip grip;
+	enum rgc_hold_result result;
 
 	if (!covers(lookup, entry))
 		return false;
 	if (!has_rights(lookup, entry)) {
 		lookup->wrong_rights = true;
-		lookup->their_rights |= RGC_PEEK(&entry->region.access);
+		lookup->their_rights |= RGC_READ_ONCE(&entry->region.access);
 		return false;
 	}
-	grip = rgc_hold_try(lookup->lane, entry);
-	if (grip == RGC_GRIP_NONE)
+	result = rgc_hold_try(lookup->own, entry);
+	if (result == RGC_HOLD_FAILED)
 		return false;
 	lookup->held = entry;
 	/* It may have been reused for another range before the hold. */
-	lookup->slipped =
-		grip == RGC_GRIP_SLIPPED || !covers(lookup, entry) || !has_rights(lookup, entry);
+	lookup->stale =
+		result == RGC_HOLD_STALE || !covers(lookup, entry) || !has_rights(lookup, entry);
 	return true;
 }
 
@@ -71,8 +72,8 @@ static bool offer_node(void *arg, struct rgc_node *node)
 
 bool rgc_lookup_confirm(struct rgc_lookup *lookup)
 {
-	if (RGC_LIKELY(!lookup->slipped && (!(lookup->held->state & RGC_SPECIAL) ||
-					    rgc_validate(lookup->cache, lookup->held))))
+	if (RGC_LIKELY(!lookup->stale && (!(lookup->held->state & RGC_SPECIAL) ||
+					  rgc_validate(lookup->cache, lookup->held))))
 		return true;
 	rgc_put(lookup->cache, lookup->held);
 	lookup->held = NULL;
@@ -82,7 +83,7 @@ bool rgc_lookup_confirm(struct rgc_lookup *lookup)
 /* A hit does not wait for the lock: if it is taken, a later one will do this. */
 static RGC_NOINLINE void give_hint(struct regcache *cache, const struct rgc_entry *entry)
 {
-	if (!rgc_trylock(&cache->inbox.lock))
+	if (!rgc_trylock(&cache->events.lock))
 		return;
 	if (entry->state & RGC_LIVE)
 		rgc_index_add(&cache->index, &cache->pool, entry);
@@ -93,13 +94,13 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 {
 	struct regcache *cache = lookup->cache;
 	size_t guess = rgc_index_guess(&cache->index, lookup->want.range.start +
-							      rgc_index_offset(lookup->want.key));
+							      rgc_index_offset(lookup->want.scope));
 
-	if (offer(lookup, rgc_pool_entry(&cache->pool, guess)))
+	if (offer(lookup, rgc_entry_at(&cache->pool, guess)))
 		return rgc_lookup_confirm(lookup);
 	lookup->version = cache->tree.version;
 	lookup->saw_nothing = true;
-	if (!rgc_tree_search(&cache->tree, lookup->want.range, PATIENCE, offer_node, lookup,
+	if (!rgc_tree_search(&cache->tree, lookup->want.range, MAX_OFFERS, offer_node, lookup,
 			     &lookup->trail) ||
 	    !rgc_lookup_confirm(lookup))
 		return false;

@@ -7,10 +7,10 @@
 
 struct rgc_lookup {
 	struct regcache *cache;
-	struct rgc_lane *lane; /* may be NULL */
+	struct rgc_thread_holds *own; /* may be NULL */
 	struct rgc_want want;
 	struct rgc_entry *held;
-	bool slipped; /* `held` is of no use, and must be put */
+	bool stale; /* `held` is of no use, and must be put */
 	/* If nothing covered the range, the tree's version then; a miss need not search again. */
 	bool saw_nothing;
 	uint64_t version;

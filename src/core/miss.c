@@ -2,11 +2,11 @@
 #include "core/miss.h"
 
 #include "core/evict.h"
+#include "core/exclusive.h"
 #include "core/invalidate.h"
-#include "core/place.h"
 #include "core/reap.h"
 #include "core/register.h"
-#include "core/solo.h"
+#include "core/stage.h"
 #include "core/widen.h"
 
 /* A thread that waited for another's registration and still cannot use it makes its own. */
@@ -29,11 +29,11 @@ struct miss {
 	struct rgc_pending pending;
 	struct rgc_entry *entry;
 	uint32_t widening;
-	enum rgc_verdict verdict;
+	enum rgc_watch_result watch_result;
 	struct rgc_tally tally;
 };
 
-static const char *const remedies[RGC_VERDICTS] = {
+static const char *const remedies[RGC_WATCH_RESULTS] = {
 	[RGC_UNWATCHED_NO_MONITOR] =
 		"no monitor watches this kind of memory; regcache-info says why for the host's, "
 		"and a device's needs regcache_monitor_attach()",
@@ -66,8 +66,8 @@ static struct rgc_pending *find_leader(const struct miss *miss)
 	if (rgc_thread.callbacks || miss->waits == MAX_WAITS)
 		return NULL;
 	for (other = miss->cache->pending; other; other = other->next)
-		if (!other->spoiled && rgc_range_covers(other->what.range, want->range) &&
-		    rgc_key_equal(other->what.key, want->key) &&
+		if (!other->invalidated && rgc_range_covers(other->what.range, want->range) &&
+		    rgc_scope_equal(other->what.scope, want->scope) &&
 		    rgc_rights_suit(miss->cache, other->what.access, want->access))
 			break;
 	return other;
@@ -103,13 +103,13 @@ static void plan(struct miss *miss)
 }
 
 /* Needs the lock. */
-static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_lane *lane)
+static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_holds *own)
 {
-	struct rgc_entry *spare = lane ? lane->spare : NULL;
+	struct rgc_entry *spare = own ? own->spare : NULL;
 
 	if (!spare)
-		return rgc_pool_take(&cache->pool);
-	lane->spare = NULL;
+		return rgc_entry_pool_take(&cache->pool);
+	own->spare = NULL;
 	return spare;
 }
 
@@ -133,12 +133,12 @@ static int begin(struct miss *miss)
 		unlock_and_await(miss, leader);
 		return AGAIN;
 	}
-	miss->entry = take_entry(cache, miss->lookup->lane);
+	miss->entry = take_entry(cache, miss->lookup->own);
 	if (miss->entry) {
 		plan(miss);
-		rgc_ghosts_prefetch(&cache->ghosts, miss->exact.key,
-				    miss->pending.what.range.start);
-		miss->pending.spoiled = !miss->monitor;
+		rgc_history_prefetch(&cache->history, miss->exact.scope,
+				     miss->pending.what.range.start);
+		miss->pending.invalidated = !miss->monitor;
 		miss->pending.waiters = NULL;
 		miss->pending.next = cache->pending;
 		cache->pending = &miss->pending;
@@ -167,24 +167,24 @@ static void unlist(struct miss *miss)
 	}
 }
 
-/* Gives the entry its key and its watch. It is not live, so no other thread acts on these. */
+/* Gives the entry its scope and watch. It is not live, so no other thread acts on these. */
 static void describe_entry(struct miss *miss, uint64_t token)
 {
-	const struct rgc_key key = miss->exact.key;
-	struct regcache_monitor *watcher = miss->verdict == RGC_WATCHED ? miss->monitor : NULL;
+	const struct rgc_scope scope = miss->exact.scope;
+	struct regcache_monitor *watcher = miss->watch_result == RGC_WATCHED ? miss->monitor : NULL;
 	struct rgc_side *side = rgc_side_of(miss->entry);
 	uint64_t state = RGC_IS_ENTRY;
 
 	if (watcher && !watcher->ops.valid && !watcher->ops.unwatch)
 		watcher = NULL;
-	if (key.space || key.memory || watcher) {
-		RGC_POKE(&side->space, key.space);
-		RGC_POKE(&side->memory, key.memory);
-		RGC_POKE(&side->watcher, watcher);
+	if (scope.space || scope.memory || watcher) {
+		RGC_WRITE_ONCE(&side->space, scope.space);
+		RGC_WRITE_ONCE(&side->memory, scope.memory);
+		RGC_WRITE_ONCE(&side->watcher, watcher);
 		side->token = token;
 		state |= RGC_SPECIAL;
 	}
-	/* Pairs with nothing: rgc_place() publishes the entry. */
+	/* Pairs with nothing: rgc_entry_publish() publishes the entry. */
 	atomic_store_explicit(&miss->entry->state, state, memory_order_relaxed);
 }
 
@@ -200,11 +200,11 @@ static int watch(struct miss *miss)
 	};
 
 	if (miss->monitor)
-		miss->verdict = miss->monitor->class->watch(miss->monitor, &watch);
+		miss->watch_result = miss->monitor->class->watch(miss->monitor, &watch);
 	describe_entry(miss, watch.token);
 	if (!miss->monitor || !miss->align)
 		return 0;
-	if (miss->verdict == RGC_WATCHED) {
+	if (miss->watch_result == RGC_WATCHED) {
 		if (miss->cache->config.align || watch.page_size <= miss->align)
 			return 0;
 		miss->align = watch.page_size;
@@ -219,39 +219,39 @@ static int watch(struct miss *miss)
 }
 
 /* Needs the lock. */
-static void count_miss(struct miss *miss, struct rgc_ghost ghost)
+static void count_miss(struct miss *miss, struct rgc_removal removal)
 {
 	struct regcache_stats *stats = &miss->cache->stats;
 
 	stats->misses++;
 	if (is_private(miss))
 		stats->miss_private++;
-	else if (miss->verdict != RGC_WATCHED)
+	else if (miss->watch_result != RGC_WATCHED)
 		stats->miss_unwatched++;
 	else if (miss->lookup->wrong_rights)
 		stats->miss_rights++;
-	else if (ghost.fate == RGC_FATE_UNKNOWN)
+	else if (removal.reason == RGC_REMOVAL_UNKNOWN)
 		stats->miss_new++;
-	else if (ghost.fate == RGC_FATE_INVALIDATED)
+	else if (removal.reason == RGC_REMOVAL_INVALIDATED)
 		stats->miss_invalidated++;
 	else
 		stats->miss_evicted++;
 }
 
 /* Needs the lock. */
-static void count_unwatched(struct regcache_stats *stats, enum rgc_verdict verdict)
+static void count_unwatched(struct regcache_stats *stats, enum rgc_watch_result watch_result)
 {
 	stats->unwatched++;
-	stats->unwatched_no_monitor += verdict == RGC_UNWATCHED_NO_MONITOR;
-	stats->unwatched_shared += verdict == RGC_UNWATCHED_SHARED;
-	stats->unwatched_changing += verdict == RGC_UNWATCHED_CHANGING;
-	stats->unwatched_refused += verdict == RGC_UNWATCHED_REFUSED;
+	stats->unwatched_no_monitor += watch_result == RGC_UNWATCHED_NO_MONITOR;
+	stats->unwatched_shared += watch_result == RGC_UNWATCHED_SHARED;
+	stats->unwatched_changing += watch_result == RGC_UNWATCHED_CHANGING;
+	stats->unwatched_refused += watch_result == RGC_UNWATCHED_REFUSED;
 }
 
-static struct rgc_ghost recall(const struct miss *miss)
+static struct rgc_removal recall(const struct miss *miss)
 {
-	return rgc_ghosts_recall(&miss->cache->ghosts, miss->exact.key,
-				 miss->pending.what.range.start);
+	return rgc_history_recall(&miss->cache->history, miss->exact.scope,
+				  miss->pending.what.range.start);
 }
 
 static void abandon(struct miss *miss, bool for_good)
@@ -264,78 +264,80 @@ static void abandon(struct miss *miss, bool for_good)
 	if (for_good)
 		count_miss(miss, recall(miss));
 	cache->entries--;
-	rgc_pool_return(&cache->pool, miss->entry);
+	rgc_entry_pool_return(&cache->pool, miss->entry);
 	rgc_cache_unlock(cache);
 }
 
 /* Needs the lock. */
-static enum rgc_place find_place(struct miss *miss, struct rgc_ghost ghost, struct rgc_batch *batch)
+static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal,
+				   struct rgc_batch *batch)
 {
 	const struct rgc_want *what = &miss->pending.what;
 	struct regcache *cache = miss->cache;
-	enum rgc_place place;
+	enum rgc_stage stage;
 
 	if (is_private(miss))
-		return RGC_PLACE_LOOSE;
-	if (miss->verdict != RGC_WATCHED) {
-		count_unwatched(&cache->stats, miss->verdict);
-		return RGC_PLACE_LOOSE;
+		return RGC_STAGE_UNCACHED;
+	if (miss->watch_result != RGC_WATCHED) {
+		count_unwatched(&cache->stats, miss->watch_result);
+		return RGC_STAGE_UNCACHED;
 	}
 	cache->stats.merges += !!(miss->widening & RGC_WIDENED_BY_MERGE);
 	cache->stats.upgrades += !!(miss->widening & RGC_WIDENED_BY_UPGRADE);
 	if (miss->widening)
 		rgc_supersede(cache, what, batch);
 	if (cache->config.flags & REGCACHE_NO_IDLE)
-		return RGC_PLACE_WHILE_HELD;
-	place = rgc_make_room(cache, what, ghost, batch);
-	cache->stats.over_limit += place == RGC_PLACE_LOOSE;
-	return place;
+		return RGC_STAGE_WHILE_HELD;
+	stage = rgc_make_room(cache, what, removal, batch);
+	cache->stats.over_limit += stage == RGC_STAGE_UNCACHED;
+	return stage;
 }
 
 static void warn_once(const struct miss *miss)
 {
 	struct regcache *cache = miss->cache;
-	uint32_t bit = 1u << miss->verdict;
+	uint32_t bit = 1u << miss->watch_result;
 
 	if (!(cache->warned & bit) && !(atomic_fetch_or(&cache->warned, bit) & bit))
 		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
 			"%zu bytes at %#lx are registered but not kept: %s", miss->req->len,
-			(unsigned long)miss->req->addr, remedies[miss->verdict]);
+			(unsigned long)miss->req->addr, remedies[miss->watch_result]);
 }
 
 static void publish(struct miss *miss)
 {
 	struct regcache *cache = miss->cache;
 	struct rgc_batch batch;
-	struct rgc_ghost ghost;
-	enum rgc_place place;
+	struct rgc_removal removal;
+	enum rgc_stage stage;
 	uint64_t evictions;
 
 	rgc_cache_lock(cache);
 	unlist(miss);
 	/* The second: a monitor was attached meanwhile, which has not been asked. */
-	if (miss->verdict == RGC_WATCHED &&
-	    (miss->pending.spoiled ||
+	if (miss->watch_result == RGC_WATCHED &&
+	    (miss->pending.invalidated ||
 	     rgc_subscription_for(cache, miss->req->memory)->monitor != miss->monitor))
-		miss->verdict = RGC_UNWATCHED_CHANGING;
+		miss->watch_result = RGC_UNWATCHED_CHANGING;
 	batch = rgc_take_dead(cache);
 	evictions = cache->stats.evictions;
-	ghost = recall(miss);
-	count_miss(miss, ghost);
+	removal = recall(miss);
+	count_miss(miss, removal);
 	/* Before eviction moves the tree on. */
-	rgc_plant(cache, miss->entry,
-		  miss->lookup->version == cache->tree.version ? &miss->lookup->trail : NULL);
-	place = find_place(miss, ghost, &batch);
-	rgc_place(cache, miss->entry, place);
+	rgc_entry_insert(cache, miss->entry,
+			 miss->lookup->version == cache->tree.version ? &miss->lookup->trail
+								      : NULL);
+	stage = choose_stage(miss, removal, &batch);
+	rgc_entry_publish(cache, miss->entry, stage);
 	/* Under pressure most newcomers go unhit, so their first hit is left to index them. */
-	if (place != RGC_PLACE_LOOSE &&
-	    (place != RGC_PLACE_PROBATION || cache->stats.evictions == evictions))
+	if (stage != RGC_STAGE_UNCACHED &&
+	    (stage != RGC_STAGE_PROBATION || cache->stats.evictions == evictions))
 		rgc_index_add(&cache->index, &cache->pool, miss->entry);
-	rgc_unlock_and_bury(cache, batch);
+	rgc_unlock_and_dereg(cache, batch);
 
-	if (place != RGC_PLACE_LOOSE)
+	if (stage != RGC_STAGE_UNCACHED)
 		rgc_reaper_start(cache);
-	else if (miss->verdict != RGC_WATCHED && !is_private(miss))
+	else if (miss->watch_result != RGC_WATCHED && !is_private(miss))
 		warn_once(miss);
 	miss->lookup->held = miss->entry;
 }
@@ -388,11 +390,11 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	miss.lookup = lookup;
 	miss.req = req;
 	miss.monitor = trusted ? monitor : NULL;
-	miss.verdict = monitor ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
+	miss.watch_result = monitor ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
 	miss.waits = 0;
 	miss.tally = (struct rgc_tally){ 0 };
 	miss.align = first_alignment(&miss);
-	miss.exact.key = lookup->want.key;
+	miss.exact.scope = lookup->want.scope;
 	miss.exact.access = lookup->want.access;
 	miss.exact.range = rgc_range_round(lookup->want.range, cache->backend.align);
 	if (!rgc_range_covers(miss.exact.range, lookup->want.range) ||
@@ -408,6 +410,6 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	while (result == AGAIN);
 	rgc_cancel_restore();
 	if (result == HIT)
-		rgc_count_hit(&cache->lanes, lookup->lane);
+		rgc_count_hit(&cache->holds, lookup->own);
 	return result < 0 ? result : 0;
 }

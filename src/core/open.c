@@ -79,25 +79,25 @@ int rgc_cache_start(struct regcache *cache)
 {
 	int err = 0;
 
-	rgc_monitor_revive(cache->host.monitor);
+	rgc_monitor_reinit_after_fork(cache->host.monitor);
 	rgc_lock(&cache->setup);
 	if (!cache->ready) {
 		err = rgc_index_init(&cache->index);
 		if (!err)
-			err = rgc_pool_init(&cache->pool, cache->backend.data_size,
-					    ++cache->generation);
-		cache->lanes.may_go_solo = !cache->config.disabled && rgc_rseq_works();
+			err = rgc_entry_pool_init(&cache->pool, cache->backend.data_size,
+						  ++cache->generation);
+		cache->holds.may_be_exclusive = !cache->config.disabled && rgc_rseq_works();
 		cache->ready = !err;
 	}
 	rgc_unlock(&cache->setup);
 	return err;
 }
 
-static void stop_hearing(struct regcache *cache)
+static void unsubscribe(struct regcache *cache)
 {
-	rgc_monitor_unsubscribe(cache->host.monitor, &cache->host.hearer);
+	rgc_monitor_unsubscribe(cache->host.monitor, &cache->host.subscriber);
 	for (uint32_t i = 0; i < cache->device_count; i++)
-		rgc_monitor_unsubscribe(cache->devices[i].monitor, &cache->devices[i].hearer);
+		rgc_monitor_unsubscribe(cache->devices[i].monitor, &cache->devices[i].subscriber);
 }
 
 /* A forked child's copy of its parent's entries stays mapped: they may still be looked at. */
@@ -106,10 +106,10 @@ static void destroy(struct regcache *cache)
 	if (cache->owns_monitor && cache->host.monitor)
 		regcache_monitor_close(cache->host.monitor);
 	rgc_keys_destroy(&cache->keys);
-	rgc_ghosts_destroy(&cache->ghosts);
+	rgc_history_destroy(&cache->history);
 	rgc_index_destroy(&cache->index);
-	rgc_pool_destroy(&cache->pool);
-	rgc_lanes_destroy(&cache->lanes);
+	rgc_entry_pool_destroy(&cache->pool);
+	rgc_holds_destroy(&cache->holds);
 	rgc_wiped_unmap(cache, sizeof(*cache), RGC_CACHE_INHERITED);
 }
 
@@ -134,7 +134,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	fresh->config = settings;
 	fresh->config.max_regions = rgc_min(settings.max_regions, device.max_regions);
 	fresh->exact_rights = settings.flags & REGCACHE_EXACT_ACCESS ? RGC_REMOTE_RIGHTS : 0;
-	fresh->plain_mask = rgc_seal(fresh->exact_rights, RGC_SEAL_NOT_PLAIN);
+	fresh->plain_mask = rgc_access_seq(fresh->exact_rights, RGC_SEQ_NOT_PLAIN);
 
 	if (!settings.disabled)
 		rgc_rseq_enrol_if_alone();
@@ -152,7 +152,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	return 0;
 
 out_stop:
-	stop_hearing(fresh);
+	unsubscribe(fresh);
 out_destroy:
 	destroy(fresh);
 	return err;
@@ -168,21 +168,21 @@ static bool is_anything_held(struct regcache *cache)
 	     node = rgc_tree_next(node, RGC_EVERYTHING)) {
 		struct rgc_entry *entry = rgc_entry_at_node(node);
 
-		held = entry->state & RGC_UNBIASED || rgc_holds_count(&cache->lanes, entry);
+		held = entry->state & RGC_UNBIASED || rgc_holds_count(&cache->holds, entry);
 	}
 	rgc_cache_unlock(cache);
 	return held;
 }
 
 /* Another thread's put may have let go of its region and still be deregistering. */
-static void await_errands(struct regcache *cache)
+static void await_inflight_ops(struct regcache *cache)
 {
 	uint64_t begun;
 
 	rgc_cache_lock(cache);
-	begun = cache->errands_begun;
+	begun = cache->inflight_ops_begun;
 	rgc_cache_unlock(cache);
-	while (cache->errands_done < begun)
+	while (cache->inflight_ops_done < begun)
 		rgc_nap(NAP_NS);
 }
 
@@ -207,8 +207,8 @@ int regcache_close(struct regcache *cache)
 	/* dereg() may unmap, and so kill regions that the same flush had not reached. */
 	while (regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0)
 		;
-	await_errands(cache);
-	stop_hearing(cache);
+	await_inflight_ops(cache);
+	unsubscribe(cache);
 	if (cache->backend.close)
 		cache->backend.close(cache->backend.ctx);
 	destroy(cache);

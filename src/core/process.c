@@ -6,8 +6,8 @@
 
 #include "core/inspect.h"
 #include "core/invalidate.h"
-#include "core/place.h"
 #include "core/reap.h"
+#include "core/stage.h"
 #include "os/syscall.h"
 #include "runtime/fork.h"
 
@@ -43,13 +43,13 @@ static void drop_regions(struct regcache *cache)
 	rgc_cache_lock(cache);
 	batch = rgc_take_dead(cache);
 	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
-		pending->spoiled = true;
+		pending->invalidated = true;
 	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING), *next; node;
 	     node = next) {
 		next = rgc_tree_next(node, RGC_EVERYTHING);
-		rgc_loosen(cache, rgc_entry_at_node(node), &batch);
+		rgc_entry_uncache(cache, rgc_entry_at_node(node), &batch);
 	}
-	rgc_unlock_and_bury(cache, batch);
+	rgc_unlock_and_dereg(cache, batch);
 }
 
 /* Afterwards too, for what other threads registered in between. */

@@ -2,8 +2,8 @@
 #include "core/put.h"
 
 #include "core/invalidate.h"
-#include "core/place.h"
 #include "core/reap.h"
+#include "core/stage.h"
 
 /* Returns dereg()'s result, if it came to that. */
 static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry *entry)
@@ -12,20 +12,20 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 
 	rgc_cache_lock(cache);
 	if (!rgc_is_kept(entry)) {
-		rgc_condemn(cache, entry, &batch);
-		return rgc_unlock_and_bury(cache, batch);
+		rgc_entry_queue_dereg(cache, entry, &batch);
+		return rgc_unlock_and_dereg(cache, batch);
 	}
 	rgc_queue_unpark(&cache->queues, &cache->pool, entry);
 	/* With nothing held, only this keeps another thread from closing the cache under us. */
-	cache->errands_begun++;
+	cache->inflight_ops_begun++;
 	rgc_cache_unlock(cache);
-	cache->errands_done++;
+	cache->inflight_ops_done++;
 	return 0;
 }
 
 static bool drop(struct regcache *cache, struct rgc_entry *entry)
 {
-	return rgc_hold_drop(rgc_own_lane(&cache->lanes), entry);
+	return rgc_hold_drop(rgc_own_holds(&cache->holds), entry);
 }
 
 void rgc_put(struct regcache *cache, struct rgc_entry *entry)
@@ -38,7 +38,7 @@ static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *en
 {
 	if (!entry || rgc_is_inherited(cache, entry))
 		return;
-	if (cache->inbox.pending)
+	if (cache->events.pending)
 		rgc_reap(cache);
 	rgc_put(cache, entry);
 }
@@ -46,13 +46,13 @@ static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *en
 void regcache_put(struct regcache *cache, const struct regcache_region *region)
 {
 	struct rgc_entry *entry = rgc_entry_of(region);
-	struct rgc_lane *lane;
+	struct rgc_thread_holds *own;
 
 	if (RGC_UNLIKELY(!cache))
 		return;
-	lane = rgc_own_lane(&cache->lanes);
-	if (RGC_UNLIKELY(!lane || cache->inbox.pending ||
-			 !rgc_slot_swap(lane, rgc_slot_for(lane, entry), rgc_slot_tag(entry), 0)))
+	own = rgc_own_holds(&cache->holds);
+	if (RGC_UNLIKELY(!own || cache->events.pending ||
+			 !rgc_slot_swap(own, rgc_slot_for(own, entry), rgc_slot_tag(entry), 0)))
 		put_slowly(cache, entry);
 }
 
@@ -72,8 +72,8 @@ int regcache_retire(struct regcache *cache, const struct regcache_region *region
 	if (rgc_is_inherited(cache, entry))
 		return -EINPROGRESS;
 	rgc_cache_lock(cache);
-	rgc_bar(cache, entry, &none); /* our hold keeps it out of the batch */
-	rgc_unlock_and_bury(cache, rgc_take_dead(cache));
+	rgc_entry_revoke(cache, entry, &none); /* our hold keeps it out of the batch */
+	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
 	return drop(cache, entry) ? after_last_put(cache, entry) : -EINPROGRESS;
 }
 
@@ -84,11 +84,11 @@ int regcache_check(struct regcache *cache, const struct regcache_region *region)
 
 	if (!cache || !region)
 		return -EINVAL;
-	subscription = rgc_subscription_for(cache, rgc_entry_key(entry).memory);
+	subscription = rgc_subscription_for(cache, rgc_entry_scope(entry).memory);
 	if (rgc_is_inherited(cache, entry) || !subscription ||
 	    !rgc_monitor_admit(subscription->monitor, rgc_entry_range(entry)))
 		return -ESTALE;
-	if (rgc_inbox_has_events(&cache->inbox)) {
+	if (rgc_event_queue_pending(&cache->events)) {
 		rgc_cache_lock(cache);
 		rgc_cache_unlock(cache);
 	}

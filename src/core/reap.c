@@ -26,10 +26,10 @@ void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range)
 				     rgc_side_of(entry)->token);
 }
 
-static int bury(struct regcache *cache, struct rgc_entry *entry)
+static int dereg(struct regcache *cache, struct rgc_entry *entry)
 {
 	struct rgc_range range = rgc_node_range(&rgc_links_of(entry)->node);
-	struct rgc_lane *lane = rgc_own_lane(&cache->lanes);
+	struct rgc_thread_holds *own = rgc_own_holds(&cache->holds);
 	int err;
 
 	rgc_thread.callbacks++;
@@ -43,30 +43,30 @@ static int bury(struct regcache *cache, struct rgc_entry *entry)
 			"cannot deregister %zu bytes at %#lx: %s", rgc_range_len(range),
 			(unsigned long)range.start, rgc_error_text(err));
 	}
-	if (lane && !lane->spare)
-		lane->spare = entry;
+	if (own && !own->spare)
+		own->spare = entry;
 	else
-		rgc_pool_return(&cache->pool, entry);
+		rgc_entry_pool_return(&cache->pool, entry);
 	return err;
 }
 
-int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
+int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch)
 {
 	int first_err = 0;
 
-	cache->errands_begun += batch.count;
+	cache->inflight_ops_begun += batch.count;
 	rgc_cache_unlock(cache);
 	if (!batch.count)
 		return 0;
 	rgc_cancel_off();
 	while (batch.count--) {
-		struct rgc_entry *entry = rgc_pool_entry(&cache->pool, batch.first);
+		struct rgc_entry *entry = rgc_entry_at(&cache->pool, batch.first);
 		int err;
 
 		batch.first = rgc_links_of(entry)->next;
-		err = bury(cache, entry);
+		err = dereg(cache, entry);
 		first_err = first_err ? first_err : err;
-		cache->errands_done++; /* after the last of these the cache may be gone */
+		cache->inflight_ops_done++; /* after the last of these the cache may be gone */
 	}
 	rgc_cancel_restore();
 	return first_err;
@@ -75,7 +75,7 @@ int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch)
 RGC_NOINLINE void rgc_reap(struct regcache *cache)
 {
 	rgc_cache_lock(cache);
-	rgc_unlock_and_bury(cache, rgc_take_dead(cache));
+	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
 }
 
 int regcache_flush(struct regcache *cache, enum regcache_flush what)
@@ -91,29 +91,29 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 	batch = rgc_take_dead(cache);
 	if (what != REGCACHE_FLUSH_DEAD)
 		rgc_evict(cache, what == REGCACHE_FLUSH_IDLE ? SIZE_MAX : 1, &batch);
-	rgc_unlock_and_bury(cache, batch);
+	rgc_unlock_and_dereg(cache, batch);
 	return (int)batch.count;
 }
 
 static void *run_reaper(void *arg)
 {
 	struct regcache *cache = arg;
-	_Atomic uint32_t *mood = &cache->reaper.mood;
+	_Atomic uint32_t *sleep_state = &cache->reaper.sleep_state;
 
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-reaper");
 	cache->reaper.phase |= REAPER_RUNNING;
 	rgc_futex_wake(&cache->reaper.phase, 1);
 	for (;;) {
-		uint32_t watchful = RGC_MOOD_WATCHFUL;
+		uint32_t polling = RGC_REAPER_POLLING;
 
-		rgc_futex_wait(mood, RGC_MOOD_WATCHFUL, REAPER_DELAY_MS);
-		/* Asleep before looking: note_dead() sees the mood, or we see its flag. */
-		if (!atomic_compare_exchange_strong(mood, &watchful, RGC_MOOD_ASLEEP))
+		rgc_futex_wait(sleep_state, RGC_REAPER_POLLING, REAPER_DELAY_MS);
+		/* Asleep before looking: note_dead() sees that, or we see its flag. */
+		if (!atomic_compare_exchange_strong(sleep_state, &polling, RGC_REAPER_ASLEEP))
 			return NULL;
-		if (cache->inbox.pending)
+		if (cache->events.pending)
 			rgc_reap(cache);
-		while (*mood == RGC_MOOD_ASLEEP)
-			rgc_futex_wait(mood, RGC_MOOD_ASLEEP, 0);
+		while (*sleep_state == RGC_REAPER_ASLEEP)
+			rgc_futex_wait(sleep_state, RGC_REAPER_ASLEEP, 0);
 	}
 }
 
@@ -138,7 +138,7 @@ void rgc_reaper_stop(struct regcache *cache)
 
 	if (!(reaper->phase & REAPER_RUNNING))
 		return;
-	reaper->mood = RGC_MOOD_STOPPING;
-	rgc_futex_wake(&reaper->mood, 1);
+	reaper->sleep_state = RGC_REAPER_STOPPING;
+	rgc_futex_wake(&reaper->sleep_state, 1);
 	rgc_thread_join(reaper->thread);
 }

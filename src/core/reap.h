@@ -5,7 +5,7 @@
 
 #include "core/cache.h"
 
-/* Needs the lock. Returns the dead list, for rgc_unlock_and_bury(). */
+/* Needs the lock. Returns the dead list, for rgc_unlock_and_dereg(). */
 static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 {
 	struct rgc_batch batch = cache->dead;
@@ -13,13 +13,13 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 	if (batch.count) {
 		cache->dead = (struct rgc_batch){ 0 };
 		cache->stats.dead_bytes = 0;
-		cache->inbox.pending &= ~RGC_HAS_DEAD;
+		cache->events.pending &= ~RGC_HAS_DEAD;
 	}
 	return batch;
 }
 
 /* Drops the lock, and then deregisters the batch. Returns the first error. */
-int rgc_unlock_and_bury(struct regcache *cache, struct rgc_batch batch);
+int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);
 /* Ends the entry's watch, if it has one. */
 void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range);

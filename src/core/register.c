@@ -21,9 +21,9 @@ static bool means_full(int err)
 /* A reader with a stale guess may be looking at these three. */
 static void set_bounds(struct regcache_region *region, const struct rgc_want *what)
 {
-	RGC_POKE(&region->addr, what->range.start);
-	RGC_POKE(&region->len, rgc_range_len(what->range));
-	RGC_POKE(&region->access, what->access);
+	RGC_WRITE_ONCE(&region->addr, what->range.start);
+	RGC_WRITE_ONCE(&region->len, rgc_range_len(what->range));
+	RGC_WRITE_ONCE(&region->access, what->access);
 }
 
 static int call_reg(struct regcache *cache, const struct regcache_request *req,
@@ -60,12 +60,13 @@ static RGC_NOINLINE bool free_some(struct regcache *cache, size_t count, uint64_
 	batch = rgc_take_dead(cache);
 	if (!batch.count)
 		rgc_evict(cache, count, &batch);
-	begun = cache->errands_begun;
-	rgc_unlock_and_bury(cache, batch);
+	begun = cache->inflight_ops_begun;
+	rgc_unlock_and_dereg(cache, batch);
 	/* Inside a callback, the unfinished dereg() may be this thread's own. */
-	while (!rgc_thread.callbacks && cache->errands_done == done_before && begun > done_before)
+	while (!rgc_thread.callbacks && cache->inflight_ops_done == done_before &&
+	       begun > done_before)
 		rgc_nap(NAP_NS);
-	return cache->errands_done != done_before;
+	return cache->inflight_ops_done != done_before;
 }
 
 int rgc_register(struct regcache *cache, const struct regcache_request *req,
@@ -74,7 +75,7 @@ int rgc_register(struct regcache *cache, const struct regcache_request *req,
 	size_t count = 1;
 
 	for (int round = 0;; round++) {
-		uint64_t done_before = cache->errands_done;
+		uint64_t done_before = cache->inflight_ops_done;
 		int err = call_reg(cache, req, what, &entry->region, tally);
 
 		if (!means_full(err) || round == MAX_ROUNDS ||

@@ -9,10 +9,10 @@
 #include "core/get.c"
 #include "core/lookup.c"
 #include "core/miss.c"
-#include "core/place.c"
 #include "core/put.c"
 #include "core/reap.c"
 #include "core/register.c"
+#include "core/stage.c"
 #include "core/store/pool.c"
 #include "core/store/queue.c"
 /* NOLINTEND(bugprone-suspicious-include) */

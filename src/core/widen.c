@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/widen.h"
 
-#include "core/place.h"
+#include "core/stage.h"
 
 /* A merged region is at most this many times the request that made it. */
 #define MERGE_FACTOR 16
@@ -9,7 +9,7 @@
 static bool may_replace(const struct regcache *cache, const struct rgc_want *what,
 			const struct rgc_entry *entry)
 {
-	return entry->state & RGC_LIVE && rgc_key_equal(rgc_entry_key(entry), what->key) &&
+	return entry->state & RGC_LIVE && rgc_scope_equal(rgc_entry_scope(entry), what->scope) &&
 	       !((entry->region.access ^ what->access) & cache->exact_rights);
 }
 
@@ -46,7 +46,7 @@ uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
 		how = RGC_WIDENED_BY_UPGRADE;
 	}
 	/* Neighbours in device memory are separate allocations, freed one by one. */
-	if (cache->config.flags & REGCACHE_MERGE && !REGCACHE_MEMORY_KIND(what->key.memory))
+	if (cache->config.flags & REGCACHE_MERGE && !REGCACHE_MEMORY_KIND(what->scope.memory))
 		how |= merge(cache, what);
 	return how;
 }
@@ -60,6 +60,6 @@ void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct r
 		next = rgc_tree_next(node, what->range);
 		if (may_replace(cache, what, entry) && !(entry->region.access & ~what->access) &&
 		    rgc_range_covers(what->range, rgc_node_range(node)))
-			rgc_loosen(cache, entry, batch);
+			rgc_entry_uncache(cache, entry, batch);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/host.h"
 
-static enum rgc_verdict host_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
+static enum rgc_watch_result host_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
 {
 	const struct regcache_monitor_ops *ops = &monitor->ops;
 
@@ -11,7 +11,7 @@ static enum rgc_verdict host_watch(struct regcache_monitor *monitor, struct rgc_
 	return RGC_WATCHED;
 }
 
-static enum rgc_verdict none_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
+static enum rgc_watch_result none_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
 {
 	(void)monitor;
 	(void)watch;
@@ -20,7 +20,7 @@ static enum rgc_verdict none_watch(struct regcache_monitor *monitor, struct rgc_
 
 static void host_notify(struct regcache_monitor *monitor, struct rgc_range range)
 {
-	rgc_hearers_tell(&monitor->audience->caches, REGCACHE_EVENT_UNMAP, range);
+	rgc_subscribers_notify(&monitor->subscribers->caches, REGCACHE_EVENT_UNMAP, range);
 }
 
 static void host_query(struct regcache_monitor *monitor, struct regcache_monitor_info *info)

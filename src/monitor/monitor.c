@@ -14,7 +14,7 @@
 #define OPS_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_monitor_ops, watch)
 
 struct regcache_listener {
-	struct rgc_hearer hearer;
+	struct rgc_subscriber subscriber;
 	struct regcache_monitor *monitor;
 };
 
@@ -51,9 +51,9 @@ static struct regcache_monitor *new_monitor(const char *name)
 	struct regcache_monitor *monitor;
 
 	rgc_object_pin_self();
-	monitor = rgc_audience_init() ? NULL : rgc_map(sizeof(*monitor));
+	monitor = rgc_subscribers_init() ? NULL : rgc_map(sizeof(*monitor));
 	if (monitor) {
-		monitor->audience = &monitor->own_audience;
+		monitor->subscribers = &monitor->own_subscribers;
 		rgc_append(monitor->name, sizeof(monitor->name), "%s", name);
 	}
 	return monitor;
@@ -149,7 +149,7 @@ int regcache_monitor_query(struct regcache_monitor *monitor, struct regcache_mon
 
 	if (!monitor || rgc_sized_check(info, INFO_SIZE_1_0))
 		return -EINVAL;
-	rgc_monitor_revive(monitor);
+	rgc_monitor_reinit_after_fork(monitor);
 	describe(monitor, &ours);
 	rgc_sized_write(info, &ours, sizeof(ours));
 	return 0;
@@ -160,19 +160,19 @@ void regcache_monitor_notify(struct regcache_monitor *monitor, uintptr_t addr, s
 	if (!monitor || !len)
 		return;
 	monitor->class->notify(monitor, rgc_range_of(addr, len));
-	rgc_hearers_tell(&monitor->audience->listeners, REGCACHE_EVENT_UNMAP,
-			 rgc_range_of(addr, len));
+	rgc_subscribers_notify(&monitor->subscribers->listeners, REGCACHE_EVENT_UNMAP,
+			       rgc_range_of(addr, len));
 }
 
-void rgc_monitor_subscribe(struct regcache_monitor *monitor, struct rgc_hearer *cache)
+void rgc_monitor_subscribe(struct regcache_monitor *monitor, struct rgc_subscriber *cache)
 {
 	monitor->users++;
-	rgc_hearers_add(&monitor->audience->caches, cache);
+	rgc_subscriber_add(&monitor->subscribers->caches, cache);
 }
 
-void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_hearer *cache)
+void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_subscriber *cache)
 {
-	rgc_hearers_remove(&monitor->audience->caches, cache);
+	rgc_subscriber_remove(&monitor->subscribers->caches, cache);
 	monitor->users--;
 }
 
@@ -189,11 +189,11 @@ int regcache_monitor_listen(struct regcache_monitor *monitor, uint32_t events,
 	if (!fresh)
 		return -ENOMEM;
 	fresh->monitor = monitor;
-	fresh->hearer.events = events;
-	fresh->hearer.notify = notify;
-	fresh->hearer.arg = arg;
+	fresh->subscriber.events = events;
+	fresh->subscriber.notify = notify;
+	fresh->subscriber.arg = arg;
 	monitor->users++;
-	rgc_hearers_add(&monitor->audience->listeners, &fresh->hearer);
+	rgc_subscriber_add(&monitor->subscribers->listeners, &fresh->subscriber);
 	*listener = fresh;
 	return 0;
 }
@@ -202,7 +202,7 @@ int regcache_monitor_unlisten(struct regcache_listener *listener)
 {
 	if (!listener)
 		return -EINVAL;
-	rgc_hearers_remove(&listener->monitor->audience->listeners, &listener->hearer);
+	rgc_subscriber_remove(&listener->monitor->subscribers->listeners, &listener->subscriber);
 	listener->monitor->users--;
 	rgc_unmap(listener, sizeof(*listener));
 	return 0;
@@ -212,14 +212,14 @@ int regcache_monitor_sync(struct regcache_monitor *monitor, uintptr_t addr, size
 {
 	if (!monitor || !len || len > UINTPTR_MAX - addr)
 		return -EINVAL;
-	rgc_monitor_revive(monitor);
+	rgc_monitor_reinit_after_fork(monitor);
 	return rgc_monitor_admit(monitor, rgc_range_of(addr, len)) ? 0 : -EAGAIN;
 }
 
 int regcache_monitor_watch(struct regcache_monitor *monitor, uintptr_t addr, size_t len,
 			   uint32_t flags)
 {
-	static const int errors[RGC_VERDICTS] = {
+	static const int errors[RGC_WATCH_RESULTS] = {
 		[RGC_UNWATCHED_NO_MONITOR] = -ENOTSUP,
 		[RGC_UNWATCHED_SHARED] = -EPERM,
 		[RGC_UNWATCHED_CHANGING] = -EAGAIN,

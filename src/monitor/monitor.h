@@ -16,14 +16,14 @@ const char *rgc_monitor_name(const char *text);
 int rgc_monitor_open(const char *name, struct regcache_monitor_info *info,
 		     struct regcache_monitor **monitor);
 
-/* A cache that hears a monitor keeps it from being closed. */
-void rgc_monitor_subscribe(struct regcache_monitor *monitor, struct rgc_hearer *cache);
-void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_hearer *cache);
+/* A cache that subscribes to a monitor keeps it from being closed. */
+void rgc_monitor_subscribe(struct regcache_monitor *monitor, struct rgc_subscriber *cache);
+void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_subscriber *cache);
 
-static inline void rgc_monitor_revive(struct regcache_monitor *monitor)
+static inline void rgc_monitor_reinit_after_fork(struct regcache_monitor *monitor)
 {
-	if (monitor->class->revive)
-		monitor->class->revive(monitor);
+	if (monitor->class->reinit_after_fork)
+		monitor->class->reinit_after_fork(monitor);
 }
 
 static inline bool rgc_monitor_admit(struct regcache_monitor *monitor, struct rgc_range range)

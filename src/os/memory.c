@@ -13,8 +13,8 @@ size_t rgc_known_page_size;
 
 size_t rgc_learn_page_size(void)
 {
-	RGC_POKE(&rgc_known_page_size, getauxval(AT_PAGESZ));
-	return RGC_PEEK(&rgc_known_page_size);
+	RGC_WRITE_ONCE(&rgc_known_page_size, getauxval(AT_PAGESZ));
+	return RGC_READ_ONCE(&rgc_known_page_size);
 }
 
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)

@@ -12,7 +12,7 @@ size_t rgc_learn_page_size(void);
 
 static inline size_t rgc_page_size(void)
 {
-	size_t size = RGC_PEEK(&rgc_known_page_size);
+	size_t size = RGC_READ_ONCE(&rgc_known_page_size);
 
 	return RGC_LIKELY(size) ? size : rgc_learn_page_size();
 }

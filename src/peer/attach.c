@@ -28,7 +28,7 @@ struct order {
 /* The region may have been rounded past the owner's last page. No request goes there. */
 static int attach_xpmem(struct rgc_attachment *to, uint64_t start, uint64_t end)
 {
-	const struct rgc_link *link = &to->peer->link;
+	const struct rgc_peer_link *link = &to->peer->link;
 
 	to->addr = (uintptr_t)start;
 	to->len = (size_t)((end < link->card.top ? end : link->card.top) - start);

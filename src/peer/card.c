@@ -49,7 +49,7 @@ void rgc_card_describe_self(struct rgc_card *card)
 	card->top = rgc_proc_top();
 }
 
-void rgc_card_seal(struct rgc_card *card, struct regcache_peer_card *blob)
+void rgc_card_encode(struct rgc_card *card, struct regcache_peer_card *blob)
 {
 	card->magic = CARD_MAGIC;
 	card->version = CARD_VERSION;
@@ -57,7 +57,7 @@ void rgc_card_seal(struct rgc_card *card, struct regcache_peer_card *blob)
 	memcpy(blob, card, sizeof(*blob));
 }
 
-int rgc_card_unseal(const struct regcache_peer_card *blob, struct rgc_card *card)
+int rgc_card_decode(const struct regcache_peer_card *blob, struct rgc_card *card)
 {
 	memcpy(card, blob, sizeof(*card));
 	if (card->checksum != digest(card, offsetof(struct rgc_card, checksum)) ||

@@ -31,9 +31,9 @@ struct rgc_card {
 
 /* Fills in who and where this process is. */
 void rgc_card_describe_self(struct rgc_card *card);
-void rgc_card_seal(struct rgc_card *card, struct regcache_peer_card *blob);
+void rgc_card_encode(struct rgc_card *card, struct regcache_peer_card *blob);
 /* -EBADMSG, -EPROTONOSUPPORT or -EREMOTE. */
-int rgc_card_unseal(const struct regcache_peer_card *blob, struct rgc_card *card);
+int rgc_card_decode(const struct regcache_peer_card *blob, struct rgc_card *card);
 /* Whether the card's pid means the same process to us. */
 bool rgc_card_pid_is_ours(const struct rgc_card *card);
 /* True only if /proc shows that a younger process has the pid. */

@@ -178,7 +178,7 @@ SPECIALISED int copy(struct regcache_peer *peer, const struct iovec *local, size
 	while (!err && transfer.done < transfer.total) {
 		err = copy_some(&transfer);
 		if (err)
-			err = rgc_peer_blame(peer, err);
+			err = rgc_peer_error(peer, err);
 	}
 	if (done)
 		*done = transfer.done;

@@ -10,7 +10,7 @@
 
 #include "peer/memfd.h"
 
-#define PULSE_FAILED UINT8_MAX
+#define ALIVE_FAILED UINT8_MAX
 
 enum {
 	ROW_ADDR,
@@ -30,34 +30,35 @@ int rgc_directory_create(uint64_t nonce, struct rgc_directory **directory)
 }
 
 /* Asks the kernel which word it would wipe: the mutex that we took last heads the robust list. */
-static uint8_t pulse_word(struct rgc_directory *directory)
+static uint8_t alive_word(struct rgc_directory *directory)
 {
 	struct robust_list_head *head;
 	uintptr_t offset;
 	size_t size;
 
 	if (syscall(SYS_get_robust_list, 0, &head, &size) || !head)
-		return PULSE_FAILED;
+		return ALIVE_FAILED;
 	offset = (uintptr_t)head->list.next + (uintptr_t)head->futex_offset -
-		 (uintptr_t)&directory->pulse;
-	return offset < sizeof(directory->pulse.words) ? (uint8_t)(offset / 4 + 1) : PULSE_FAILED;
+		 (uintptr_t)&directory->alive_mutex;
+	return offset < sizeof(directory->alive_mutex.words) ? (uint8_t)(offset / 4 + 1)
+							     : ALIVE_FAILED;
 }
 
-void rgc_directory_start_pulse(struct rgc_directory *directory)
+void rgc_directory_take_alive_mutex(struct rgc_directory *directory)
 {
 	pthread_mutexattr_t attr;
 	bool held;
 
 	/* Another thread takes the main thread's id when it execs, and so keeps its mutexes. */
-	if (directory->pulse_word || syscall(SYS_gettid) != getpid() ||
+	if (directory->alive_word || syscall(SYS_gettid) != getpid() ||
 	    pthread_mutexattr_init(&attr))
 		return;
 	held = !pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST) &&
 	       !pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED) &&
-	       !pthread_mutex_init(&directory->pulse.mutex, &attr) &&
-	       !pthread_mutex_trylock(&directory->pulse.mutex);
+	       !pthread_mutex_init(&directory->alive_mutex.mutex, &attr) &&
+	       !pthread_mutex_trylock(&directory->alive_mutex.mutex);
 	pthread_mutexattr_destroy(&attr);
-	directory->pulse_word = held ? pulse_word(directory) : PULSE_FAILED;
+	directory->alive_word = held ? alive_word(directory) : ALIVE_FAILED;
 }
 
 /* Acquires pair with write_row(): whoever sees a newer word sees the newer generation too. */
@@ -153,18 +154,19 @@ bool rgc_directory_lists(const struct rgc_directory *directory, const struct rgc
 	return rgc_directory_next(directory, (uintptr_t)entry->addr, &now) && now.id == entry->id;
 }
 
-void rgc_directory_doubt(struct rgc_directory *directory, uintptr_t addr, size_t len)
+void rgc_directory_note_unmap(struct rgc_directory *directory, uintptr_t addr, size_t len)
 {
 	uintptr_t end = len > UINTPTR_MAX - addr ? UINTPTR_MAX : addr + len;
 	struct rgc_export entry;
 
 	while (rgc_directory_next(directory, addr, &entry) && entry.addr < end) {
-		_Atomic uint64_t *doubted = &directory->doubted[entry.slot];
-		uint64_t seen = *doubted;
+		_Atomic uint64_t *maybe_unmapped = &directory->maybe_unmapped[entry.slot];
+		uint64_t seen = *maybe_unmapped;
 
-		while (seen < entry.id && !atomic_compare_exchange_weak(doubted, &seen, entry.id))
+		while (seen < entry.id &&
+		       !atomic_compare_exchange_weak(maybe_unmapped, &seen, entry.id))
 			;
-		directory->any_doubted = true;
+		directory->any_maybe_unmapped = true;
 		addr = (uintptr_t)(entry.addr + entry.len);
 	}
 }

@@ -16,7 +16,7 @@
 #include "peer/proc.h"
 
 #define RGC_EXPORTS_MAX 4096
-#define RGC_PULSE_WORDS 12
+#define RGC_ALIVE_WORDS 12
 
 struct rgc_export {
 	uint64_t addr, len;
@@ -42,27 +42,27 @@ struct rgc_directory {
 	 */
 	union {
 		pthread_mutex_t mutex;
-		_Atomic uint32_t words[RGC_PULSE_WORDS];
-	} pulse;
-	_Atomic uint8_t pulse_word; /* 1 + the index of the word that holds the id; 0: not yet */
-	_Atomic bool any_doubted;
+		_Atomic uint32_t words[RGC_ALIVE_WORDS];
+	} alive_mutex;
+	_Atomic uint8_t alive_word; /* 1 + the index of the word that holds the id; 0: not yet */
+	_Atomic bool any_maybe_unmapped;
 	_Atomic uint32_t withdrawals;
 	_Atomic uint64_t generation;
 	uint64_t nonce;
 	/* By slot: the newest export whose range the owner may have unmapped without a word. */
-	_Atomic uint64_t doubted[RGC_EXPORTS_MAX];
+	_Atomic uint64_t maybe_unmapped[RGC_EXPORTS_MAX];
 	struct rgc_export_table tables[2];
 };
 
 /* Returns the directory's descriptor. */
 int rgc_directory_create(uint64_t nonce, struct rgc_directory **directory);
 /* Does nothing unless the main thread calls it. Calls must not overlap. */
-void rgc_directory_start_pulse(struct rgc_directory *directory);
+void rgc_directory_take_alive_mutex(struct rgc_directory *directory);
 /* Lists `entry`, unless it is NULL, in place of all that overlap the range. One writer at once. */
 void rgc_directory_replace(struct rgc_directory *directory, uintptr_t addr, size_t len,
 			   const struct rgc_export *entry);
-/* Casts doubt on the exports that overlap the range. Safe in a signal handler. */
-void rgc_directory_doubt(struct rgc_directory *directory, uintptr_t addr, size_t len);
+/* Marks the exports that overlap the range as maybe unmapped. Safe in a signal handler. */
+void rgc_directory_note_unmap(struct rgc_directory *directory, uintptr_t addr, size_t len);
 
 int rgc_directory_open(pid_t pid, const struct rgc_file *file, uint64_t nonce,
 		       const struct rgc_directory **directory);
@@ -72,19 +72,19 @@ bool rgc_directory_next(const struct rgc_directory *directory, uintptr_t addr,
 			struct rgc_export *entry);
 bool rgc_directory_lists(const struct rgc_directory *directory, const struct rgc_export *entry);
 
-/* False proves nothing: the pulse may never have started. */
-static inline bool rgc_directory_has_pulse(const struct rgc_directory *directory)
+/* False proves nothing: the owner may never have taken the mutex. */
+static inline bool rgc_directory_is_alive(const struct rgc_directory *directory)
 {
-	uint32_t word = directory->pulse_word - 1u;
+	uint32_t word = directory->alive_word - 1u;
 
-	return word < RGC_PULSE_WORDS && directory->pulse.words[word] & FUTEX_TID_MASK;
+	return word < RGC_ALIVE_WORDS && directory->alive_mutex.words[word] & FUTEX_TID_MASK;
 }
 
-static inline bool rgc_directory_doubts(const struct rgc_directory *directory,
-					const struct rgc_export *entry)
+static inline bool rgc_directory_maybe_unmapped(const struct rgc_directory *directory,
+						const struct rgc_export *entry)
 {
-	return directory->any_doubted &&
-	       directory->doubted[entry->slot % RGC_EXPORTS_MAX] >= entry->id;
+	return directory->any_maybe_unmapped &&
+	       directory->maybe_unmapped[entry->slot % RGC_EXPORTS_MAX] >= entry->id;
 }
 
 #endif

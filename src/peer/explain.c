@@ -46,7 +46,7 @@ static bool explain_card(struct regcache_peer_method_info *info, int err)
 	return info->reason[0];
 }
 
-static void explain_xpmem(struct regcache_peer_method_info *info, const struct rgc_link *link)
+static void explain_xpmem(struct regcache_peer_method_info *info, const struct rgc_peer_link *link)
 {
 	bool theirs = link->card.segment < 0;
 	int err = theirs ? (int)link->card.segment : link->xpmem_error;
@@ -132,13 +132,13 @@ static void say_denied(struct regcache_peer_method_info *info)
 /* A process may always read itself, so a refusal here is of the call as such. */
 static int try_cma_on_self(void)
 {
-	struct rgc_link self = { .card = { .pid = getpid(), .nonce = 1 } };
+	struct rgc_peer_link self = { .card = { .pid = getpid(), .nonce = 1 } };
 
 	self.card.nonce_addr = (uintptr_t)&self.card.nonce;
 	return rgc_link_probe_cma(&self);
 }
 
-static void explain_cma(struct regcache_peer_method_info *info, const struct rgc_link *link)
+static void explain_cma(struct regcache_peer_method_info *info, const struct rgc_peer_link *link)
 {
 	if (try_cma_on_self()) {
 		if (rgc_proc_status("\nSeccomp:", 10, 0))
@@ -154,7 +154,7 @@ static void explain_cma(struct regcache_peer_method_info *info, const struct rgc
 	}
 }
 
-static void explain_fd(struct regcache_peer_method_info *info, const struct rgc_link *link)
+static void explain_fd(struct regcache_peer_method_info *info, const struct rgc_peer_link *link)
 {
 	if (link->card.directory.fd < 0)
 		say_errno(info, "the owner cannot create a memfd", link->card.directory.fd);
@@ -170,7 +170,7 @@ static void explain_fd(struct regcache_peer_method_info *info, const struct rgc_
 static int try_xpmem_on_self(void)
 {
 	size_t page = (size_t)getpagesize();
-	struct rgc_link self = { .card.nonce = 1 };
+	struct rgc_peer_link self = { .card.nonce = 1 };
 	int err = rgc_xpmem_load();
 	uint64_t *word;
 
@@ -190,7 +190,7 @@ static int try_xpmem_on_self(void)
 	return err;
 }
 
-static int try_fd_on_self(struct rgc_link *self)
+static int try_fd_on_self(struct rgc_peer_link *self)
 {
 	struct rgc_directory *directory;
 	int err, fd = rgc_directory_create(self->card.nonce, &directory);
@@ -209,12 +209,12 @@ static int try_fd_on_self(struct rgc_link *self)
 }
 
 /* Tries the method on this process, and applies the rules that a sibling would meet besides. */
-static int try_machine(uint32_t method, struct rgc_link *self,
+static int try_machine(uint32_t method, struct rgc_peer_link *self,
 		       struct regcache_peer_method_info *info)
 {
 	int err;
 
-	*self = (struct rgc_link){ .card.nonce = 1 };
+	*self = (struct rgc_peer_link){ .card.nonce = 1 };
 	rgc_card_describe_self(&self->card);
 	if (method == REGCACHE_PEER_XPMEM)
 		err = self->xpmem_error = try_xpmem_on_self();
@@ -236,14 +236,14 @@ int regcache_peer_try(const struct regcache_peer_card *card, uint32_t method,
 {
 	static const struct {
 		const char *name;
-		void (*explain)(struct regcache_peer_method_info *, const struct rgc_link *);
+		void (*explain)(struct regcache_peer_method_info *, const struct rgc_peer_link *);
 	} methods[] = {
 		[REGCACHE_PEER_XPMEM] = { "xpmem", explain_xpmem },
 		[REGCACHE_PEER_CMA] = { "cma", explain_cma },
 		[REGCACHE_PEER_FD] = { "fd", explain_fd },
 	};
 	struct regcache_peer_method_info found = { 0 };
-	struct rgc_link link;
+	struct rgc_peer_link link;
 	int err;
 
 	if (method > REGCACHE_PEER_FD || !methods[method].name ||

@@ -36,14 +36,14 @@ static bool overlaps_next(struct rgc_self *self, uintptr_t from, uintptr_t end,
 	return rgc_directory_next(self->directory, from, entry) && entry->addr < end;
 }
 
-/* Runs inside munmap(). An event may be wider than the change, so it only casts doubt. */
+/* Runs inside munmap(). An event may be wider than the change, so it only says "maybe". */
 static void on_unmap(void *arg, uint32_t event, uintptr_t addr, size_t len)
 {
 	struct rgc_directory *directory = ((struct rgc_self *)arg)->directory;
 
 	(void)event;
 	if (directory)
-		rgc_directory_doubt(directory, addr, len);
+		rgc_directory_note_unmap(directory, addr, len);
 }
 
 static int start_listening(struct rgc_self *self)

@@ -14,7 +14,7 @@
 #define SYS_pidfd_open 434
 #endif
 
-bool rgc_link_has_exited(const struct rgc_link *link)
+bool rgc_link_has_exited(const struct rgc_peer_link *link)
 {
 	struct pollfd exited = { .fd = link->pidfd, .events = POLLIN };
 
@@ -24,7 +24,7 @@ bool rgc_link_has_exited(const struct rgc_link *link)
 						     rgc_card_pid_was_reused(&link->card));
 }
 
-int rgc_link_probe_cma(const struct rgc_link *link)
+int rgc_link_probe_cma(const struct rgc_peer_link *link)
 {
 	uint64_t found = 0;
 	struct iovec local = { &found, sizeof(found) };
@@ -35,7 +35,7 @@ int rgc_link_probe_cma(const struct rgc_link *link)
 	return found == link->card.nonce ? 0 : -ESRCH;
 }
 
-static int probe_xpmem(const struct rgc_link *link)
+static int probe_xpmem(const struct rgc_peer_link *link)
 {
 	size_t page = (size_t)getpagesize(), skew = (size_t)link->card.nonce_addr & (page - 1);
 	void *local;
@@ -49,7 +49,7 @@ static int probe_xpmem(const struct rgc_link *link)
 	return err;
 }
 
-int rgc_link_get_permit(struct rgc_link *link)
+int rgc_link_get_permit(struct rgc_peer_link *link)
 {
 	int err = link->card.segment > 0 ? rgc_xpmem_load() : -ENOTSUP;
 
@@ -67,7 +67,7 @@ int rgc_link_get_permit(struct rgc_link *link)
 	return err;
 }
 
-int rgc_link_open_directory(struct rgc_link *link)
+int rgc_link_open_directory(struct rgc_peer_link *link)
 {
 	const struct rgc_card *card = &link->card;
 	int err;
@@ -87,7 +87,7 @@ int rgc_link_open_directory(struct rgc_link *link)
 	return rgc_proc_start_time(card->pid) ? -ESRCH : -EPERM;
 }
 
-static void try_pid(struct rgc_link *link, uint32_t methods)
+static void try_pid(struct rgc_peer_link *link, uint32_t methods)
 {
 	if (!rgc_card_pid_is_ours(&link->card)) {
 		link->cma_error = link->fd_error = -EPERM;
@@ -102,7 +102,7 @@ static void try_pid(struct rgc_link *link, uint32_t methods)
 }
 
 /* The error that tells most, when none of `methods` works. */
-static int verdict(const struct rgc_link *link, uint32_t methods)
+static int best_error(const struct rgc_peer_link *link, uint32_t methods)
 {
 	const int errors[] = { link->xpmem_error, link->cma_error, link->fd_error };
 	int result = -ENOTSUP;
@@ -121,12 +121,13 @@ static int verdict(const struct rgc_link *link, uint32_t methods)
 	return result;
 }
 
-int rgc_link_open(const struct regcache_peer_card *card, uint32_t methods, struct rgc_link *link)
+int rgc_link_open(const struct regcache_peer_card *card, uint32_t methods,
+		  struct rgc_peer_link *link)
 {
 	int err;
 
-	*link = (struct rgc_link){ .pidfd = -1 };
-	err = rgc_card_unseal(card, &link->card);
+	*link = (struct rgc_peer_link){ .pidfd = -1 };
+	err = rgc_card_decode(card, &link->card);
 	if (err)
 		return err;
 	try_pid(link, methods);
@@ -138,12 +139,12 @@ int rgc_link_open(const struct regcache_peer_card *card, uint32_t methods, struc
 				   (link->fd_error ? 0u : REGCACHE_PEER_FD));
 	if (link->methods)
 		return 0;
-	err = verdict(link, methods);
+	err = best_error(link, methods);
 	rgc_link_close(link);
 	return err;
 }
 
-void rgc_link_close(struct rgc_link *link)
+void rgc_link_close(struct rgc_peer_link *link)
 {
 	if (link->permit > 0)
 		rgc_xpmem_release(link->permit);

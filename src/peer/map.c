@@ -9,12 +9,12 @@
 /* No Linux process maps this low, and a null pointer should not cost a SIGBUS. */
 #define LOWEST_ADDRESS 4096
 
-/* An export under doubt is looked up in the owner's own list of mappings, at every use. */
+/* An export that is maybe unmapped is looked up in the owner's mappings, at every use. */
 static inline bool is_mapped(const struct regcache_peer *peer, const struct rgc_export *entry)
 {
 	bool writable;
 
-	return !rgc_directory_doubts(peer->link.directory, entry) ||
+	return !rgc_directory_maybe_unmapped(peer->link.directory, entry) ||
 	       !rgc_proc_check_mapping(peer->link.card.pid, (uintptr_t)entry->addr,
 				       (size_t)entry->len, &entry->file, entry->offset, &writable);
 }
@@ -44,7 +44,7 @@ static size_t at_most(size_t len, uint64_t limit)
 
 size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t len)
 {
-	const struct rgc_link *link = &peer->link;
+	const struct rgc_peer_link *link = &peer->link;
 	struct rgc_export next;
 
 	if (link->methods & REGCACHE_PEER_XPMEM)
@@ -93,7 +93,7 @@ static int map_export(struct regcache_peer *peer, uintptr_t remote, size_t *len,
 int rgc_map_prefix(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
 		   struct rgc_view *view)
 {
-	const struct rgc_link *link = &peer->link;
+	const struct rgc_peer_link *link = &peer->link;
 
 	if (!(link->methods & REGCACHE_PEER_XPMEM))
 		return link->methods & REGCACHE_PEER_FD ? map_export(peer, remote, len, write, view)
@@ -130,7 +130,7 @@ int regcache_peer_map(struct regcache_peer *peer, uintptr_t remote, size_t len, 
 	if (err == -ENOENT && peer->link.methods & REGCACHE_PEER_XPMEM)
 		err = -EFAULT;
 	if (err)
-		return rgc_peer_blame(peer, err);
+		return rgc_peer_error(peer, err);
 	rgc_attach_count_hold(peer, view.region, 1);
 	*local = rgc_attach_local(view.region, remote);
 	*mapping = (const struct regcache_peer_mapping *)view.region;

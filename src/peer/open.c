@@ -46,7 +46,7 @@ int regcache_peer_open_ex(const struct regcache_peer_card *card,
 	err = rgc_self_lock(&made->self);
 	if (err)
 		goto close_link;
-	err = rgc_pool_join(made, &settings);
+	err = rgc_peer_pool_join(made, &settings);
 	rgc_self_unlock(made->self);
 	if (err)
 		goto close_link;
@@ -73,7 +73,7 @@ int regcache_peer_open(const struct regcache_peer_card *card, uint32_t methods,
 /* In a forked child the attachments and the XPMEM permit are the parent's, and the lock may be. */
 static __attribute__((cold)) void adopt(struct regcache_peer *peer)
 {
-	struct rgc_link *link = &peer->link;
+	struct rgc_peer_link *link = &peer->link;
 	struct rgc_self *self;
 
 	if (rgc_self_lock(&self))
@@ -108,7 +108,7 @@ int regcache_peer_close(struct regcache_peer *peer)
 		err = rgc_self_lock(&self);
 	if (err)
 		return err;
-	rgc_pool_leave(peer);
+	rgc_peer_pool_leave(peer);
 	rgc_self_unlock(self);
 	rgc_link_close(&peer->link);
 	pthread_mutex_destroy(&peer->lock);
@@ -126,7 +126,7 @@ struct regcache *regcache_peer_cache(const struct regcache_peer *peer)
 	return peer ? peer->cache : NULL;
 }
 
-int rgc_peer_blame(const struct regcache_peer *peer, int err)
+int rgc_peer_error(const struct regcache_peer *peer, int err)
 {
 	return err && rgc_link_has_exited(&peer->link) ? -ESRCH : err;
 }
@@ -145,7 +145,7 @@ static int probe_by_xpmem(struct regcache_peer *peer)
 	return err;
 }
 
-static int probe_by_directory(const struct rgc_link *link)
+static int probe_by_directory(const struct rgc_peer_link *link)
 {
 	int fd = rgc_proc_open_file(link->card.pid, &link->card.directory, O_PATH);
 
@@ -159,7 +159,7 @@ static int probe_by_directory(const struct rgc_link *link)
 /* A pidfd would not do: it knows nothing of exec. */
 static __attribute__((noinline)) int probe(struct regcache_peer *peer)
 {
-	const struct rgc_link *link = &peer->link;
+	const struct rgc_peer_link *link = &peer->link;
 	int err = -EPERM;
 
 	if (link->methods & REGCACHE_PEER_CMA)
@@ -181,8 +181,8 @@ int rgc_peer_enter(struct regcache_peer *peer)
 			peer->withdrawals = withdrawals;
 			rgc_attach_sweep(peer);
 		}
-		if (rgc_directory_has_pulse(directory))
+		if (rgc_directory_is_alive(directory))
 			return 0;
 	}
-	return rgc_peer_blame(peer, probe(peer));
+	return rgc_peer_error(peer, probe(peer));
 }

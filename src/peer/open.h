@@ -8,6 +8,6 @@
 /* Starts every operation: -ESRCH if the owner has exited or called exec. */
 int rgc_peer_enter(struct regcache_peer *peer);
 /* What to make of an error from the kernel, which may be speaking of the pid's next holder. */
-int rgc_peer_blame(const struct regcache_peer *peer, int err);
+int rgc_peer_error(const struct regcache_peer *peer, int err);
 
 #endif

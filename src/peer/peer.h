@@ -14,13 +14,13 @@ struct regcache_peer {
 	pthread_mutex_t lock; /* guards the list. Never held across a get, put or flush */
 	struct rgc_attachment *attachments;
 
-	struct rgc_link link;
+	struct rgc_peer_link link;
 	struct regcache *cache;
 	uint64_t space; /* its keys in the cache are this plus an export's id, or 0 for XPMEM */
 	struct rgc_self *self;
 	_Atomic uint64_t opener;      /* the nonce of the process that the attachments are in */
 	_Atomic uint32_t withdrawals; /* as many as have been swept */
-	struct rgc_pool *pool;
+	struct rgc_peer_pool *pool;
 
 	/* The sum is the mappings that the caller holds. Threads mostly write different lines. */
 	struct {

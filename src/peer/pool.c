@@ -6,21 +6,21 @@
 
 #include "peer/attach.h"
 
-/* A space is a seat in its high 16 bits, and an export's id below. */
-#define SEAT_SHIFT 48
-#define SEATS 65536
+/* A space is a member's number in its high 16 bits, and an export's id below. */
+#define MEMBER_SHIFT 48
+#define MAX_MEMBERS 65536
 
-struct rgc_pool {
-	struct rgc_pool *next;
+struct rgc_peer_pool {
+	struct rgc_peer_pool *next;
 	struct regcache_config config;
 	struct regcache *cache;
 	uint32_t members;
-	uint64_t taken[SEATS / 64];
+	uint64_t taken[MAX_MEMBERS / 64];
 };
 
-static int create_pool(const struct regcache_config *config, struct rgc_pool **created)
+static int create_pool(const struct regcache_config *config, struct rgc_peer_pool **created)
 {
-	struct rgc_pool *pool = calloc(1, sizeof(*pool));
+	struct rgc_peer_pool *pool = calloc(1, sizeof(*pool));
 	struct regcache_backend backend;
 	int err;
 
@@ -46,7 +46,7 @@ fail:
 	return err;
 }
 
-int rgc_pool_join(struct regcache_peer *peer, const struct regcache_peer_config *config)
+int rgc_peer_pool_join(struct regcache_peer *peer, const struct regcache_peer_config *config)
 {
 	struct regcache_config wanted = {
 		.size = sizeof(wanted),
@@ -57,10 +57,10 @@ int rgc_pool_join(struct regcache_peer *peer, const struct regcache_peer_config 
 		.max_bytes = config->max_bytes ? config->max_bytes
 					       : (size_t)1 << (sizeof(size_t) > 4 ? 38 : 29),
 	};
-	struct rgc_pool *pool = peer->self->pools;
-	uint32_t seat = 0;
+	struct rgc_peer_pool *pool = peer->self->pools;
+	uint32_t member = 0;
 
-	while (pool && (pool->members == SEATS || pool->config.align != wanted.align ||
+	while (pool && (pool->members == MAX_MEMBERS || pool->config.align != wanted.align ||
 			pool->config.max_regions != wanted.max_regions ||
 			pool->config.max_bytes != wanted.max_bytes))
 		pool = pool->next;
@@ -72,22 +72,22 @@ int rgc_pool_join(struct regcache_peer *peer, const struct regcache_peer_config 
 		pool->next = peer->self->pools;
 		peer->self->pools = pool;
 	}
-	while (pool->taken[seat / 64] >> seat % 64 & 1)
-		seat++;
-	pool->taken[seat / 64] |= UINT64_C(1) << seat % 64;
+	while (pool->taken[member / 64] >> member % 64 & 1)
+		member++;
+	pool->taken[member / 64] |= UINT64_C(1) << member % 64;
 	pool->members++;
 	peer->pool = pool;
 	peer->cache = pool->cache;
-	peer->space = (uint64_t)seat << SEAT_SHIFT;
+	peer->space = (uint64_t)member << MEMBER_SHIFT;
 	return 0;
 }
 
-void rgc_pool_leave(struct regcache_peer *peer)
+void rgc_peer_pool_leave(struct regcache_peer *peer)
 {
-	struct rgc_pool *pool = peer->pool, **link = &peer->self->pools;
-	uint64_t seat = peer->space >> SEAT_SHIFT;
+	struct rgc_peer_pool *pool = peer->pool, **link = &peer->self->pools;
+	uint64_t member = peer->space >> MEMBER_SHIFT;
 
-	pool->taken[seat / 64] &= ~(UINT64_C(1) << seat % 64);
+	pool->taken[member / 64] &= ~(UINT64_C(1) << member % 64);
 	if (--pool->members)
 		return;
 	/* A pool from before a fork is in no list. */

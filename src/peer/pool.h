@@ -6,7 +6,7 @@
 #include "peer/peer.h"
 
 /* Gives the peer a cache and a space in it. Both need the process's lock. */
-int rgc_pool_join(struct regcache_peer *peer, const struct regcache_peer_config *config);
-void rgc_pool_leave(struct regcache_peer *peer);
+int rgc_peer_pool_join(struct regcache_peer *peer, const struct regcache_peer_config *config);
+void rgc_peer_pool_leave(struct regcache_peer *peer);
 
 #endif

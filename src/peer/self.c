@@ -108,7 +108,7 @@ int regcache_peer_make_card(uint32_t flags, struct regcache_peer_card *card)
 	made.directory.fd = rgc_self_need_directory(self);
 	if (!made.directory.fd) {
 		made.directory = self->directory_file;
-		rgc_directory_start_pulse(self->directory);
+		rgc_directory_take_alive_mutex(self->directory);
 	}
 	if (!made.segment) {
 		if (self->segment <= 0)
@@ -118,7 +118,7 @@ int regcache_peer_make_card(uint32_t flags, struct regcache_peer_card *card)
 	made.nonce = self->nonce;
 	made.nonce_addr = (uintptr_t)&self->nonce;
 	rgc_card_describe_self(&made);
-	rgc_card_seal(&made, card);
+	rgc_card_encode(&made, card);
 out:
 	rgc_self_unlock(self);
 	return err;

@@ -20,7 +20,7 @@ struct rgc_self {
 	struct rgc_holding *holdings; /* by slot */
 	uint64_t last_id;
 	struct regcache_monitor *_Atomic monitor; /* set once, without the lock */
-	struct rgc_pool *pools;
+	struct rgc_peer_pool *pools;
 };
 
 /* Returns with `(*self)->lock` held, unless it fails. */

@@ -10,7 +10,7 @@
 #include "sync/lock.h"
 
 #define NAP_NS 50000
-#define PATIENCE_NS UINT64_C(2000000000)
+#define TIMEOUT_NS UINT64_C(2000000000)
 
 #ifdef __GLIBC__
 /* From glibc 2.32. */
@@ -29,7 +29,7 @@ struct state {
 	struct rgc_lock trial;
 };
 
-struct errand {
+struct job {
 	void (*run)(const struct dl_phdr_info *program, void *arg);
 	void *arg;
 };
@@ -38,20 +38,20 @@ static void *_Atomic memory;
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
 static atomic_bool have_handlers, forked_with_threads;
 
-static int run_errand(struct dl_phdr_info *program, size_t size, void *arg)
+static int run_job(struct dl_phdr_info *program, size_t size, void *arg)
 {
-	const struct errand *errand = arg;
+	const struct job *job = arg;
 
 	(void)size;
-	if (errand)
-		errand->run(program, errand->arg);
+	if (job)
+		job->run(program, job->arg);
 	return 1;
 }
 
 /* The wait is bounded, since the thread that is inside may be this one, in a signal handler. */
 static void before_fork(void)
 {
-	uint64_t deadline = rgc_now_ns() + PATIENCE_NS;
+	uint64_t deadline = rgc_now_ns() + TIMEOUT_NS;
 	struct state *state = memory;
 
 #ifdef __GLIBC__
@@ -79,7 +79,7 @@ static void *try_lock(void *arg)
 {
 	struct state *state = arg;
 
-	dl_iterate_phdr(run_errand, NULL);
+	dl_iterate_phdr(run_job, NULL);
 	state->health = SOUND;
 	return NULL;
 }
@@ -87,7 +87,7 @@ static void *try_lock(void *arg)
 /* The lock cannot be tried, so a thread that we can afford to lose waits for it. */
 static void examine(struct state *state)
 {
-	uint64_t deadline = rgc_now_ns() + PATIENCE_NS;
+	uint64_t deadline = rgc_now_ns() + TIMEOUT_NS;
 	uint32_t unknown = UNKNOWN;
 	pthread_t thread;
 
@@ -125,7 +125,7 @@ static RGC_NOINLINE int prepare(void)
 
 int rgc_loader_hold(void (*run)(const struct dl_phdr_info *program, void *arg), void *arg)
 {
-	struct errand errand = { run, arg };
+	struct job job = { run, arg };
 	struct state *state = memory;
 	int err = state && state->health == SOUND ? 0 : prepare();
 
@@ -137,7 +137,7 @@ int rgc_loader_hold(void (*run)(const struct dl_phdr_info *program, void *arg), 
 	if (state->forking)
 		err = -EAGAIN;
 	else
-		dl_iterate_phdr(run_errand, &errand);
+		dl_iterate_phdr(run_job, &job);
 	state->inside--;
 	return err;
 }

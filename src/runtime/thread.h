@@ -22,7 +22,7 @@ struct rgc_thread {
 	bool asked;		/* for a number */
 	uint32_t uncancellable; /* how many sections it is inside */
 	int cancel_state;	/* outside them */
-	void *witness;		/* set while it runs a self-test */
+	void *selftest;		/* set while it runs a self-test */
 };
 
 extern RGC_HIDDEN RGC_TLS struct rgc_thread rgc_thread;

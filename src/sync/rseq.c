@@ -39,7 +39,8 @@ static char *thread_pointer(void)
 bool rgc_rseq_is_withheld(void)
 {
 	return libc_registers() &&
-	       RGC_PEEK((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
+	       RGC_READ_ONCE(
+		       (int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
 }
 #else
 bool rgc_rseq_is_withheld(void)
@@ -54,7 +55,7 @@ bool rgc_rseq_works(void)
 
 	if (commands <= 0 || !(commands & BARRIER))
 		return false;
-	RGC_POKE(&rgc_rseq_offset, rgc_libc_rseq_offset + SEQUENCE_AT);
+	RGC_WRITE_ONCE(&rgc_rseq_offset, rgc_libc_rseq_offset + SEQUENCE_AT);
 	return true;
 }
 

@@ -60,7 +60,7 @@ RGC_INLINE bool rgc_rseq_swap(const uint64_t *permit, _Atomic uint64_t *word, ui
 		     "movq %[to], %[word]\n"
 		     "2:\n"
 		     :
-		     : [offset] "r"(RGC_GLANCE(&rgc_rseq_offset)), [permit] "m"(*permit),
+		     : [offset] "r"(RGC_READ_RACY(&rgc_rseq_offset)), [permit] "m"(*permit),
 		       [word] "m"(*word), [from] "er"(from), [to] "er"(to)
 		     : "rax", "cc", "memory"
 		     : failed);

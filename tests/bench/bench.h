@@ -28,7 +28,7 @@ enum {
 };
 
 /* One thread's part in a sample. */
-struct lane {
+struct runner {
 	_Alignas(128) size_t id;
 	uint64_t random;
 	size_t cursor;
@@ -50,12 +50,12 @@ struct workload {
 	bool times_loading;
 
 	void (*setup)(void);
-	/* One of these three. Does `ops` operations, on every lane. */
-	void (*run)(struct lane *lane, size_t ops);
-	/* Works until `deadline` on every lane, and sets lane->ops. */
-	void (*run_until)(struct lane *lane, uint64_t deadline);
+	/* One of these three. Does `ops` operations, on every runner. */
+	void (*run)(struct runner *runner, size_t ops);
+	/* Works until `deadline` on every runner, and sets runner->ops. */
+	void (*run_until)(struct runner *runner, uint64_t deadline);
 	/* Takes a sample by itself. */
-	double (*measure)(struct lane *lane);
+	double (*measure)(struct runner *runner);
 	/* Optional: gives the sample's value in place of the time for each operation. */
 	double (*conclude)(void);
 };
@@ -75,16 +75,16 @@ extern const struct workload hit_workloads[], thread_workloads[], tail_workloads
 
 /* harness.c */
 extern const struct workload *workload;
-extern size_t lane_count, cpu_count;
+extern size_t runner_count, cpu_count;
 
-void start_lanes(size_t count);
+void start_runners(size_t count);
 void open_subject(void);
 /* Prints one sample, or fails if its gets did not hit and miss as the workload says. */
 void take_sample(uint64_t duration_ns);
 /* Adds a figure to the sample being taken. */
 void note(const char *name, double value);
 uint64_t now_ns(void);
-/* For a loop that waits on another lane. */
+/* For a loop that waits on another runner. */
 void relax(void);
 /* Private anonymous memory, untouched, in a VMA of its own. */
 char *map_area(size_t len);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Runs a workload's lanes side by side, times them, and checks that they hit or missed. */
+/* Runs a workload's runners side by side, times them, and checks that they hit or missed. */
 #include "bench.h"
 #include "device.h"
 
@@ -19,9 +19,9 @@
 #define BATCH_NS 100000
 
 const struct workload *workload;
-size_t lane_count, cpu_count;
+size_t runner_count, cpu_count;
 
-static struct lane *lanes;
+static struct runner *runners;
 static cpu_set_t allowed;
 static pthread_barrier_t barrier;
 static atomic_size_t arrived;
@@ -39,7 +39,7 @@ uint64_t now_ns(void)
 
 void relax(void)
 {
-	if (lane_count > cpu_count)
+	if (runner_count > cpu_count)
 		sched_yield();
 }
 
@@ -63,16 +63,16 @@ void note(const char *name, double value)
 
 void open_subject(void)
 {
-	subject.open(workload->limit, lane_count > 1);
+	subject.open(workload->limit, runner_count > 1);
 }
 
 /*
- * A sample is too short for the scheduler to spread its lanes. Threads that the subject started
+ * A sample is too short for the scheduler to spread its runners. Threads that the subject started
  * when it was opened keep every CPU.
  */
-static void pin_lane(const struct lane *lane)
+static void pin_runner(const struct runner *runner)
 {
-	size_t skipped = lane->id % cpu_count;
+	size_t skipped = runner->id % cpu_count;
 	cpu_set_t one;
 
 	for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
@@ -85,17 +85,17 @@ static void pin_lane(const struct lane *lane)
 	}
 }
 
-/* Waking takes long enough for the first lane to run alone, so the last to arrive starts all. */
+/* Waking takes long enough for the first runner to run alone, so the last to arrive starts all. */
 static uint64_t start_together(void)
 {
-	if (++arrived == lane_count)
+	if (++arrived == runner_count)
 		started = now_ns();
 	while (!started)
 		relax();
 	return started;
 }
 
-static void run_batches(struct lane *lane, uint64_t deadline)
+static void run_batches(struct runner *runner, uint64_t deadline)
 {
 	uint64_t before = now_ns();
 	size_t batch = 1;
@@ -103,8 +103,8 @@ static void run_batches(struct lane *lane, uint64_t deadline)
 	do {
 		uint64_t after;
 
-		workload->run(lane, batch);
-		lane->ops += batch;
+		workload->run(runner, batch);
+		runner->ops += batch;
 		after = now_ns();
 		if (after - before < BATCH_NS)
 			batch *= 2;
@@ -112,33 +112,33 @@ static void run_batches(struct lane *lane, uint64_t deadline)
 	} while (before < deadline);
 }
 
-static double run_lane(struct lane *lane)
+static double run_runner(struct runner *runner)
 {
 	struct device_calls before = device_calls;
 	uint64_t deadline;
 	double value = 0;
 
-	if (lane_count > 1)
-		pin_lane(lane);
-	lane->ops = 0;
+	if (runner_count > 1)
+		pin_runner(runner);
+	runner->ops = 0;
 	deadline = start_together() + duration;
 	if (workload->measure)
-		value = workload->measure(lane);
+		value = workload->measure(runner);
 	else if (workload->run_until)
-		workload->run_until(lane, deadline);
+		workload->run_until(runner, deadline);
 	else
-		run_batches(lane, deadline);
-	lane->end = now_ns();
-	lane->regs = device_calls.regs - before.regs;
-	lane->deregs = device_calls.deregs - before.deregs;
+		run_batches(runner, deadline);
+	runner->end = now_ns();
+	runner->regs = device_calls.regs - before.regs;
+	runner->deregs = device_calls.deregs - before.deregs;
 	return value;
 }
 
-static void *lane_main(void *lane)
+static void *runner_main(void *runner)
 {
 	for (;;) {
 		pthread_barrier_wait(&barrier);
-		run_lane(lane);
+		run_runner(runner);
 		pthread_barrier_wait(&barrier);
 	}
 	return NULL;
@@ -157,28 +157,28 @@ static void start_thread(void *(*body)(void *), void *arg)
 	int err = pthread_create(&thread, NULL, body, arg);
 
 	if (err)
-		skip("cannot start %zu threads: %s", lane_count, strerror(err));
+		skip("cannot start %zu threads: %s", runner_count, strerror(err));
 }
 
-void start_lanes(size_t count)
+void start_runners(size_t count)
 {
 	if (sched_getaffinity(0, sizeof(allowed), &allowed))
 		fail("sched_getaffinity: %s", strerror(errno));
 	cpu_count = (size_t)CPU_COUNT(&allowed);
-	lane_count = count;
-	lanes = (struct lane *)map_area(count * sizeof(*lanes));
+	runner_count = count;
+	runners = (struct runner *)map_area(count * sizeof(*runners));
 	pthread_barrier_init(&barrier, NULL, (unsigned)count);
 	for (size_t i = 0; i < count; i++) {
-		lanes[i].id = i;
-		lanes[i].random = (i + 1) * UINT64_C(0x9e3779b97f4a7c15);
+		runners[i].id = i;
+		runners[i].random = (i + 1) * UINT64_C(0x9e3779b97f4a7c15);
 		if (i)
-			start_thread(lane_main, &lanes[i]);
+			start_thread(runner_main, &runners[i]);
 	}
 	/* glibc skips its locking in a process with one thread, and no real host has only one. */
 	start_thread(idle_main, NULL);
 }
 
-static void check_misses(const struct lane *sum)
+static void check_misses(const struct runner *sum)
 {
 	double least = workload->min_misses, most = workload->max_misses;
 
@@ -195,8 +195,8 @@ static void check_misses(const struct lane *sum)
 
 void take_sample(uint64_t duration_ns)
 {
-	size_t busy = lane_count < cpu_count ? lane_count : cpu_count;
-	struct lane sum = { 0 };
+	size_t busy = runner_count < cpu_count ? runner_count : cpu_count;
+	struct runner sum = { 0 };
 	double value;
 
 	duration = duration_ns;
@@ -204,18 +204,18 @@ void take_sample(uint64_t duration_ns)
 	started = 0;
 	notes[0] = '\0';
 	pthread_barrier_wait(&barrier);
-	value = run_lane(&lanes[0]);
+	value = run_runner(&runners[0]);
 	pthread_barrier_wait(&barrier);
 
-	for (size_t i = 0; i < lane_count; i++) {
-		/* A lane that only disturbs the others counts no operations. */
-		if (!lanes[i].ops)
+	for (size_t i = 0; i < runner_count; i++) {
+		/* A runner that only disturbs the others counts no operations. */
+		if (!runners[i].ops)
 			continue;
-		sum.ops += lanes[i].ops;
-		sum.regs += lanes[i].regs;
-		sum.deregs += lanes[i].deregs;
-		if (lanes[i].end > sum.end)
-			sum.end = lanes[i].end;
+		sum.ops += runners[i].ops;
+		sum.regs += runners[i].regs;
+		sum.deregs += runners[i].deregs;
+		if (runners[i].end > sum.end)
+			sum.end = runners[i].end;
 	}
 	check_misses(&sum);
 	if (workload->conclude)

@@ -167,7 +167,7 @@ int main(int argc, char **argv)
 	workload = find_workload(argv[optind]);
 	if (workload->preload || workload->times_loading)
 		restart(argv);
-	start_lanes(threads_of(workload, threads));
+	start_runners(threads_of(workload, threads));
 	if (workload->setup)
 		workload->setup();
 	printf("ready\n");

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One page, from the kernel to a hit: src/core/miss.c, and intercept.c, report.c, watch.c, system.c
- * and uffd_handler.c in src/monitor. Threads discard, unmap and map the page, through libc or
- * behind its back, while others get it. Posting to an inbox is one step, which inbox.pml justifies.
+ * One page, from the kernel to a hit: src/core/miss.c, and patch/intercept.c, track/report.c,
+ * watch/watch.c, system/system.c and uffd/uffd_handler.c in src/monitor. Threads discard, unmap and
+ * map the page, through libc or behind its back, while others get it. Posting to an event queue is
+ * one step, which event_queue.pml justifies.
  *
  * Define the monitor: AUTO, STRICT, UFFD or HOOKS.
  */
@@ -51,7 +52,7 @@
 #endif
 #define HANDLER 2
 
-mtype = { DISCARD, UNMAP, DOUBT, TAINT };
+mtype = { DISCARD, UNMAP, MAYBE, UNCACHEABLE };
 
 /* The kernel */
 bool mapped = true, watched;
@@ -69,44 +70,44 @@ bool usable = true, unmapped_raw, began_watched;
 mtype mark[3]; /* by thread */
 byte generation[2]; /* of a thread's mark, while it is of a discard */
 byte round; /* odd while RGC_GATE_REPORTING is up */
-bool in_set, known, tainted, set_lock;
-bool will_erase, will_doubt, will_taint; /* what the set's queued events add up to */
+bool in_set, known, uncacheable, set_lock;
+bool will_erase, will_forget, will_exclude; /* what the set's queued events add up to */
 
 /* The cache */
 byte kept; /* the oldest pages that a kept region has; 0: there is none */
-bool pending[2], spoiled[2], waiting[2];
+bool pending[2], invalidated[2], waiting[2];
 
 /* The two threads are alike, so the first change may as well be the first's. */
 #define may_change (changes_left && usable && (me == 0 || changes_left < CHANGES))
 #define is_marked (mark[0] || mark[1] || mark[HANDLER])
-#define set_is_current (!will_erase && !will_doubt && !will_taint)
+#define set_is_current (!will_erase && !will_forget && !will_exclude)
 #define undoes(change) (change && change != DISCARD)
 
 inline tell_cache()
 {
 	atomic {
 		kept = 0;
-#ifndef NO_SPOILING
-		spoiled[0] = pending[0];
-		spoiled[1] = pending[1]
+#ifndef NO_PENDING_INVALIDATION
+		invalidated[0] = pending[0];
+		invalidated[1] = pending[1]
 #endif
 	}
 }
 
 inline drain_set()
 {
-	in_set = in_set && !will_erase || will_taint;
-	known = known && !will_erase && !will_doubt;
-	tainted = tainted && !will_erase || will_taint;
-	will_erase = false; will_doubt = false; will_taint = false
+	in_set = in_set && !will_erase || will_exclude;
+	known = known && !will_erase && !will_forget;
+	uncacheable = uncacheable && !will_erase || will_exclude;
+	will_erase = false; will_forget = false; will_exclude = false
 }
 
 inline post_to_set(change)
 {
 	d_step {
 		will_erase = will_erase || change == UNMAP;
-		will_doubt = !will_erase && (will_doubt || change == DOUBT);
-		will_taint = will_taint && change != UNMAP || change == TAINT;
+		will_forget = !will_erase && (will_forget || change == MAYBE);
+		will_exclude = will_exclude && change != UNMAP || change == UNCACHEABLE;
 		if
 		:: !set_lock -> drain_set()
 		:: else
@@ -125,7 +126,7 @@ inline report_begin(change)
 	mark[me] = change;
 	if
 	:: in_set && change == DISCARD -> tell_cache()
-	:: in_set && change == UNMAP || change == TAINT -> tell_cache(); post_to_set(change)
+	:: in_set && change == UNMAP || change == UNCACHEABLE -> tell_cache(); post_to_set(change)
 	:: else
 	fi
 }
@@ -134,7 +135,7 @@ inline report_begin(change)
 inline report(change)
 {
 	if
-	:: in_set || change == TAINT -> report_begin(change); mark[me] = 0
+	:: in_set || change == UNCACHEABLE -> report_begin(change); mark[me] = 0
 	:: else
 	fi
 }
@@ -291,10 +292,10 @@ end:	do
 #endif
 		if
 		:: what == UNMAP -> report(UNMAP)
-#ifdef NO_TAINT
+#ifdef NO_UNCACHEABLE
 		:: what == DISCARD && !announced -> report(DISCARD)
 #else
-		:: what == DISCARD && !announced -> report(TAINT)
+		:: what == DISCARD && !announced -> report(UNCACHEABLE)
 #endif
 #ifndef NO_REPORT_OF_ANNOUNCED
 		:: announced -> report(DISCARD)
@@ -314,8 +315,8 @@ inline learn()
 	if
 	:: mapped ->
 		in_set = true;
-#ifndef NO_DOUBT_OF_MARKED
-		will_doubt = !will_erase && (will_doubt || undoes(mark[0]) || undoes(mark[1]) ||
+#ifndef NO_MAYBE_FOR_MARKED
+		will_forget = !will_erase && (will_forget || undoes(mark[0]) || undoes(mark[1]) ||
 					     undoes(mark[HANDLER]));
 #endif
 		atomic { watched = HAS_UFFD && mapped; over_hole = HAS_UFFD && !mapped };
@@ -340,8 +341,8 @@ inline watch()
 #endif
 	do
 	/* Without the lock, the set's version makes these reads as one. */
-	:: known && !tainted && set_is_current -> break
-	:: atomic { !set_lock && !known && !tainted -> set_lock = true }; learn(); unlock_set()
+	:: known && !uncacheable && set_is_current -> break
+	:: atomic { !set_lock && !known && !uncacheable -> set_lock = true }; learn(); unlock_set()
 	:: goto unwatched
 	od;
 #ifndef NO_SECOND_MARK_CHECK
@@ -378,7 +379,7 @@ idle:	if
 
 begin:	if
 	:: atomic { kept -> forbid(STALE_HIT, kept < allowed); allowed = 0 }; goto idle
-	:: atomic { !kept && pending[1 - me] && !spoiled[1 - me] -> waiting[me] = true };
+	:: atomic { !kept && pending[1 - me] && !invalidated[1 - me] -> waiting[me] = true };
 		!waiting[me];
 		goto begin
 #ifdef WATCH_BEFORE_LISTING
@@ -391,12 +392,12 @@ begin:	if
 unwatched:
 	atomic { /* publish() */
 		if
-		:: pinned && !spoiled[me] && (!kept || pinned < kept) -> kept = pinned
+		:: pinned && !invalidated[me] && (!kept || pinned < kept) -> kept = pinned
 		:: else
 		fi;
 		pinned = 0;
 		pending[me] = false;
-		spoiled[me] = false;
+		invalidated[me] = false;
 #ifndef NO_RELEASE_OF_WAITERS
 		waiting[1 - me] = false
 #endif

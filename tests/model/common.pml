@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the models share. All but solo.pml take memory as sequentially consistent, as the accesses
- * that they stand for are. A loop round a compare-and-swap is one step, at its last attempt.
+ * What the models share. All but exclusive.pml take memory as sequentially consistent, as the
+ * accesses that they stand for are. A loop round a compare-and-swap is one step, at its last
+ * attempt.
  */
 
 /* A fault's bit puts its name in the verifier's message, and is set if it is to be passed over. */

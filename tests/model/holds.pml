@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One entry, through any number of lives: src/core/store/holds.c, get.c, put.c, lookup.c, place.c and
- * evict.c. Two threads get and put it without end, and each may put what another got. A third does
- * all that needs the cache's lock. Invalidation has that lock here; inbox.pml shows how it gets it.
+ * One entry, through any number of lives: store/holds.c, get.c, put.c, lookup.c, stage.c and
+ * evict.c in src/core. Two threads get and put it without end, and each may put what another got. A
+ * third does all that needs the cache's lock. Invalidation has that lock here; event_queue.pml
+ * shows how it gets it.
  */
 #include "common.pml"
 
@@ -17,12 +18,12 @@
 #endif
 
 #ifdef ONE_GROUP
-#define group_of(lane) 1
+#define group_of(thread) 1
 #else
-#define group_of(lane) (1 << lane)
+#define group_of(thread) (1 << thread)
 #endif
 
-mtype = { QUEUED, PARKED, WHILE_HELD, LOOSE, NOWHERE };
+mtype = { QUEUED, PARKED, WHILE_HELD, UNCACHED, REVOKED };
 mtype = { IN_POOL, IN_USE, IN_BATCH };
 
 /* rgc_entry.state. RGC_USED only delays an eviction, which may come at any time here. */
@@ -31,21 +32,21 @@ byte groups, count;
 
 byte slot[2];
 bool covers; /* the region is at the address that the gets ask for */
-bool resealed[2] = true; /* the seal has changed since the thread read it */
+bool seq_changed[2] = true; /* access_seq has changed since the thread read it */
 bool lock;
-mtype place = NOWHERE;
+mtype stage = REVOKED;
 bool dead; /* it is on the cache's dead list */
 
 /* The truth, which the code does not see. */
-mtype stage = IN_POOL;
+mtype truth = IN_POOL;
 bool registered;
 byte held;		/* holds that callers have */
 byte busy;		/* calls under way; it and `held` are bounded, for a finite search */
 bool invalidated;	/* in this life */
 bool began_too_late[2]; /* the thread's get began after that */
 
-#define is_kept (place == QUEUED || place == PARKED)
-#define is_findable (is_kept || place == WHILE_HELD)
+#define is_kept (stage == QUEUED || stage == PARKED)
+#define is_findable (is_kept || stage == WHILE_HELD)
 #ifdef SLOTS_WHILE_PARKED
 #define is_open_to_slots live
 #else
@@ -57,22 +58,22 @@ bool began_too_late[2]; /* the thread's get began after that */
 #define may_be_counted (count > 0)
 #endif
 
-inline condemn()
+inline queue_dereg()
 {
 	atomic {
-		forbid(DEREGISTERED_TWICE, stage != IN_USE);
-		stage = IN_BATCH;
+		forbid(DEREGISTERED_TWICE, truth != IN_USE);
+		truth = IN_BATCH;
 		live = false;
-		place = NOWHERE
+		stage = REVOKED
 	}
 }
 
-inline bury()
+inline dereg()
 {
 	atomic {
 		forbid(DEREGISTERED_WHILE_HELD, held > 0);
 		registered = false;
-		stage = IN_POOL
+		truth = IN_POOL
 	}
 }
 
@@ -81,12 +82,12 @@ inline after_last_put()
 	acquire(lock);
 	if
 	:: !is_kept ->
-		condemn();
+		queue_dereg();
 		lock = false;
-		bury()
+		dereg()
 	:: else ->
 #ifndef NO_UNPARK
-		atomic { unbiased = false; count = count + BIAS; place = QUEUED };
+		atomic { unbiased = false; count = count + BIAS; stage = QUEUED };
 #endif
 		lock = false
 	fi
@@ -122,7 +123,7 @@ inline hand_over()
 
 proctype user(bit me)
 {
-	bool last, by_seal;
+	bool last, by_seq;
 
 idle:	atomic {
 		began_too_late[me] = false;
@@ -133,12 +134,12 @@ idle:	atomic {
 		fi
 	};
 
-	/* Any guess may lead here, however old. get.c checks it under a seal; lookup.c twice. */
+	/* Any guess may lead here, however old. get.c checks it by access_seq; lookup.c twice. */
 get:	if
-#ifdef BOUNDS_BEFORE_SEAL
-	:: covers; atomic { by_seal = true; resealed[me] = false }
+#ifdef BOUNDS_BEFORE_SEQ
+	:: covers; atomic { by_seq = true; seq_changed[me] = false }
 #else
-	:: atomic { by_seal = true; resealed[me] = false };
+	:: atomic { by_seq = true; seq_changed[me] = false };
 		if
 		:: covers
 		:: goto over
@@ -160,19 +161,19 @@ get:	if
 			:: groups & group_of(me)
 			:: !(groups & group_of(me)) && is_open_to_slots ->
 				groups = groups | group_of(me)
-#ifdef NO_PUT_AFTER_SLIP
+#ifdef NO_PUT_AFTER_STALE_HOLD
 			:: else -> goto over
 #else
 			:: else -> goto let_go
 #endif
 			fi
 		}
-	:: atomic { live && may_be_counted -> count++ } /* no lane, or no room in the slot */
+	:: atomic { live && may_be_counted -> count++ } /* no slots, or no room in the slot */
 	:: goto over
 	fi;
 #ifndef NO_SECOND_LOOK
 	if
-	:: by_seal && resealed[me] || !by_seal && !covers -> goto let_go
+	:: by_seq && seq_changed[me] || !by_seq && !covers -> goto let_go
 	:: else
 	fi;
 #endif
@@ -180,15 +181,15 @@ get:	if
 	goto over;
 
 let_go:	put();
-over:	atomic { busy--; by_seal = false; resealed[me] = true; goto idle };
+over:	atomic { busy--; by_seq = false; seq_changed[me] = true; goto idle };
 done:
 }
 
-inline gather(lane)
+inline gather(thread)
 {
 	atomic {
 		if
-		:: swept & group_of(lane) -> moved = moved + slot[lane]; slot[lane] = 0
+		:: swept & group_of(thread) -> moved = moved + slot[thread]; slot[thread] = 0
 		:: else
 		fi
 	}
@@ -210,19 +211,19 @@ inline sweep(stays_live)
 	atomic { count = count + moved; moved = 0; swept = 0 }
 }
 
-inline loosen()
+inline uncache()
 {
 	if
 	:: is_findable ->
 		sweep(false);
 		atomic {
-			place = LOOSE;
+			stage = UNCACHED;
 			if
 			:: !unbiased ->
 				unbiased = true;
 				count = count - BIAS;
 				if
-				:: count == 0 -> condemn(); dead = true
+				:: count == 0 -> queue_dereg(); dead = true
 				:: else
 				fi
 			:: else
@@ -249,23 +250,23 @@ inline evict_or_park()
 			unbiased = true;
 			count = count - BIAS;
 			if
-			:: is_idle -> condemn(); dead = true
-			:: else -> place = PARKED
+			:: is_idle -> queue_dereg(); dead = true
+			:: else -> stage = PARKED
 			fi
 		fi;
 		is_idle = false
 	}
 }
 
-inline reseal()
+inline advance_seq()
 {
-	atomic { resealed[0] = true; resealed[1] = true }
+	atomic { seq_changed[0] = true; seq_changed[1] = true }
 }
 
 /* A miss takes the entry from the pool, for this address or another. */
 inline reuse()
 {
-	atomic { stage = IN_USE; unbiased = false; count = 0; groups = 0 };
+	atomic { truth = IN_USE; unbiased = false; count = 0; groups = 0 };
 	atomic {
 		if
 		:: covers = true
@@ -277,45 +278,45 @@ inline reuse()
 		began_too_late[1] = false
 	};
 	acquire(lock);
-#ifndef SEAL_AFTER_STATE
-	reseal();
+#ifndef SEQ_AFTER_STATE
+	advance_seq();
 #endif
 	atomic {
 		if
-		:: place = QUEUED; live = true; count = BIAS + 1
-		:: place = WHILE_HELD; live = true; unbiased = true; count = 1
-		:: place = LOOSE; unbiased = true; count = 1
+		:: stage = QUEUED; live = true; count = BIAS + 1
+		:: stage = WHILE_HELD; live = true; unbiased = true; count = 1
+		:: stage = UNCACHED; unbiased = true; count = 1
 		fi;
 		held++;
 		busy--
 	};
-#ifdef SEAL_AFTER_STATE
-	reseal();
+#ifdef SEQ_AFTER_STATE
+	advance_seq();
 #endif
 	lock = false
 }
 
-proctype keeper()
+proctype sweeper()
 {
 	byte swept, moved;
 	bool is_idle;
 
 	do
-	:: atomic { stage == IN_POOL && held + busy < MAX_HELD -> busy++ }; reuse()
-	:: atomic { !lock && dead -> dead = false }; bury()
-	:: atomic { !lock && place == QUEUED && groups -> lock = true }; sweep(true); lock = false
-	:: atomic { !lock && place == QUEUED -> lock = true }; evict_or_park(); lock = false
-	:: atomic { !lock && place != NOWHERE -> lock = true };
-		loosen();
+	:: atomic { truth == IN_POOL && held + busy < MAX_HELD -> busy++ }; reuse()
+	:: atomic { !lock && dead -> dead = false }; dereg()
+	:: atomic { !lock && stage == QUEUED && groups -> lock = true }; sweep(true); lock = false
+	:: atomic { !lock && stage == QUEUED -> lock = true }; evict_or_park(); lock = false
+	:: atomic { !lock && stage != REVOKED -> lock = true };
+		uncache();
 		atomic {
 			if
-			:: place = NOWHERE; invalidated = true /* rgc_bar() */
+			:: stage = REVOKED; invalidated = true /* rgc_entry_revoke() */
 			:: skip /* replaced by a wider region */
 			fi;
 			lock = false
 		}
 	/* regcache_get_key() */
-	:: atomic { !lock && place != NOWHERE && may_be_counted && held + busy < MAX_HELD ->
+	:: atomic { !lock && stage != REVOKED && may_be_counted && held + busy < MAX_HELD ->
 		count++; held++ }
 	/* regcache_hold() */
 	:: atomic { held > 0 && held + busy < MAX_HELD -> count++; held++ }
@@ -325,9 +326,9 @@ proctype keeper()
 
 init
 {
-	atomic { run user(0); run user(1); run keeper() };
+	atomic { run user(0); run user(1); run sweeper() };
 	all_have_finished;
 	/* Once it is idle, eviction or the dead list must be able to reach it. */
 	forbid(LOST, held == 0 && registered && !dead &&
-		     !(place == QUEUED && count + slot[0] + slot[1] == BIAS))
+		     !(stage == QUEUED && count + slot[0] + slot[1] == BIAS))
 }

@@ -6,11 +6,11 @@ unit_lib = static_library('unit', 'core/rig.c', cache_model_sources,
 
 # Linked statically, so that they can reach what the shared library hides.
 foreach path : ['base/tree', 'monitor/track/watchset', 'core/store/index', 'core/bad_input',
-                'core/eviction', 'core/model', 'core/regions', 'core/settings', 'core/solo',
+                'core/eviction', 'core/exclusive', 'core/model', 'core/regions', 'core/settings',
                 'core/threads']
   name = path.split('/')[-1]
   program = executable(name, path + '.c', include_directories: private_inc, link_with: unit_lib,
-    dependencies: [regcache_static_dep, name == 'solo' ? scenario_dep : support_dep])
+    dependencies: [regcache_static_dep, name == 'exclusive' ? scenario_dep : support_dep])
   test(name, program, suite: 'unit', timeout: 300)
   if name == 'threads'
     test('threads_without_rseq', program, env: {'GLIBC_TUNABLES': 'glibc.pthread.rseq=0'},

@@ -2,10 +2,10 @@
 /*
  * Keys made in software. A range too wide to use up needs only a counter.
  *
- * A narrower one is dealt into lanes: of n lanes, lane i owns the keys i, i + n, i + 2n, ... and
- * lends one at a time, so live keys differ. A returned lane joins the back of a queue and lends
- * its next key when it reaches the front. A retired key thus waits for every other free lane,
- * once for each key of its own.
+ * A narrower one is dealt into stripes: of n stripes, stripe i owns the keys i, i + n, i + 2n, ...
+ * and lends one at a time, so live keys differ. A returned stripe joins the back of a queue and
+ * lends its next key when it reaches the front. A retired key thus waits for every other free
+ * stripe, once for each key of its own.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -20,79 +20,79 @@
 
 #define DEFAULT_FIRST_KEY (UINT64_C(1) << 32)
 #define ENDLESS (UINT64_C(1) << 60) /* 36 years at a key a nanosecond */
-#define MAX_LANES ((size_t)1 << 20)
+#define MAX_STRIPES ((size_t)1 << 20)
 
 /*
  * All zero is the initial state, and fork wipes it: a child's cache starts empty, and the child
  * must not inherit a lock that another thread held.
  */
-struct lanes {
+struct stripes {
 	pthread_mutex_t lock;
-	size_t opened; /* lanes that have lent their first key */
+	size_t opened; /* stripes that have lent their first key */
 	size_t front, waiting;
-	uint64_t queue[]; /* each waiting lane's next key, less `first` */
+	uint64_t queue[]; /* each waiting stripe's next key, less `first` */
 };
 
 struct shm_keys {
 	uint64_t first, count;
-	_Atomic uint64_t issued; /* without lanes */
-	struct lanes *lanes;
-	size_t lane_count;
+	_Atomic uint64_t issued; /* without stripes */
+	struct stripes *stripes;
+	size_t stripe_count;
 };
 
-static size_t lanes_size(const struct shm_keys *keys)
+static size_t stripes_size(const struct shm_keys *keys)
 {
-	return sizeof(struct lanes) + keys->lane_count * sizeof(uint64_t);
+	return sizeof(struct stripes) + keys->stripe_count * sizeof(uint64_t);
 }
 
-static int lanes_create(struct shm_keys *keys)
+static int stripes_create(struct shm_keys *keys)
 {
 	void *map;
 	int err;
 
-	keys->lane_count = keys->count < MAX_LANES ? (size_t)keys->count : MAX_LANES;
-	map = mmap(NULL, lanes_size(keys), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-		   0);
+	keys->stripe_count = keys->count < MAX_STRIPES ? (size_t)keys->count : MAX_STRIPES;
+	map = mmap(NULL, stripes_size(keys), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+		   -1, 0);
 	if (map == MAP_FAILED)
 		return -errno;
-	if (madvise(map, lanes_size(keys), MADV_WIPEONFORK)) {
+	if (madvise(map, stripes_size(keys), MADV_WIPEONFORK)) {
 		err = -errno;
-		munmap(map, lanes_size(keys));
+		munmap(map, stripes_size(keys));
 		return err;
 	}
-	keys->lanes = map;
+	keys->stripes = map;
 	return 0;
 }
 
-static int lanes_take(struct shm_keys *keys, uint64_t *offset)
+static int stripes_take(struct shm_keys *keys, uint64_t *offset)
 {
-	struct lanes *lanes = keys->lanes;
+	struct stripes *stripes = keys->stripes;
 	int err = 0;
 
-	pthread_mutex_lock(&lanes->lock);
-	if (lanes->opened < keys->lane_count) {
-		*offset = lanes->opened++;
-	} else if (lanes->waiting) {
-		*offset = lanes->queue[lanes->front];
-		lanes->front = (lanes->front + 1) % keys->lane_count;
-		lanes->waiting--;
+	pthread_mutex_lock(&stripes->lock);
+	if (stripes->opened < keys->stripe_count) {
+		*offset = stripes->opened++;
+	} else if (stripes->waiting) {
+		*offset = stripes->queue[stripes->front];
+		stripes->front = (stripes->front + 1) % keys->stripe_count;
+		stripes->waiting--;
 	} else {
 		err = -ENOSPC;
 	}
-	pthread_mutex_unlock(&lanes->lock);
+	pthread_mutex_unlock(&stripes->lock);
 	return err;
 }
 
-static void lanes_return(struct shm_keys *keys, uint64_t offset)
+static void stripes_return(struct shm_keys *keys, uint64_t offset)
 {
-	struct lanes *lanes = keys->lanes;
-	uint64_t next = offset + keys->lane_count;
+	struct stripes *stripes = keys->stripes;
+	uint64_t next = offset + keys->stripe_count;
 
 	if (next >= keys->count)
-		next = offset % keys->lane_count;
-	pthread_mutex_lock(&lanes->lock);
-	lanes->queue[(lanes->front + lanes->waiting++) % keys->lane_count] = next;
-	pthread_mutex_unlock(&lanes->lock);
+		next = offset % keys->stripe_count;
+	pthread_mutex_lock(&stripes->lock);
+	stripes->queue[(stripes->front + stripes->waiting++) % keys->stripe_count] = next;
+	pthread_mutex_unlock(&stripes->lock);
 }
 
 static bool is_ours(const struct shm_keys *keys, uint64_t key)
@@ -112,9 +112,9 @@ static int shm_reg(void *ctx, const struct regcache_request *req, struct regcach
 		region->lkey = region->rkey;
 		return 0;
 	}
-	if (!keys->lanes)
+	if (!keys->stripes)
 		offset = atomic_fetch_add(&keys->issued, 1);
-	else if (lanes_take(keys, &offset))
+	else if (stripes_take(keys, &offset))
 		return -ENOSPC;
 	region->lkey = region->rkey = keys->first + offset;
 	return 0;
@@ -124,8 +124,8 @@ static int shm_dereg(void *ctx, struct regcache_region *region)
 {
 	struct shm_keys *keys = ctx;
 
-	if (keys->lanes && is_ours(keys, region->rkey))
-		lanes_return(keys, region->rkey - keys->first);
+	if (keys->stripes && is_ours(keys, region->rkey))
+		stripes_return(keys, region->rkey - keys->first);
 	return 0;
 }
 
@@ -133,8 +133,8 @@ static void shm_close(void *ctx)
 {
 	struct shm_keys *keys = ctx;
 
-	if (keys->lanes)
-		munmap(keys->lanes, lanes_size(keys));
+	if (keys->stripes)
+		munmap(keys->stripes, stripes_size(keys));
 	free(keys);
 }
 
@@ -158,7 +158,7 @@ int regcache_shm_backend(uint64_t first_key, unsigned key_bits, struct regcache_
 		return -ENOMEM;
 	keys->first = first_key;
 	keys->count = last_key - first_key + 1;
-	err = keys->count < ENDLESS ? lanes_create(keys) : 0;
+	err = keys->count < ENDLESS ? stripes_create(keys) : 0;
 	if (err) {
 		free(keys);
 		return err;
@@ -169,7 +169,7 @@ int regcache_shm_backend(uint64_t first_key, unsigned key_bits, struct regcache_
 		.dereg = shm_dereg,
 		.close = shm_close,
 		.flags = REGCACHE_BACKEND_ANY_THREAD,
-		.max_regions = keys->lane_count,
+		.max_regions = keys->stripe_count,
 	};
 	rgc_backend_describe(backend, &ours);
 	return 0;

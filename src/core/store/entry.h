@@ -14,16 +14,16 @@
 #include "os/memory.h"
 
 /*
- * rgc_entry.state. The holds on an entry are its count plus what the lanes' slots say (holds.h).
+ * rgc_entry.state. The holds on an entry are its count plus what the threads' slots say (holds.h).
  * While slots may be in use the count is biased, since a put on another thread can come first.
  */
 #define RGC_COUNT_MASK UINT64_C(0xffffffff)
 #define RGC_BIAS (UINT64_C(1) << 31)
 #define RGC_LIVE (UINT64_C(1) << 32)	 /* gets may hit it */
 #define RGC_UNBIASED (UINT64_C(1) << 33) /* no slots: the put that leaves 0 is the last */
-#define RGC_SPECIAL (UINT64_C(1) << 34)	 /* its side record has a key or a watch */
+#define RGC_SPECIAL (UINT64_C(1) << 34)	 /* its side record has a scope or a watch */
 #define RGC_USED (UINT64_C(1) << 35)	 /* hit, without a slot, since the last sweep */
-#define RGC_GROUP_SHIFT 36		 /* one bit for each group of lanes that hit it since */
+#define RGC_GROUP_SHIFT 36		 /* one bit for each group of threads that hit it since */
 #define RGC_GROUPS 27
 #define RGC_GROUP_MASK (((UINT64_C(1) << RGC_GROUPS) - 1) << RGC_GROUP_SHIFT)
 #define RGC_REFERENCED (RGC_USED | RGC_GROUP_MASK)
@@ -35,37 +35,37 @@ struct rgc_entry {
 		struct regcache_region region;
 		struct {
 			char before_access[offsetof(struct regcache_region, access)];
-			uint64_t seal;
+			uint64_t access_seq;
 		};
 	};
 	_Atomic uint64_t state;
 } __attribute__((aligned(RGC_LINE)));
 
 /*
- * The region's rights, and in its padding a serial number that changes each time the entry is
- * published. A hit that reads the same seal before and after taking hold has checked the right
+ * The region's rights, and in its padding a sequence number that changes each time the entry is
+ * published. A hit that reads the same value before and after taking hold has checked the right
  * region. The number's lowest bit is set if the plain path must leave the entry alone.
  */
-static inline uint64_t rgc_seal(uint32_t access, uint32_t serial)
+static inline uint64_t rgc_access_seq(uint32_t access, uint32_t seq)
 {
 	union {
 		uint32_t halves[2];
 		uint64_t whole;
-	} seal = { { access, serial } };
+	} access_seq = { { access, seq } };
 
-	return seal.whole;
+	return access_seq.whole;
 }
 
-#define RGC_SEAL_NOT_PLAIN 1u
+#define RGC_SEQ_NOT_PLAIN 1u
 
-enum rgc_place {
-	RGC_PLACE_PROBATION, /* kept, and queued for eviction */
-	RGC_PLACE_MAIN,
-	RGC_PLACE_PARKED_PROBATION, /* kept, but found held by eviction: its last put requeues it */
-	RGC_PLACE_PARKED_MAIN,
-	RGC_PLACE_WHILE_HELD, /* shared until its last put */
-	RGC_PLACE_LOOSE,      /* only its key finds it */
-	RGC_PLACE_NOWHERE,    /* not in the tree */
+enum rgc_stage {
+	RGC_STAGE_PROBATION, /* kept, and queued for eviction */
+	RGC_STAGE_MAIN,
+	RGC_STAGE_PARKED_PROBATION, /* kept, but found held by eviction: its last put requeues it */
+	RGC_STAGE_PARKED_MAIN,
+	RGC_STAGE_WHILE_HELD, /* shared until its last put */
+	RGC_STAGE_UNCACHED,   /* only its key finds it */
+	RGC_STAGE_REVOKED,    /* not in the tree */
 };
 
 /* Guarded by the cache's lock. */
@@ -115,14 +115,14 @@ static inline struct rgc_chunk *rgc_chunk_of(const struct rgc_entry *entry)
 	return (struct rgc_chunk *)((uintptr_t)entry & ~(RGC_HUGE_PAGE - 1));
 }
 
-static inline uint32_t rgc_place_in_chunk(const struct rgc_entry *entry)
+static inline uint32_t rgc_index_in_chunk(const struct rgc_entry *entry)
 {
 	return (uint32_t)((uintptr_t)entry / sizeof(*entry) % RGC_CHUNK_ENTRIES);
 }
 
 static inline uint32_t rgc_id_of(const struct rgc_entry *entry)
 {
-	return rgc_chunk_of(entry)->first_id + rgc_place_in_chunk(entry);
+	return rgc_chunk_of(entry)->first_id + rgc_index_in_chunk(entry);
 }
 
 static inline struct rgc_links *rgc_links_of(const struct rgc_entry *entry)
@@ -137,33 +137,33 @@ static inline struct rgc_entry *rgc_entry_at_node(const struct rgc_node *node)
 
 static inline struct rgc_side *rgc_side_of(const struct rgc_entry *entry)
 {
-	return &rgc_chunk_of(entry)->sides[rgc_place_in_chunk(entry)];
+	return &rgc_chunk_of(entry)->sides[rgc_index_in_chunk(entry)];
 }
 
-static inline enum rgc_place rgc_place_of(const struct rgc_entry *entry)
+static inline enum rgc_stage rgc_stage_of(const struct rgc_entry *entry)
 {
-	return (enum rgc_place)rgc_links_of(entry)->node.spare[0];
+	return (enum rgc_stage)rgc_links_of(entry)->node.spare[0];
 }
 
-static inline void rgc_set_place(struct rgc_entry *entry, enum rgc_place place)
+static inline void rgc_set_stage(struct rgc_entry *entry, enum rgc_stage stage)
 {
-	rgc_links_of(entry)->node.spare[0] = (uint8_t)place;
+	rgc_links_of(entry)->node.spare[0] = (uint8_t)stage;
 }
 
 static inline bool rgc_is_kept(const struct rgc_entry *entry)
 {
-	return rgc_place_of(entry) <= RGC_PLACE_PARKED_MAIN;
+	return rgc_stage_of(entry) <= RGC_STAGE_PARKED_MAIN;
 }
 
 /* A holder may read this without the lock. */
 static inline bool rgc_is_indexed(const struct rgc_entry *entry)
 {
-	return RGC_PEEK(&rgc_links_of(entry)->node.spare[1]);
+	return RGC_READ_ONCE(&rgc_links_of(entry)->node.spare[1]);
 }
 
 static inline void rgc_set_indexed(const struct rgc_entry *entry, bool indexed)
 {
-	RGC_POKE(&rgc_links_of(entry)->node.spare[1], indexed);
+	RGC_WRITE_ONCE(&rgc_links_of(entry)->node.spare[1], indexed);
 }
 
 static inline struct rgc_range rgc_entry_range(const struct rgc_entry *entry)
@@ -172,23 +172,23 @@ static inline struct rgc_range rgc_entry_range(const struct rgc_entry *entry)
 }
 
 /* What keeps regions at one address apart. All zero for plain host memory. */
-struct rgc_key {
+struct rgc_scope {
 	uint64_t space;
 	uint32_t memory;
 };
 
-static inline bool rgc_key_equal(struct rgc_key a, struct rgc_key b)
+static inline bool rgc_scope_equal(struct rgc_scope a, struct rgc_scope b)
 {
 	return a.space == b.space && a.memory == b.memory;
 }
 
-static inline struct rgc_key rgc_entry_key(const struct rgc_entry *entry)
+static inline struct rgc_scope rgc_entry_scope(const struct rgc_entry *entry)
 {
 	const struct rgc_side *side = rgc_side_of(entry);
 
 	if (!(entry->state & RGC_SPECIAL))
-		return (struct rgc_key){ 0, 0 };
-	return (struct rgc_key){ RGC_PEEK(&side->space), RGC_PEEK(&side->memory) };
+		return (struct rgc_scope){ 0, 0 };
+	return (struct rgc_scope){ RGC_READ_ONCE(&side->space), RGC_READ_ONCE(&side->memory) };
 }
 
 static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry *entry)
@@ -196,9 +196,10 @@ static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry 
 	return entry->state & RGC_SPECIAL ? rgc_side_of(entry)->watcher : NULL;
 }
 
-static inline uint64_t rgc_key_hash(struct rgc_key key)
+static inline uint64_t rgc_scope_hash(struct rgc_scope scope)
 {
-	return key.space * UINT64_C(0x9e3779b97f4a7c15) + key.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
+	return scope.space * UINT64_C(0x9e3779b97f4a7c15) +
+	       scope.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
 }
 
 #endif

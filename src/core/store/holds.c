@@ -3,85 +3,87 @@
 
 #define MOST_DOUBLINGS 10
 
-struct rgc_lane *rgc_lane_make(struct rgc_lanes *lanes, struct regcache *cache, uint64_t plain_mask)
+struct rgc_thread_holds *rgc_thread_holds_make(struct rgc_holds *holds, struct regcache *cache,
+					       uint64_t plain_mask)
 {
-	uint32_t number = rgc_thread_number(), last = lanes->last;
-	struct rgc_lane *lane = lanes->of[number];
+	uint32_t number = rgc_thread_number(), last = holds->last;
+	struct rgc_thread_holds *own = holds->of[number];
 
-	if (lane || !number)
-		return lane;
-	lane = rgc_map(sizeof(*lane));
-	if (!lane)
+	if (own || !number)
+		return own;
+	own = rgc_map(sizeof(*own));
+	if (!own)
 		return NULL;
-	lane->group = UINT64_C(1) << (RGC_GROUP_SHIFT + number % RGC_GROUPS);
-	lane->solo_at = RGC_SOLO_HITS;
-	lane->cache = cache;
-	lane->plain_mask = plain_mask;
-	while (last < number && !atomic_compare_exchange_weak(&lanes->last, &last, number))
+	own->group = UINT64_C(1) << (RGC_GROUP_SHIFT + number % RGC_GROUPS);
+	own->exclusive_at = RGC_EXCLUSIVE_HITS;
+	own->cache = cache;
+	own->plain_mask = plain_mask;
+	while (last < number && !atomic_compare_exchange_weak(&holds->last, &last, number))
 		;
-	lanes->of[number] = lane;
-	return lane;
+	holds->of[number] = own;
+	return own;
 }
 
-void rgc_lanes_destroy(struct rgc_lanes *lanes)
+void rgc_holds_destroy(struct rgc_holds *holds)
 {
-	for (uint32_t number = 1; number <= lanes->last; number++)
-		rgc_unmap(lanes->of[number], sizeof(struct rgc_lane));
+	for (uint32_t number = 1; number <= holds->last; number++)
+		rgc_unmap(holds->of[number], sizeof(struct rgc_thread_holds));
 }
 
-uint64_t rgc_lanes_hits(struct rgc_lanes *lanes)
+uint64_t rgc_holds_hits(struct rgc_holds *holds)
 {
-	uint64_t hits = lanes->hits_without_lane;
+	uint64_t hits = holds->hits_without_slots;
 
-	for (uint32_t number = 1; number <= lanes->last; number++) {
-		const struct rgc_lane *lane = lanes->of[number];
+	for (uint32_t number = 1; number <= holds->last; number++) {
+		const struct rgc_thread_holds *theirs = holds->of[number];
 
-		hits += lane ? RGC_PEEK(&lane->hits) : 0;
+		hits += theirs ? RGC_READ_ONCE(&theirs->hits) : 0;
 	}
 	return hits;
 }
 
-void rgc_solo_postpone(struct rgc_lane *lane)
+void rgc_exclusive_postpone(struct rgc_thread_holds *own)
 {
-	RGC_POKE(&lane->solo_at,
-		 RGC_PEEK(&lane->hits) + (RGC_SOLO_HITS << RGC_PEEK(&lane->interruptions)));
+	RGC_WRITE_ONCE(&own->exclusive_at,
+		       RGC_READ_ONCE(&own->hits) +
+			       (RGC_EXCLUSIVE_HITS << RGC_READ_ONCE(&own->interruptions)));
 }
 
-/* Afterwards no lane is solo but the caller's own. */
-static void end_solo(struct rgc_lanes *lanes)
+/* Afterwards no thread is exclusive but the caller. */
+static void end_exclusive(struct rgc_holds *holds)
 {
-	for (uint32_t number = 1; number <= lanes->last; number++) {
-		struct rgc_lane *lane = lanes->of[number];
+	for (uint32_t number = 1; number <= holds->last; number++) {
+		struct rgc_thread_holds *theirs = holds->of[number];
 
-		if (!lane || !lane->solo || number == rgc_thread.number)
+		if (!theirs || !theirs->exclusive || number == rgc_thread.number)
 			continue;
-		RGC_POKE(&lane->solo, 0); /* the barrier orders it */
-		if (lane->interruptions < MOST_DOUBLINGS)
-			RGC_POKE(&lane->interruptions, lane->interruptions + 1);
-		rgc_solo_postpone(lane);
+		RGC_WRITE_ONCE(&theirs->exclusive, 0); /* the barrier orders it */
+		if (theirs->interruptions < MOST_DOUBLINGS)
+			RGC_WRITE_ONCE(&theirs->interruptions, theirs->interruptions + 1);
+		rgc_exclusive_postpone(theirs);
 	}
 	if (!rgc_rseq_barrier())
-		lanes->may_go_solo = false;
+		holds->may_be_exclusive = false;
 }
 
-/* Adds up the entry's holds in the lanes of the state's groups, and takes them if asked to. */
-static uint64_t gather(struct rgc_lanes *lanes, const struct rgc_entry *entry, uint64_t state,
+/* Adds up the entry's holds in the slots of the state's groups, and takes them if asked to. */
+static uint64_t gather(struct rgc_holds *holds, const struct rgc_entry *entry, uint64_t state,
 		       bool take)
 {
 	uint64_t total = 0;
 
 	for (state = (state & RGC_GROUP_MASK) >> RGC_GROUP_SHIFT; state; state &= state - 1)
-		for (uint32_t number = (uint32_t)__builtin_ctzll(state); number <= lanes->last;
+		for (uint32_t number = (uint32_t)__builtin_ctzll(state); number <= holds->last;
 		     number += RGC_GROUPS) {
-			struct rgc_lane *lane = lanes->of[number];
+			struct rgc_thread_holds *theirs = holds->of[number];
 			_Atomic uint64_t *slot;
 			uint64_t value;
 
-			if (!lane)
+			if (!theirs)
 				continue;
-			if (take && lane->solo && number != rgc_thread.number)
-				end_solo(lanes);
-			slot = rgc_slot_for(lane, entry);
+			if (take && theirs->exclusive && number != rgc_thread.number)
+				end_exclusive(holds);
+			slot = rgc_slot_for(theirs, entry);
 			value = *slot;
 			while (take && rgc_slot_holds(value, entry) &&
 			       !atomic_compare_exchange_weak(slot, &value, 0))
@@ -91,21 +93,21 @@ static uint64_t gather(struct rgc_lanes *lanes, const struct rgc_entry *entry, u
 	return total;
 }
 
-uint64_t rgc_holds_sweep(struct rgc_lanes *lanes, struct rgc_entry *entry, uint64_t bits)
+uint64_t rgc_holds_sweep(struct rgc_holds *holds, struct rgc_entry *entry, uint64_t bits)
 {
 	uint64_t state = atomic_fetch_and(&entry->state, ~(bits | RGC_REFERENCED));
-	uint64_t moved = gather(lanes, entry, state, true);
+	uint64_t moved = gather(holds, entry, state, true);
 
 	if (moved)
 		entry->state += moved;
 	return state;
 }
 
-uint32_t rgc_holds_count(struct rgc_lanes *lanes, struct rgc_entry *entry)
+uint32_t rgc_holds_count(struct rgc_holds *holds, struct rgc_entry *entry)
 {
 	uint64_t state = entry->state;
-	int64_t holds = (int64_t)((state & RGC_COUNT_MASK) + gather(lanes, entry, state, false)) -
+	int64_t count = (int64_t)((state & RGC_COUNT_MASK) + gather(holds, entry, state, false)) -
 			(int64_t)(state & RGC_UNBIASED ? 0 : RGC_BIAS);
 
-	return holds > 0 ? (uint32_t)holds : 0;
+	return count > 0 ? (uint32_t)count : 0;
 }

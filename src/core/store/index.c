@@ -19,7 +19,7 @@ struct item {
 
 struct walk {
 	struct rgc_index *index;
-	const struct rgc_pool *pool;
+	const struct rgc_entry_pool *pool;
 };
 
 /* An array has room for this many nodes, the root's share included, and then a count for each. */
@@ -110,7 +110,7 @@ static void return_node(struct rgc_index *index, int32_t node)
 
 static struct item item_of(const struct rgc_entry *entry)
 {
-	uintptr_t first = (entry->region.addr + rgc_index_offset(rgc_entry_key(entry))) % PLACES;
+	uintptr_t first = (entry->region.addr + rgc_index_offset(rgc_entry_scope(entry))) % PLACES;
 
 	return (struct item){
 		.first = first,
@@ -139,7 +139,7 @@ static void place_item(const struct walk *walk, const struct item *item, int32_t
 static int32_t contest(const struct walk *walk, const struct item *item, int32_t holder,
 		       uintptr_t place, int shift)
 {
-	struct item other = item_of(rgc_pool_entry(walk->pool, (uint32_t)holder));
+	struct item other = item_of(rgc_entry_at(walk->pool, (uint32_t)holder));
 	uintptr_t first = place >> shift << shift, last = last_in_cell(place, shift);
 	int32_t node = ROOT;
 
@@ -244,7 +244,7 @@ static void add_shortcuts(struct rgc_index *index, const struct item *item)
 	}
 }
 
-void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
+void rgc_index_add(struct rgc_index *index, const struct rgc_entry_pool *pool,
 		   const struct rgc_entry *entry)
 {
 	struct walk walk = { index, pool };

@@ -38,10 +38,10 @@ struct rgc_index {
 	alignas(RGC_LINE) int32_t shortcuts[RGC_INDEX_SHORTCUTS];
 };
 
-/* Regions with different keys stand at different places, unless their hashes collide. */
-static inline uintptr_t rgc_index_offset(struct rgc_key key)
+/* Regions with different scopes stand at different places, unless their hashes collide. */
+static inline uintptr_t rgc_index_offset(struct rgc_scope scope)
 {
-	return rgc_key_hash(key) >> 28 << 12;
+	return rgc_scope_hash(scope) >> 28 << 12;
 }
 
 /* Pairs with the release stores in index.c, which follow the creation of the entry's chunk. */
@@ -103,7 +103,7 @@ void rgc_index_destroy(struct rgc_index *index);
 /* These need the cache's lock. */
 
 /* Adding a region again gives it back the cells that it lost to one that has since gone. */
-void rgc_index_add(struct rgc_index *index, const struct rgc_pool *pool,
+void rgc_index_add(struct rgc_index *index, const struct rgc_entry_pool *pool,
 		   const struct rgc_entry *entry);
 /* Safe inside a hook. */
 void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry);

@@ -36,12 +36,13 @@ void rgc_keys_add(struct rgc_keys *keys, const struct rgc_tree *tree, size_t ent
 		link_entry(keys, entry);
 }
 
-void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_pool *pool, struct rgc_entry *entry)
+void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_entry_pool *pool,
+		     struct rgc_entry *entry)
 {
 	uint32_t *link = rgc_keys_bucket(keys, entry->region.rkey);
 
 	while (*link != rgc_id_of(entry))
-		link = &rgc_side_of(rgc_pool_entry(pool, *link))->next_with_key;
+		link = &rgc_side_of(rgc_entry_at(pool, *link))->next_with_key;
 	*link = rgc_side_of(entry)->next_with_key;
 	keys->count--;
 }

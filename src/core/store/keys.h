@@ -26,7 +26,8 @@ bool rgc_keys_rebuild(struct rgc_keys *keys, const struct rgc_tree *tree, size_t
 /* The entry is already in the tree. If the table cannot grow, its chains do. */
 void rgc_keys_add(struct rgc_keys *keys, const struct rgc_tree *tree, size_t entries,
 		  struct rgc_entry *entry);
-void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_pool *pool, struct rgc_entry *entry);
+void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_entry_pool *pool,
+		     struct rgc_entry *entry);
 void rgc_keys_destroy(struct rgc_keys *keys);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "core/store/entry.h"
 
-struct rgc_pool {
+struct rgc_entry_pool {
 	uintptr_t
 		origins[RGC_MAX_CHUNKS]; /* where id 0 would be if each chunk reached back to it */
 	uint32_t next_id;		 /* the first that has never been used */
@@ -16,18 +16,18 @@ struct rgc_pool {
 };
 
 /* Id 0 gives an entry that covers nothing. */
-static inline struct rgc_entry *rgc_pool_entry(const struct rgc_pool *pool, size_t id)
+static inline struct rgc_entry *rgc_entry_at(const struct rgc_entry_pool *pool, size_t id)
 {
-	return (struct rgc_entry *)(RGC_GLANCE(&pool->origins[id >> RGC_CHUNK_SHIFT]) +
+	return (struct rgc_entry *)(RGC_READ_RACY(&pool->origins[id >> RGC_CHUNK_SHIFT]) +
 				    id * sizeof(struct rgc_entry));
 }
 
-int rgc_pool_init(struct rgc_pool *pool, size_t data_size, uint32_t generation);
-void rgc_pool_destroy(struct rgc_pool *pool);
+int rgc_entry_pool_init(struct rgc_entry_pool *pool, size_t data_size, uint32_t generation);
+void rgc_entry_pool_destroy(struct rgc_entry_pool *pool);
 
 /* Needs the cache's lock. NULL: out of memory. */
-struct rgc_entry *rgc_pool_take(struct rgc_pool *pool);
+struct rgc_entry *rgc_entry_pool_take(struct rgc_entry_pool *pool);
 /* Needs no lock. */
-void rgc_pool_return(struct rgc_pool *pool, struct rgc_entry *entry);
+void rgc_entry_pool_return(struct rgc_entry_pool *pool, struct rgc_entry *entry);
 
 #endif

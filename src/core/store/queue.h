@@ -11,20 +11,20 @@ struct rgc_queue {
 };
 
 struct rgc_queues {
-	struct rgc_queue of[2]; /* by place: probation and main */
+	struct rgc_queue of[2]; /* by stage: probation and main */
 	size_t regions, bytes;	/* in both */
 };
 
-/* Counts the entry, and puts it at the tail of the queue that its place names. */
-void rgc_queue_join(struct rgc_queues *queues, const struct rgc_pool *pool,
+/* Counts the entry, and puts it at the tail of the queue that its stage names. */
+void rgc_queue_join(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		    struct rgc_entry *entry);
-void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_pool *pool,
+void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		     struct rgc_entry *entry);
 /* Takes a held entry off its queue, where it is still counted. */
-void rgc_queue_park(struct rgc_queues *queues, const struct rgc_pool *pool,
+void rgc_queue_park(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		    struct rgc_entry *entry);
 /* For a parked entry whose count has reached 0. */
-void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_pool *pool,
+void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		      struct rgc_entry *entry);
 
 #endif

@@ -42,7 +42,7 @@ struct install {
 	int err;
 };
 
-static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_link *self)
+static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_call_handler *self)
 {
 	enum brk_route undecided = BRK_UNDECIDED;
 
@@ -56,7 +56,8 @@ static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_li
  * instrumented code would crash. Such a thread has even libc's own signal blocked. userfaultfd
  * sees what it does, and without that nothing is kept under a sanitizer.
  */
-static RGC_UNINSTRUMENTED long hook(const struct rgc_call *call, const struct rgc_link *self)
+static RGC_UNINSTRUMENTED long hook(const struct rgc_call *call,
+				    const struct rgc_call_handler *self)
 {
 #ifdef RGC_THREAD_SANITIZER
 	const uint64_t libcs_signal = UINT64_C(1) << 31;
@@ -100,16 +101,16 @@ bool rgc_hooks_are_intact(void)
 	size_t count = guard_count;
 
 	for (size_t i = 0; i < count; i++)
-		if (code_at(RGC_PEEK(&guards[i].at)) != RGC_PEEK(&guards[i].bytes))
+		if (code_at(RGC_READ_ONCE(&guards[i].at)) != RGC_READ_ONCE(&guards[i].bytes))
 			return false;
 	return brk_by_name() == guarded_brk;
 }
 
-static bool leads_to_us(const struct rgc_link *link)
+static bool leads_to_us(const struct rgc_call_handler *handler)
 {
-	while (link && link->handler != hook)
-		link = link->next;
-	return link;
+	while (handler && handler->run != hook)
+		handler = handler->next;
+	return handler;
 }
 
 /*
@@ -127,14 +128,14 @@ static void patch_function(struct install *install, enum rgc_function which)
 	for (size_t at = 0; !install->err && at + rgc_cpu->site_size <= function->size;
 	     at += rgc_cpu->step) {
 		const struct rgc_stub *theirs = rgc_stub_of(code + at);
-		struct rgc_link link = { hook, theirs ? &theirs->link : NULL };
+		struct rgc_call_handler handler = { hook, theirs ? &theirs->handler : NULL };
 
 		/* Where sizes are guessed, a patched site may be the next function's. */
 		if (theirs ? theirs->nr != function->nr
 			   : !rgc_cpu->is_site(code + at, function->nr))
 			continue;
-		if (!leads_to_us(link.next))
-			install->err = rgc_stub_install(code + at, function->nr, link);
+		if (!leads_to_us(handler.next))
+			install->err = rgc_stub_install(code + at, function->nr, handler);
 		install->patched[which] = true;
 		if (at)
 			guard(install, code + at);
@@ -178,7 +179,7 @@ static const char *self_test(const struct install *install)
 int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 {
 	struct install install = { .libc = libc };
-	const char *deaf;
+	const char *unhooked;
 
 	if (!rgc_cpu) {
 		rgc_append(why, size, "not written for this processor");
@@ -206,18 +207,18 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 	install.brk = brk_by_name();
 	brk_route = BRK_UNSEEN;
 	active = true;
-	deaf = self_test(&install);
-	if (deaf) {
+	unhooked = self_test(&install);
+	if (unhooked) {
 		active = false;
 		rgc_append(why, size,
 			   "%s() failed the self-test: this libc is not recognised, or another "
 			   "library has replaced it",
-			   deaf);
+			   unhooked);
 		return -ENOTSUP;
 	}
 	for (size_t i = 0; i < install.guarded; i++) {
-		RGC_POKE(&guards[i].at, install.guards[i].at);
-		RGC_POKE(&guards[i].bytes, install.guards[i].bytes);
+		RGC_WRITE_ONCE(&guards[i].at, install.guards[i].at);
+		RGC_WRITE_ONCE(&guards[i].bytes, install.guards[i].bytes);
 	}
 	guarded_brk = install.brk;
 	guard_count = install.guarded;

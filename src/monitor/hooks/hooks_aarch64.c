@@ -26,8 +26,8 @@
 #define ADR 0x10000000u
 
 /*
- * rgc_hook_entry stands in for `svc`, with the link in x17. Like that, it changes only x0; the stub
- * saves x16, x17 and x30, and libc's wrappers keep nothing in the vector registers. The first
+ * rgc_hook_entry stands in for `svc`, with the handler in x17. Like that, it changes only x0; the
+ * stub saves x16, x17 and x30, and libc's wrappers keep nothing in the vector registers. The first
  * stores build a struct rgc_call.
  *
  * rgc_hook_plain makes any other call for syscall(), and goes on at x17. It uses no stack, for
@@ -158,7 +158,7 @@ static void write_stub(struct rgc_stub *stub)
 		at = emit_filter(at, literals, done);
 	at = emit(at, 0xa9be47f0); /* stp x16, x17, [sp, -32]! */
 	at = emit(at, 0xf9000bfe); /* str x30, [sp, 16] */
-	at = emit_near(at, ADR | 17, &stub->link);
+	at = emit_near(at, ADR | 17, &stub->handler);
 	at = emit_near(at, LOAD_LITERAL | 16, &literals->entry);
 	at = emit(at, 0xd63f0200); /* blr x16 */
 	at = emit(at, 0xf9400bfe); /* ldr x30, [sp, 16] */

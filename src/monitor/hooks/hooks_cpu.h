@@ -13,7 +13,7 @@
 /* Other copies of the library read all but the code: that much never changes. */
 struct rgc_stub {
 	alignas(RGC_STUB_SIZE) uint64_t magic;
-	struct rgc_link link;
+	struct rgc_call_handler handler;
 	uint8_t *site;
 	long nr; /* may be RGC_ANY_CALL */
 	uint8_t code[RGC_STUB_SIZE - 40];
@@ -28,7 +28,7 @@ struct rgc_cpu {
 	bool (*is_site)(const uint8_t *at, long nr);
 	/* Where `at` leads if it looks like a patched site, else NULL. */
 	const uint8_t *(*jump_target)(const uint8_t *at);
-	/* Writes code that calls stub->link for a memory call, and goes on after stub->site. */
+	/* Writes code that calls stub->handler for a memory call, and goes on after stub->site. */
 	void (*write_stub)(struct rgc_stub *stub);
 	/* Sends the site to the stub, while threads may be running it. Its page is writable. */
 	bool (*patch)(const struct rgc_stub *stub);

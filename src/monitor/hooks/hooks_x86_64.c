@@ -17,7 +17,7 @@
 static const uint8_t syscall_instruction[] = { 0x0f, 0x05 };
 
 /*
- * Stands in for `syscall`, with the link in r11. Like that, it clobbers only rax, rcx and r11 of
+ * Stands in for `syscall`, with the handler in r11. Like that, it clobbers only rax, rcx and r11 of
  * the general registers; libc's wrappers keep nothing in the vector ones. The pushes build a
  * struct rgc_call.
  */
@@ -109,11 +109,11 @@ static void write_stub(struct rgc_stub *stub)
 
 	if (stub->nr == RGC_ANY_CALL)
 		at = emit_filter(at, stub->site);
-	at = EMIT(at, "\x48\x8d\x64\x24\x80");			 /* lea -128(%rsp), %rsp */
-	at = emit_offset(EMIT(at, "\x4c\x8d\x1d"), &stub->link); /* lea link(%rip), %r11 */
-	at = emit(EMIT(at, "\x48\xb9"), &entry, sizeof(entry));	 /* movabs $entry, %rcx */
-	at = EMIT(at, "\xff\xd1");				 /* call *%rcx */
-	at = EMIT(at, "\x48\x8d\xa4\x24\x80\x00\x00\x00");	 /* lea 128(%rsp), %rsp */
+	at = EMIT(at, "\x48\x8d\x64\x24\x80");			    /* lea -128(%rsp), %rsp */
+	at = emit_offset(EMIT(at, "\x4c\x8d\x1d"), &stub->handler); /* lea ...(%rip), %r11 */
+	at = emit(EMIT(at, "\x48\xb9"), &entry, sizeof(entry));	    /* movabs $entry, %rcx */
+	at = EMIT(at, "\xff\xd1");				    /* call *%rcx */
+	at = EMIT(at, "\x48\x8d\xa4\x24\x80\x00\x00\x00");	    /* lea 128(%rsp), %rsp */
 	emit_offset(EMIT(at, "\xe9"), stub->site + SITE_SIZE);
 }
 

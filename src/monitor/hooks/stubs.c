@@ -109,7 +109,8 @@ static int set_writable(const void *addr, size_t len, bool writable)
 				PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0));
 }
 
-static int make_stub(uint8_t *site, long nr, struct rgc_link link, const struct rgc_stub **made)
+static int make_stub(uint8_t *site, long nr, struct rgc_call_handler handler,
+		     const struct rgc_stub **made)
 {
 	struct rgc_stub *stub;
 	int err = area ? 0 : map_area(site);
@@ -118,7 +119,7 @@ static int make_stub(uint8_t *site, long nr, struct rgc_link link, const struct 
 		return err;
 	/* A patch that was lost is repaired with the stub that it had. */
 	for (*made = stub = area; stub < area + used; *made = ++stub)
-		if (stub->site == site && stub->link.next == link.next)
+		if (stub->site == site && stub->handler.next == handler.next)
 			return 0;
 	if (used == AREA_SIZE / sizeof(*stub) ||
 	    distance((uintptr_t)stub, (uintptr_t)site) > rgc_cpu->reach - AREA_SIZE)
@@ -127,8 +128,8 @@ static int make_stub(uint8_t *site, long nr, struct rgc_link link, const struct 
 	if (err)
 		return err;
 	stub->magic = RGC_STUB_MAGIC;
-	RGC_POKE(&stub->link.handler, link.handler);
-	RGC_POKE(&stub->link.next, link.next);
+	RGC_WRITE_ONCE(&stub->handler.run, handler.run);
+	RGC_WRITE_ONCE(&stub->handler.next, handler.next);
 	stub->site = site;
 	stub->nr = nr;
 	rgc_cpu->write_stub(stub);
@@ -136,10 +137,10 @@ static int make_stub(uint8_t *site, long nr, struct rgc_link link, const struct 
 	return set_writable(stub, sizeof(*stub), false);
 }
 
-int rgc_stub_install(uint8_t *site, long nr, struct rgc_link link)
+int rgc_stub_install(uint8_t *site, long nr, struct rgc_call_handler handler)
 {
 	const struct rgc_stub *stub = NULL;
-	int err = make_stub(site, nr, link, &stub);
+	int err = make_stub(site, nr, handler, &stub);
 
 	if (!err)
 		err = set_writable(site, rgc_cpu->site_size, true);

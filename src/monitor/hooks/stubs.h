@@ -11,7 +11,7 @@ bool rgc_stubs_exist(void);
 /* The stub of any copy of the library that the site has been sent to, or NULL. */
 const struct rgc_stub *rgc_stub_of(const uint8_t *site);
 
-/* Sends the site to a stub that runs `link`. Returns 0 or a negative errno. */
-int rgc_stub_install(uint8_t *site, long nr, struct rgc_link link);
+/* Sends the site to a stub that runs `handler`. Returns 0 or a negative errno. */
+int rgc_stub_install(uint8_t *site, long nr, struct rgc_call_handler handler);
 
 #endif

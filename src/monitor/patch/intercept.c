@@ -65,14 +65,14 @@ static void mapped(struct rgc_range range, bool plain)
 	rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
 }
 
-long rgc_perform(const struct rgc_call *call, const struct rgc_link *self)
+long rgc_perform(const struct rgc_call *call, const struct rgc_call_handler *self)
 {
-	/* A link is published by patching code, which no race detector follows. */
-	const struct rgc_link *next = RGC_PEEK(&self->next);
+	/* A handler is published by patching code, which no race detector follows. */
+	const struct rgc_call_handler *next = RGC_READ_ONCE(&self->next);
 	const long *arg = call->arg;
 
 	if (next)
-		return RGC_PEEK(&next->handler)(call, next);
+		return RGC_READ_ONCE(&next->run)(call, next);
 	return rgc_syscall(call->nr, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }
 
@@ -161,7 +161,8 @@ static RGC_NOINLINE struct rgc_range attached_segment(long addr)
 	return rgc_range_hull(vma.range, segment_at((long)vma.inode, addr));
 }
 
-static long on_mmap(struct plan *plan, const struct rgc_call *call, const struct rgc_link *self)
+static long on_mmap(struct plan *plan, const struct rgc_call *call,
+		    const struct rgc_call_handler *self)
 {
 	long len = call->arg[1], flags = call->arg[3], result;
 	bool anonymous = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS;
@@ -181,7 +182,8 @@ static long on_mmap(struct plan *plan, const struct rgc_call *call, const struct
 	return result;
 }
 
-static long on_mremap(struct plan *plan, const struct rgc_call *call, const struct rgc_link *self)
+static long on_mremap(struct plan *plan, const struct rgc_call *call,
+		      const struct rgc_call_handler *self)
 {
 	long addr = call->arg[0], flags = call->arg[3], result;
 	struct rgc_range old = pages_at(addr, call->arg[1]), new = pages_at(addr, call->arg[2]);
@@ -198,7 +200,8 @@ static long on_mremap(struct plan *plan, const struct rgc_call *call, const stru
 	return result;
 }
 
-static long on_brk(struct plan *plan, const struct rgc_call *call, const struct rgc_link *self)
+static long on_brk(struct plan *plan, const struct rgc_call *call,
+		   const struct rgc_call_handler *self)
 {
 	uintptr_t wanted = rgc_round_up((uintptr_t)call->arg[0], rgc_page_size()), top;
 	long result;
@@ -216,23 +219,25 @@ static long on_brk(struct plan *plan, const struct rgc_call *call, const struct 
 	return result;
 }
 
-static long on_shmat(struct plan *plan, const struct rgc_call *call, const struct rgc_link *self)
+static long on_shmat(struct plan *plan, const struct rgc_call *call,
+		     const struct rgc_call_handler *self)
 {
 	long result;
 
 	if (call->arg[2] & SHM_REMAP)
-		announce(plan, segment_at(call->arg[0], call->arg[1]), RGC_CHANGE_DOUBT);
+		announce(plan, segment_at(call->arg[0], call->arg[1]), RGC_CHANGE_MAYBE);
 	result = rgc_perform(call, self);
 	if (!rgc_failed(result)) {
 		struct rgc_range range = segment_at(call->arg[0], result);
 
-		rgc_report(range, RGC_CHANGE_DOUBT);
+		rgc_report(range, RGC_CHANGE_MAYBE);
 		rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
 	}
 	return result;
 }
 
-static long dispatch(struct plan *plan, const struct rgc_call *call, const struct rgc_link *self)
+static long dispatch(struct plan *plan, const struct rgc_call *call,
+		     const struct rgc_call_handler *self)
 {
 	const long *arg = call->arg;
 
@@ -258,12 +263,12 @@ static long dispatch(struct plan *plan, const struct rgc_call *call, const struc
 			announce(plan, hull_of_vectors((uintptr_t)arg[1], (size_t)arg[2]),
 				 RGC_CHANGE_DISCARD);
 		break;
-	/* These may fail, or do less than the range: its taints must outlive them. */
+	/* These may fail, or do less than the range: what is uncacheable must stay so. */
 	case SYS_shmdt:
-		announce(plan, attached_segment(arg[0]), RGC_CHANGE_DOUBT);
+		announce(plan, attached_segment(arg[0]), RGC_CHANGE_MAYBE);
 		break;
 	case SYS_remap_file_pages:
-		announce(plan, pages_of(arg[0], arg[1]), RGC_CHANGE_DOUBT);
+		announce(plan, pages_of(arg[0], arg[1]), RGC_CHANGE_MAYBE);
 		break;
 	default:
 		break;
@@ -271,23 +276,24 @@ static long dispatch(struct plan *plan, const struct rgc_call *call, const struc
 	return rgc_perform(call, self);
 }
 
-static RGC_NOINLINE bool witnessed(struct rgc_witness *witness, const struct rgc_call *call)
+static RGC_NOINLINE bool note_selftest_call(struct rgc_selftest_record *record,
+					    const struct rgc_call *call)
 {
 	/* The upper half of a register that holds an int may be anything. */
-	if ((int)call->nr != witness->nr || (int)call->arg[0] != (int)witness->first_arg)
+	if ((int)call->nr != record->nr || (int)call->arg[0] != (int)record->first_arg)
 		return false;
-	witness->seen = true;
-	if (witness->escape)
-		_longjmp(*witness->escape, 1);
-	return witness->refuse;
+	record->seen = true;
+	if (record->escape)
+		_longjmp(*record->escape, 1);
+	return record->refuse;
 }
 
-long rgc_intercept(const struct rgc_call *call, const struct rgc_link *self)
+long rgc_intercept(const struct rgc_call *call, const struct rgc_call_handler *self)
 {
 	struct plan plan = { .count = 0 };
 	long result;
 
-	if (RGC_UNLIKELY(rgc_thread.witness) && witnessed(rgc_thread.witness, call))
+	if (RGC_UNLIKELY(rgc_thread.selftest) && note_selftest_call(rgc_thread.selftest, call))
 		return -EINVAL;
 	result = dispatch(&plan, call, self);
 	while (plan.count)

@@ -20,13 +20,13 @@ struct rgc_call {
 	long arg[6];
 };
 
-struct rgc_link {
-	long (*handler)(const struct rgc_call *call, const struct rgc_link *self);
-	const struct rgc_link *next; /* makes the call; NULL: the kernel does */
+struct rgc_call_handler {
+	long (*run)(const struct rgc_call *call, const struct rgc_call_handler *self);
+	const struct rgc_call_handler *next; /* makes the call; NULL: the kernel does */
 };
 
-/* A thread that runs a self-test points rgc_thread.witness at one of these. */
-struct rgc_witness {
+/* A thread that runs a self-test points rgc_thread.selftest at one of these. */
+struct rgc_selftest_record {
 	long nr, first_arg;
 	bool seen;
 	bool refuse;	 /* fail the call without making it */
@@ -34,8 +34,8 @@ struct rgc_witness {
 };
 
 /* Runs inside munmap() and its kin, on any thread, under any lock, in any signal handler. */
-long rgc_intercept(const struct rgc_call *call, const struct rgc_link *self);
+long rgc_intercept(const struct rgc_call *call, const struct rgc_call_handler *self);
 /* Makes the call and reports nothing. */
-long rgc_perform(const struct rgc_call *call, const struct rgc_link *self);
+long rgc_perform(const struct rgc_call *call, const struct rgc_call_handler *self);
 
 #endif

@@ -11,27 +11,28 @@
 /* No segment, and no descriptor, has this number. */
 #define NO_SUCH_ID (-1)
 
-static void expect(struct rgc_witness *witness, long nr, long first_arg, bool refuse)
+static void expect(struct rgc_selftest_record *record, long nr, long first_arg, bool refuse)
 {
-	*witness = (struct rgc_witness){ .nr = nr, .first_arg = first_arg, .refuse = refuse };
+	*record =
+		(struct rgc_selftest_record){ .nr = nr, .first_arg = first_arg, .refuse = refuse };
 }
 
-static void call_brk(struct rgc_witness *witness, rgc_code_t code)
+static void call_brk(struct rgc_selftest_record *record, rgc_code_t code)
 {
 	jmp_buf escape;
 
-	expect(witness, SYS_brk, 0, true);
-	witness->escape = &escape;
+	expect(record, SYS_brk, 0, true);
+	record->escape = &escape;
 	if (!_setjmp(escape))
 		((int (*)(void *))code)(NULL);
-	witness->escape = NULL;
+	record->escape = NULL;
 }
 
 /*
  * Each call would be harmless if it were made. Those that a seccomp profile might punish are
  * refused before they reach the kernel. Returns the page, if it is still to be unmapped.
  */
-static void *call(struct rgc_witness *witness, enum rgc_function function, rgc_code_t code,
+static void *call(struct rgc_selftest_record *record, enum rgc_function function, rgc_code_t code,
 		  void *page)
 {
 	size_t len = rgc_page_size();
@@ -39,61 +40,61 @@ static void *call(struct rgc_witness *witness, enum rgc_function function, rgc_c
 
 	switch (function) {
 	case RGC_FN_SYSCALL:
-		expect(witness, SYS_madvise, addr, false);
+		expect(record, SYS_madvise, addr, false);
 		((long (*)(long, ...))code)(SYS_madvise, addr, len, (long)MADV_DONTNEED);
 		break;
 	case RGC_FN_MMAP:
-		expect(witness, SYS_mmap, addr, false);
+		expect(record, SYS_mmap, addr, false);
 		((void *(*)(void *, size_t, int, int, int, off_t))code)(
 			page, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 		break;
 	case RGC_FN_MUNMAP:
-		expect(witness, SYS_munmap, addr, false);
+		expect(record, SYS_munmap, addr, false);
 		return ((int (*)(void *, size_t))code)(page, len) ? page : NULL;
 	case RGC_FN_MREMAP:
-		expect(witness, SYS_mremap, addr, false);
+		expect(record, SYS_mremap, addr, false);
 		((void *(*)(void *, size_t, size_t, int, ...))code)(page, len, len, 0, NULL);
 		break;
 	case RGC_FN_MADVISE:
 	case RGC_FN_POSIX_MADVISE:
-		expect(witness, SYS_madvise, addr, false);
+		expect(record, SYS_madvise, addr, false);
 		((int (*)(void *, size_t, int))code)(page, len, MADV_FREE);
 		break;
 	case RGC_FN_PROCESS_MADVISE:
-		expect(witness, RGC_NR_PROCESS_MADVISE, 0, true);
+		expect(record, RGC_NR_PROCESS_MADVISE, 0, true);
 		((ssize_t(*)(int, const struct iovec *, size_t, int, unsigned))code)(
 			0, NULL, 0, MADV_NORMAL, 0);
 		break;
 	case RGC_FN_REMAP_FILE_PAGES:
-		expect(witness, SYS_remap_file_pages, addr, true);
+		expect(record, SYS_remap_file_pages, addr, true);
 		((int (*)(void *, size_t, int, size_t, int))code)(page, len, 0, 0, 0);
 		break;
 	case RGC_FN_SHMAT:
-		expect(witness, SYS_shmat, NO_SUCH_ID, true);
+		expect(record, SYS_shmat, NO_SUCH_ID, true);
 		((void *(*)(int, const void *, int))code)(NO_SUCH_ID, NULL, 0);
 		break;
 	case RGC_FN_SHMDT:
-		expect(witness, SYS_shmdt, addr, true);
+		expect(record, SYS_shmdt, addr, true);
 		((int (*)(const void *))code)(page);
 		break;
 	default:
-		call_brk(witness, code);
+		call_brk(record, code);
 	}
 	return page;
 }
 
 bool rgc_selftest_call(enum rgc_function function, rgc_code_t code)
 {
-	struct rgc_witness witness = { .nr = RGC_ANY_CALL };
+	struct rgc_selftest_record record = { .nr = RGC_ANY_CALL };
 	void *page = rgc_map(rgc_page_size());
 	int saved = errno;
 
 	if (!page)
 		return false;
-	rgc_thread.witness = &witness;
-	page = call(&witness, function, code, page);
-	rgc_thread.witness = NULL;
+	rgc_thread.selftest = &record;
+	page = call(&record, function, code, page);
+	rgc_thread.selftest = NULL;
 	rgc_unmap(page, rgc_page_size());
 	errno = saved;
-	return witness.seen;
+	return record.seen;
 }

@@ -29,7 +29,7 @@ static const char *self_test(void)
 
 static int patch_and_test(char *why, size_t size)
 {
-	const char *deaf = NULL;
+	const char *unhooked = NULL;
 
 	/* An entry that only the loader can bind is bound by the test's own call. */
 	for (int i = 0; i <= RGC_FUNCTIONS; i++) {
@@ -37,14 +37,15 @@ static int patch_and_test(char *why, size_t size)
 
 		if (err || tested)
 			return err;
-		deaf = self_test();
-		tested = !deaf;
+		unhooked = self_test();
+		tested = !unhooked;
 		if (tested || rgc_got_is_intact())
 			break;
 	}
-	if (!deaf)
+	if (!unhooked)
 		return 0;
-	rgc_append(why, size, "%s() failed the self-test: it is not called through the GOT", deaf);
+	rgc_append(why, size, "%s() failed the self-test: it is not called through the GOT",
+		   unhooked);
 	return -ENOTSUP;
 }
 
@@ -65,7 +66,7 @@ int rgc_reloc_start(char *why, size_t size)
 		rgc_reloc_stop();
 		return err;
 	}
-	rgc_stacks_taint_all();
+	rgc_stacks_exclude_all();
 	return 0;
 }
 

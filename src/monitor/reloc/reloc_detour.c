@@ -14,7 +14,7 @@
 /* From this size on, a block usually has a mapping to itself. */
 #define LARGE_BLOCK ((size_t)128 << 10)
 #define ARGUMENTS 7
-#define WITNESS_OF_FREE (-2L)
+#define SELFTEST_FREE (-2L)
 
 /*
  * All these functions take and return integers and pointers. On the processors that we support,
@@ -23,30 +23,30 @@
 typedef long (*any_function_t)(long, long, long, long, long, long, long);
 
 static const struct rgc_import imports[] = {
-	{ "mmap", RGC_MANNER_LONG, SYS_mmap },
-	{ "mmap64", RGC_MANNER_LONG, SYS_mmap },
-	{ "munmap", RGC_MANNER_INT, SYS_munmap },
-	{ "mremap", RGC_MANNER_LONG, SYS_mremap },
-	{ "madvise", RGC_MANNER_INT, SYS_madvise },
-	{ "posix_madvise", RGC_MANNER_ERRNO, SYS_madvise },
-	{ "process_madvise", RGC_MANNER_LONG, RGC_NR_PROCESS_MADVISE },
-	{ "remap_file_pages", RGC_MANNER_INT, SYS_remap_file_pages },
-	{ "shmat", RGC_MANNER_LONG, SYS_shmat },
-	{ "shmdt", RGC_MANNER_INT, SYS_shmdt },
-	{ "syscall", RGC_MANNER_SYSCALL, 0 },
-	{ "brk", RGC_MANNER_BRK, SYS_brk },
-	{ "sbrk", RGC_MANNER_SBRK, SYS_brk },
-	{ "__sbrk", RGC_MANNER_SBRK, SYS_brk },
-	{ "free", RGC_MANNER_FREE, 0 },
-	{ "cfree", RGC_MANNER_FREE, 0 },
-	{ "free_sized", RGC_MANNER_FREE, 0 },
-	{ "free_aligned_sized", RGC_MANNER_FREE, 0 },
-	{ "__libc_free", RGC_MANNER_FREE, 0 },
-	{ "realloc", RGC_MANNER_FREE, 0 },
-	{ "reallocarray", RGC_MANNER_FREE, 0 },
-	{ "__libc_realloc", RGC_MANNER_FREE, 0 },
-	{ "malloc_trim", RGC_MANNER_TRIM, 0 },
-	{ "pthread_create", RGC_MANNER_THREAD, 0 },
+	{ "mmap", RGC_CALL_LONG, SYS_mmap },
+	{ "mmap64", RGC_CALL_LONG, SYS_mmap },
+	{ "munmap", RGC_CALL_INT, SYS_munmap },
+	{ "mremap", RGC_CALL_LONG, SYS_mremap },
+	{ "madvise", RGC_CALL_INT, SYS_madvise },
+	{ "posix_madvise", RGC_CALL_ERRNO, SYS_madvise },
+	{ "process_madvise", RGC_CALL_LONG, RGC_NR_PROCESS_MADVISE },
+	{ "remap_file_pages", RGC_CALL_INT, SYS_remap_file_pages },
+	{ "shmat", RGC_CALL_LONG, SYS_shmat },
+	{ "shmdt", RGC_CALL_INT, SYS_shmdt },
+	{ "syscall", RGC_CALL_SYSCALL, 0 },
+	{ "brk", RGC_CALL_BRK, SYS_brk },
+	{ "sbrk", RGC_CALL_SBRK, SYS_brk },
+	{ "__sbrk", RGC_CALL_SBRK, SYS_brk },
+	{ "free", RGC_CALL_FREE, 0 },
+	{ "cfree", RGC_CALL_FREE, 0 },
+	{ "free_sized", RGC_CALL_FREE, 0 },
+	{ "free_aligned_sized", RGC_CALL_FREE, 0 },
+	{ "__libc_free", RGC_CALL_FREE, 0 },
+	{ "realloc", RGC_CALL_FREE, 0 },
+	{ "reallocarray", RGC_CALL_FREE, 0 },
+	{ "__libc_realloc", RGC_CALL_FREE, 0 },
+	{ "malloc_trim", RGC_CALL_TRIM, 0 },
+	{ "pthread_create", RGC_CALL_THREAD, 0 },
 };
 
 /* The part of each detour that is this copy's own. */
@@ -67,8 +67,8 @@ __asm__(".pushsection .note.regcache, \"a\", %note\n"
 	".popsection\n");
 
 /* A call that is passing through a detour. */
-struct passage {
-	struct rgc_link link;
+struct detour_call {
+	struct rgc_call_handler handler;
 	size_t detour;
 	const long *arg;
 	long result;
@@ -81,18 +81,18 @@ static long pass_on(size_t detour, const long *arg)
 }
 
 /* Makes the call as the caller made it, and answers as the kernel would have. */
-static long perform(const struct rgc_call *call, const struct rgc_link *self)
+static long perform(const struct rgc_call *call, const struct rgc_call_handler *self)
 {
-	struct passage *passage = RGC_OWNER((uintptr_t)self, struct passage, link);
-	long result = passage->result = pass_on(passage->detour, passage->arg);
+	struct detour_call *detour_call = RGC_OWNER((uintptr_t)self, struct detour_call, handler);
+	long result = detour_call->result = pass_on(detour_call->detour, detour_call->arg);
 
-	switch (purposes[passage->detour].import->manner) {
-	case RGC_MANNER_INT:
-	case RGC_MANNER_ERRNO:
+	switch (purposes[detour_call->detour].import->kind) {
+	case RGC_CALL_INT:
+	case RGC_CALL_ERRNO:
 		return (int)result ? -EINVAL : 0;
-	case RGC_MANNER_BRK:
+	case RGC_CALL_BRK:
 		return (int)result ? 0 : call->arg[0];
-	case RGC_MANNER_SBRK:
+	case RGC_CALL_SBRK:
 		return result == -1 ? 0 : call->arg[0];
 	default:
 		return result;
@@ -101,14 +101,14 @@ static long perform(const struct rgc_call *call, const struct rgc_link *self)
 
 static long intercept(size_t detour, const long *arg, long nr, const long *kernel_arg)
 {
-	struct passage passage = { { perform, NULL }, detour, arg, -1 };
-	struct rgc_link self = { rgc_intercept, &passage.link };
+	struct detour_call detour_call = { { perform, NULL }, detour, arg, -1 };
+	struct rgc_call_handler self = { rgc_intercept, &detour_call.handler };
 	struct rgc_call call = { .nr = nr };
 
 	for (size_t i = 0; i < RGC_COUNT(call.arg); i++)
 		call.arg[i] = kernel_arg[i];
 	rgc_intercept(&call, &self);
-	return passage.result;
+	return detour_call.result;
 }
 
 static long on_syscall(size_t detour, const long *arg)
@@ -137,14 +137,14 @@ static long on_sbrk(size_t detour, const long *arg)
  */
 static long on_free(size_t detour, const long *arg)
 {
-	struct rgc_witness *witness;
+	struct rgc_selftest_record *record;
 	struct rgc_range block;
 	bool large;
 
 	if (!arg[0]) {
-		witness = rgc_thread.witness;
-		if (witness && witness->nr == WITNESS_OF_FREE)
-			witness->seen = true;
+		record = rgc_thread.selftest;
+		if (record && record->nr == SELFTEST_FREE)
+			record->seen = true;
 		return pass_on(detour, arg);
 	}
 	block = rgc_range_of((uintptr_t)arg[0], purposes[detour].block_size((void *)arg[0]));
@@ -174,20 +174,20 @@ static RGC_NOINLINE long divert(size_t detour, const long *arg)
 
 	if (!rgc_detours_report)
 		return pass_on(detour, arg);
-	switch (import->manner) {
-	case RGC_MANNER_SYSCALL:
+	switch (import->kind) {
+	case RGC_CALL_SYSCALL:
 		return on_syscall(detour, arg);
-	case RGC_MANNER_SBRK:
+	case RGC_CALL_SBRK:
 		return on_sbrk(detour, arg);
-	case RGC_MANNER_FREE:
+	case RGC_CALL_FREE:
 		return on_free(detour, arg);
-	case RGC_MANNER_TRIM:
+	case RGC_CALL_TRIM:
 		return on_trim(detour, arg);
-	case RGC_MANNER_THREAD:
+	case RGC_CALL_THREAD:
 		return rgc_stacks_create_thread((rgc_create_thread_t)rgc_detours[detour].next,
 						(void *)arg[0], (void *)arg[1],
 						(void *(*)(void *))arg[2], (void *)arg[3]);
-	case RGC_MANNER_ERRNO:
+	case RGC_CALL_ERRNO:
 		/* libc drops this advice, which would mean something else to the kernel. */
 		if ((int)arg[2] == POSIX_MADV_DONTNEED)
 			return pass_on(detour, arg);
@@ -231,7 +231,7 @@ uintptr_t rgc_detour_to(const struct rgc_import *import, uintptr_t next, uintptr
 			detour->code = (uintptr_t)entries[i];
 		}
 		/* Aliases share a detour, so that their addresses stay equal. */
-		if (detour->next == next && purposes[i].import->manner == import->manner)
+		if (detour->next == next && purposes[i].import->kind == import->kind)
 			return detour->code;
 	}
 	return 0;
@@ -242,12 +242,12 @@ bool rgc_detours_see_frees(void)
 	/* Volatile, since the compiler knows that these calls do nothing. */
 	void *(*volatile resize)(void *, size_t) = realloc;
 	void (*volatile release)(void *) = free;
-	struct rgc_witness of_free = { .nr = WITNESS_OF_FREE }, of_realloc = of_free;
+	struct rgc_selftest_record of_free = { .nr = SELFTEST_FREE }, of_realloc = of_free;
 
-	rgc_thread.witness = &of_free;
+	rgc_thread.selftest = &of_free;
 	release(NULL);
-	rgc_thread.witness = &of_realloc;
+	rgc_thread.selftest = &of_realloc;
 	release(resize(NULL, 1));
-	rgc_thread.witness = NULL;
+	rgc_thread.selftest = NULL;
 	return of_free.seen && of_realloc.seen;
 }

@@ -10,21 +10,21 @@
 /* Every copy of the library has an ELF note of this owner, with the offset to its `rgc_detours`. */
 #define RGC_DETOUR_NOTE "regcache-detours-1"
 
-enum rgc_manner {
-	RGC_MANNER_INT,	  /* a system call's wrapper that returns an int */
-	RGC_MANNER_LONG,  /* one that returns a pointer or a size */
-	RGC_MANNER_ERRNO, /* one that returns an errno */
-	RGC_MANNER_SYSCALL,
-	RGC_MANNER_BRK,
-	RGC_MANNER_SBRK,
-	RGC_MANNER_FREE, /* the block in its first argument may go */
-	RGC_MANNER_TRIM,
-	RGC_MANNER_THREAD,
+enum rgc_call_kind {
+	RGC_CALL_INT,	/* a system call's wrapper that returns an int */
+	RGC_CALL_LONG,	/* one that returns a pointer or a size */
+	RGC_CALL_ERRNO, /* one that returns an errno */
+	RGC_CALL_SYSCALL,
+	RGC_CALL_BRK,
+	RGC_CALL_SBRK,
+	RGC_CALL_FREE, /* the block in its first argument may go */
+	RGC_CALL_TRIM,
+	RGC_CALL_THREAD,
 };
 
 struct rgc_import {
 	const char *name;
-	enum rgc_manner manner;
+	enum rgc_call_kind kind;
 	long nr;
 };
 

@@ -160,7 +160,7 @@ static uintptr_t detour_for(struct scan *scan, const struct rgc_import *import, 
 {
 	uintptr_t block_size = 0, detour;
 
-	if (import->manner == RGC_MANNER_FREE) {
+	if (import->kind == RGC_CALL_FREE) {
 		block_size = sole_definition("malloc_usable_size", beyond_detours(scan, next));
 		if (!block_size) {
 			fail(scan, -ENOTSUP, import->name,
@@ -177,7 +177,7 @@ static uintptr_t detour_for(struct scan *scan, const struct rgc_import *import, 
 static void patch_slot(struct scan *scan, const struct rgc_slot *slot,
 		       const struct rgc_import *import)
 {
-	uintptr_t value = RGC_PEEK(slot->at), next, detour, expected = value;
+	uintptr_t value = RGC_READ_ONCE(slot->at), next, detour, expected = value;
 
 	/* The loader has yet to add the object's address to it. */
 	if (slot->kind == RGC_SLOT_CALL && value && value < rgc_range_len(scan->elf.extent) &&
@@ -201,8 +201,8 @@ static void patch_slot(struct scan *scan, const struct rgc_slot *slot,
 		fail(scan, -ENOSPC, import->name, "is one GOT entry too many");
 		return;
 	}
-	RGC_POKE(&guards[scan->guarded].at, slot->at);
-	RGC_POKE(&guards[scan->guarded].value, value);
+	RGC_WRITE_ONCE(&guards[scan->guarded].at, slot->at);
+	RGC_WRITE_ONCE(&guards[scan->guarded].value, value);
 	scan->guarded++;
 }
 
@@ -252,7 +252,7 @@ static void check_program(struct scan *scan)
 		fail(scan, -ENOTSUP, "dlmopen", "or LD_AUDIT has loaded objects out of our reach");
 	/* An allocator of the program's own is no trouble: it gets its pages through the GOT. */
 	for (size_t i = 0; (import = rgc_import_at(i)); i++)
-		if (import->manner <= RGC_MANNER_SYSCALL &&
+		if (import->kind <= RGC_CALL_SYSCALL &&
 		    rgc_elf_definition(&scan->program, import->name))
 			fail(scan, -ENOTSUP, import->name, "is its own, and is called directly");
 }
@@ -305,7 +305,7 @@ static void check_guards(const struct dl_phdr_info *program, void *intact)
 	if (guarded_epoch != epoch_of(program))
 		return;
 	for (size_t i = 0; i < count; i++)
-		if (RGC_PEEK(RGC_PEEK(&guards[i].at)) != RGC_PEEK(&guards[i].value))
+		if (RGC_READ_ONCE(RGC_READ_ONCE(&guards[i].at)) != RGC_READ_ONCE(&guards[i].value))
 			return;
 	*(bool *)intact = true;
 }

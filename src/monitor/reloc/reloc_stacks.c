@@ -15,16 +15,16 @@ struct launch {
 	void *arg;
 };
 
-/* Taints may have been forgotten between one round and the next. */
+/* Exclusions may have been forgotten between one round and the next. */
 static _Atomic uint32_t round_number;
-static _Atomic uint32_t failures; /* since every stack was last tainted */
-static RGC_TLS uint32_t tainted_in_round;
+static _Atomic uint32_t failures; /* since every stack was last excluded */
+static RGC_TLS uint32_t excluded_in_round;
 
 /*
  * A thread's descriptor stands above its stack, and a guard page below it ends the VMA. Static TLS
  * lies within a page above the descriptor, or else below it; on aarch64 it may reach further up.
  */
-static bool taint_around(uintptr_t descriptor)
+static bool exclude_around(uintptr_t descriptor)
 {
 	struct rgc_vma vma;
 	int err = rgc_vma_find(NULL, descriptor, &vma);
@@ -34,21 +34,21 @@ static bool taint_around(uintptr_t descriptor)
 #ifdef __x86_64__
 	vma.range.end = rgc_min(vma.range.end, descriptor + rgc_page_size());
 #endif
-	rgc_report(vma.range, RGC_CHANGE_TAINT);
+	rgc_report(vma.range, RGC_CHANGE_UNCACHEABLE);
 	return true;
 }
 
 /* glibc tells the kernel of a list of robust mutexes, whose head is in the descriptor. */
-static bool taint_thread(long tid)
+static bool exclude_thread(long tid)
 {
 	uintptr_t head = 0;
 	size_t len;
 
 	return tid <= 0 || tid == RGC_SYSCALL(SYS_getpid, 0) ||
-	       RGC_SYSCALL(SYS_get_robust_list, tid, &head, &len) || !head || taint_around(head);
+	       RGC_SYSCALL(SYS_get_robust_list, tid, &head, &len) || !head || exclude_around(head);
 }
 
-static bool taint_all(void)
+static bool exclude_all(void)
 {
 	long tasks = rgc_open_to_read("/proc/self/task"), len;
 	alignas(struct dirent) char entries[2048] = "";
@@ -60,7 +60,7 @@ static bool taint_all(void)
 		for (long at = 0; at < len;) {
 			const struct dirent *entry = (void *)(entries + at);
 
-			done &= taint_thread(strtol(entry->d_name, NULL, 10));
+			done &= exclude_thread(strtol(entry->d_name, NULL, 10));
 			at += entry->d_reclen;
 		}
 	}
@@ -68,25 +68,25 @@ static bool taint_all(void)
 	return done && !len;
 }
 
-void rgc_stacks_taint_all(void)
+void rgc_stacks_exclude_all(void)
 {
 	round_number++;
-	if (!taint_all())
+	if (!exclude_all())
 		failures++;
 }
 
-bool rgc_stacks_taint_own(void)
+bool rgc_stacks_exclude_own(void)
 {
 	uint32_t now = round_number, failed;
 
-	if (tainted_in_round != now) {
-		tainted_in_round = now;
+	if (excluded_in_round != now) {
+		excluded_in_round = now;
 		if (RGC_SYSCALL(SYS_gettid, 0) != RGC_SYSCALL(SYS_getpid, 0) &&
-		    !taint_around((uintptr_t)pthread_self()))
+		    !exclude_around((uintptr_t)pthread_self()))
 			failures++;
 	}
 	failed = failures;
-	return !failed || (taint_all() && atomic_compare_exchange_strong(&failures, &failed, 0));
+	return !failed || (exclude_all() && atomic_compare_exchange_strong(&failures, &failed, 0));
 }
 
 static void *launch_thread(void *page)
@@ -94,7 +94,7 @@ static void *launch_thread(void *page)
 	struct launch launch = *(struct launch *)page;
 
 	rgc_unmap(page, sizeof(launch));
-	rgc_stacks_taint_own();
+	rgc_stacks_exclude_own();
 	return launch.run(launch.arg);
 }
 

@@ -32,7 +32,7 @@ struct mechanism {
 /* In memory that fork wipes. */
 struct process {
 	struct rgc_lock lock; /* for all else in this file; no hook or handler takes it */
-	atomic_bool revived;
+	atomic_bool initialised;
 	_Atomic uint32_t live;
 };
 
@@ -103,10 +103,10 @@ static void start(struct process *process, struct mechanism *mechanism)
 	if (!can_start(mechanism) || mechanism->start(mechanism->why, sizeof(mechanism->why)))
 		return;
 	/* What was learnt without it may have changed unseen. */
-	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
+	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_MAYBE);
 	/* The hooks end the probing that some regions may have been relying on. */
 	if (mechanism->bit == REGCACHE_MECHANISM_HOOKS && process->live & REGCACHE_MECHANISM_UFFD)
-		rgc_report(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
+		rgc_report(RGC_EVERYTHING, RGC_CHANGE_MAYBE);
 	set_live(process, process->live | mechanism->bit);
 }
 
@@ -114,7 +114,7 @@ static void start(struct process *process, struct mechanism *mechanism)
 static void withdraw(struct process *process, const struct mechanism *mechanism)
 {
 	set_live(process, process->live & ~mechanism->bit);
-	rgc_report_doubt(RGC_EVERYTHING);
+	rgc_report_maybe_changed(RGC_EVERYTHING);
 }
 
 static void disown_descriptors(void)
@@ -134,14 +134,14 @@ static struct process *enter(void)
 	struct process *process = memory;
 
 	rgc_lock(&process->lock);
-	if (process->revived)
+	if (process->initialised)
 		return process;
 	disown_descriptors();
 	rgc_gate = RGC_GATE_ALWAYS | RGC_GATE_DEGRADED;
 	FOR_EACH (mechanism)
 		if (mechanism->users)
 			start(process, mechanism);
-	process->revived = true;
+	process->initialised = true;
 	return process;
 }
 
@@ -196,10 +196,10 @@ void rgc_mechanisms_release(uint32_t wanted)
 		    process->live & mechanism->bit) {
 			withdraw(process, mechanism);
 			mechanism->stop();
-			/* The taints of threads' stacks must stay for as long as reloc runs. */
+			/* Threads' stacks must stay uncacheable for as long as reloc runs. */
 			if (mechanism->bit == REGCACHE_MECHANISM_UFFD &&
 			    !(process->live & REGCACHE_MECHANISM_RELOC)) {
-				/* No event will come to say that a tainted range has gone. */
+				/* No event will come to say that an uncacheable range has gone. */
 				rgc_watchset_lock();
 				rgc_watchset_reset();
 				rgc_watchset_unlock();
@@ -214,11 +214,11 @@ void rgc_mechanisms_release(uint32_t wanted)
 	rgc_unlock(&process->lock);
 }
 
-void rgc_mechanisms_revive(void)
+void rgc_mechanisms_reinit_after_fork(void)
 {
 	const struct process *process = memory;
 
-	if (!process->revived)
+	if (!process->initialised)
 		rgc_unlock(&enter()->lock);
 }
 
@@ -245,7 +245,7 @@ void rgc_mechanisms_check_patches(void)
 		process = enter();
 		if (needs_repair(mechanism)) {
 			/* First: a get that finds the mechanism withdrawn does not wait for us. */
-			rgc_report_doubt(RGC_EVERYTHING);
+			rgc_report_maybe_changed(RGC_EVERYTHING);
 			withdraw(process, mechanism);
 			start(process, mechanism);
 		}

@@ -13,7 +13,7 @@
 int rgc_mechanisms_acquire(uint32_t wanted);
 void rgc_mechanisms_release(uint32_t wanted);
 /* Starts them again in a forked child. */
-void rgc_mechanisms_revive(void);
+void rgc_mechanisms_reinit_after_fork(void);
 
 uint32_t rgc_mechanisms_live(void);
 /* Repairs the patches if anyone has undone them, having invalidated everything. */

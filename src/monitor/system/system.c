@@ -52,10 +52,10 @@ static uint32_t live_in(const struct mode *mode)
 	return live & HOOKS ? live | (mode->wanted & PROBE) : live | PROBE;
 }
 
-static void system_revive(struct regcache_monitor *monitor)
+static void system_reinit_after_fork(struct regcache_monitor *monitor)
 {
 	(void)monitor;
-	rgc_mechanisms_revive();
+	rgc_mechanisms_reinit_after_fork();
 }
 
 /* Asking about the range itself also catches a SysV segment that came or went with no event. */
@@ -69,7 +69,7 @@ static bool probe_range(struct rgc_range range)
 	err = rgc_uffd_probe_range(range);
 	if (err != -ENOENT)
 		return !err;
-	rgc_report_doubt(range);
+	rgc_report_maybe_changed(range);
 	return rgc_uffd_probe() == 0;
 }
 
@@ -97,10 +97,10 @@ static bool system_admit(struct regcache_monitor *monitor, struct rgc_range rang
 	return settled;
 }
 
-static enum rgc_verdict system_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
+static enum rgc_watch_result system_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
 {
 	uint32_t live = live_in(monitor->mode);
-	struct rgc_sight sight = {
+	struct rgc_coverage coverage = {
 		.uffd = live & UFFD,
 		.calls = live & RGC_PATCHING,
 		.brk = live & RELOC || (live & HOOKS && rgc_hooks_see_brk()),
@@ -110,16 +110,16 @@ static enum rgc_verdict system_watch(struct regcache_monitor *monitor, struct rg
 	/* libc gives free pages back unseen, so reloc needs a live block in every page. */
 	if (live & RELOC && watch->padded)
 		return RGC_UNWATCHED_REFUSED;
-	if (live & RELOC && !rgc_stacks_taint_own())
+	if (live & RELOC && !rgc_stacks_exclude_own())
 		return RGC_UNWATCHED_REFUSED;
-	return live ? rgc_watch(sight, watch) : RGC_UNWATCHED_NO_MONITOR;
+	return live ? rgc_watch(coverage, watch) : RGC_UNWATCHED_NO_MONITOR;
 }
 
 /* The host saw what we did not, so the range may no longer be watched either. */
 static void system_notify(struct regcache_monitor *monitor, struct rgc_range range)
 {
 	(void)monitor;
-	rgc_report(range, RGC_CHANGE_DOUBT);
+	rgc_report(range, RGC_CHANGE_MAYBE);
 }
 
 static void system_query(struct regcache_monitor *monitor, struct regcache_monitor_info *info)
@@ -151,7 +151,7 @@ static void system_close(struct regcache_monitor *monitor)
 }
 
 static const struct rgc_monitor_class system_class = {
-	.revive = system_revive,
+	.reinit_after_fork = system_reinit_after_fork,
 	.admit = system_admit,
 	.watch = system_watch,
 	.notify = system_notify,
@@ -167,7 +167,7 @@ static int system_open(struct regcache_monitor *monitor, const struct mode *mode
 		return err;
 	monitor->class = &system_class;
 	monitor->mode = mode;
-	monitor->audience = &rgc_system_audience;
+	monitor->subscribers = &rgc_system_subscribers;
 	monitor->gate_mask = mode->gate_mask;
 	return mode->may_be_idle || live_in(mode) ? 0 : -ENOTSUP;
 }

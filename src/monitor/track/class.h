@@ -5,15 +5,15 @@
 
 #include <regcache/monitor.h>
 
-#include "monitor/track/audience.h"
+#include "monitor/track/subscribers.h"
 
-enum rgc_verdict {
+enum rgc_watch_result {
 	RGC_WATCHED,
 	RGC_UNWATCHED_NO_MONITOR,
 	RGC_UNWATCHED_SHARED,
 	RGC_UNWATCHED_CHANGING,
 	RGC_UNWATCHED_REFUSED,
-	RGC_VERDICTS,
+	RGC_WATCH_RESULTS,
 };
 
 struct rgc_watch {
@@ -26,11 +26,11 @@ struct rgc_watch {
 
 struct rgc_monitor_class {
 	/* Before each use in a new process. Optional. */
-	void (*revive)(struct regcache_monitor *monitor);
+	void (*reinit_after_fork)(struct regcache_monitor *monitor);
 	/* Returns once finished changes have been reported. False: trust nothing. Optional. */
 	bool (*admit)(struct regcache_monitor *monitor, struct rgc_range range);
 	/* The caller must already be noting reports of the range. */
-	enum rgc_verdict (*watch)(struct regcache_monitor *monitor, struct rgc_watch *watch);
+	enum rgc_watch_result (*watch)(struct regcache_monitor *monitor, struct rgc_watch *watch);
 	void (*notify)(struct regcache_monitor *monitor, struct rgc_range range);
 	void (*query)(struct regcache_monitor *monitor, struct regcache_monitor_info *info);
 	void (*close)(struct regcache_monitor *monitor);
@@ -38,14 +38,14 @@ struct rgc_monitor_class {
 
 struct regcache_monitor {
 	const struct rgc_monitor_class *class;
-	struct rgc_audience *audience;
+	struct rgc_subscribers *subscribers;
 	uint32_t gate_mask;
 	bool any_memory;		 /* it vouches for devices' memory as well as the host's */
 	const void *mode;		 /* the class's */
 	struct regcache_monitor_ops ops; /* zero unless it is the host's own */
 	char name[16];
 	_Atomic size_t users; /* caches and listeners */
-	struct rgc_audience own_audience;
+	struct rgc_subscribers own_subscribers;
 };
 
 #endif

@@ -55,9 +55,9 @@ uint32_t rgc_mark_set(struct rgc_range range, enum rgc_change change)
 	if (number < RGC_MARKS) {
 		struct slot *slot = &marks->slots[number];
 
-		RGC_POKE(&slot->start, range.start);
-		RGC_POKE(&slot->change, (uint32_t)change);
-		RGC_POKE(&slot->generation, RGC_PEEK(&slot->generation) + 1);
+		RGC_WRITE_ONCE(&slot->start, range.start);
+		RGC_WRITE_ONCE(&slot->change, (uint32_t)change);
+		RGC_WRITE_ONCE(&slot->generation, RGC_READ_ONCE(&slot->generation) + 1);
 		slot->end = range.end;
 	}
 	return number;
@@ -91,9 +91,9 @@ bool rgc_marks_next(uint32_t from, struct rgc_mark *mark)
 			struct slot *slot = &marks->slots[number];
 
 			mark->range.end = slot->end;
-			mark->range.start = RGC_PEEK(&slot->start);
-			mark->change = RGC_PEEK(&slot->change);
-			mark->generation = RGC_PEEK(&slot->generation);
+			mark->range.start = RGC_READ_ONCE(&slot->start);
+			mark->change = RGC_READ_ONCE(&slot->change);
+			mark->generation = RGC_READ_ONCE(&slot->generation);
 			mark->slot = number;
 			if (mark->range.start < mark->range.end)
 				return true;
@@ -101,7 +101,7 @@ bool rgc_marks_next(uint32_t from, struct rgc_mark *mark)
 	}
 	if (from > RGC_MARKS || marks->unplaced <= 0)
 		return false;
-	*mark = (struct rgc_mark){ RGC_EVERYTHING, RGC_CHANGE_DOUBT, RGC_MARKS, 0 };
+	*mark = (struct rgc_mark){ RGC_EVERYTHING, RGC_CHANGE_MAYBE, RGC_MARKS, 0 };
 	return true;
 }
 

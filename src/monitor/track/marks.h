@@ -12,10 +12,10 @@
 #define RGC_MARKS 1024u
 
 enum rgc_change {
-	RGC_CHANGE_DISCARD = 1 << 0, /* the pages go and the mapping stays */
-	RGC_CHANGE_UNMAP = 1 << 1,   /* the mapping goes */
-	RGC_CHANGE_DOUBT = 1 << 2,   /* either may have happened */
-	RGC_CHANGE_TAINT = 1 << 3,   /* the pages will go, and nothing will say when */
+	RGC_CHANGE_DISCARD = 1 << 0,	 /* the pages go and the mapping stays */
+	RGC_CHANGE_UNMAP = 1 << 1,	 /* the mapping goes */
+	RGC_CHANGE_MAYBE = 1 << 2,	 /* either may have happened */
+	RGC_CHANGE_UNCACHEABLE = 1 << 3, /* the pages will go, and nothing will say when */
 };
 
 struct rgc_mark {

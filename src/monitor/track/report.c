@@ -5,13 +5,13 @@
 
 #include "monitor/track/watchset.h"
 
-struct rgc_audience rgc_system_audience;
+struct rgc_subscribers rgc_system_subscribers;
 
-/* A taint matters even outside the set: the range may be watched before its pages have gone. */
+/* An uncacheable range matters even outside the set: it may be watched before its pages go. */
 static bool matters(struct rgc_range range, enum rgc_change change)
 {
 	return range.start < range.end &&
-	       (change == RGC_CHANGE_TAINT || rgc_watchset_may_touch(range));
+	       (change == RGC_CHANGE_UNCACHEABLE || rgc_watchset_may_touch(range));
 }
 
 uint32_t rgc_report_begin(struct rgc_range range, enum rgc_change change)
@@ -19,7 +19,7 @@ uint32_t rgc_report_begin(struct rgc_range range, enum rgc_change change)
 	uint32_t mark = rgc_mark_set(range, change);
 
 	if (matters(range, change)) {
-		rgc_hearers_tell(&rgc_system_audience.caches, REGCACHE_EVENT_UNMAP, range);
+		rgc_subscribers_notify(&rgc_system_subscribers.caches, REGCACHE_EVENT_UNMAP, range);
 		rgc_watchset_post(range, change);
 	}
 	return mark;
@@ -31,13 +31,13 @@ void rgc_report(struct rgc_range range, enum rgc_change change)
 		rgc_mark_clear(rgc_report_begin(range, change));
 }
 
-void rgc_report_doubt(struct rgc_range range)
+void rgc_report_maybe_changed(struct rgc_range range)
 {
-	rgc_report(range, RGC_CHANGE_DOUBT);
+	rgc_report(range, RGC_CHANGE_MAYBE);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
 }
 
 void rgc_report_to_listeners(uint32_t event, struct rgc_range range)
 {
-	rgc_hearers_tell(&rgc_system_audience.listeners, event, range);
+	rgc_subscribers_notify(&rgc_system_subscribers.listeners, event, range);
 }

@@ -5,13 +5,13 @@
 
 #include "os/memory.h"
 #include "runtime/fork.h"
-#include "sync/inbox.h"
+#include "sync/event_queue.h"
 
 #define CAPACITY ((size_t)120000)
 #define SPARE ((size_t)4096) /* left for the splits that events cause */
 #define FLAG_BITS ((uintptr_t)0xfff)
 
-#define OUTLASTS_DOUBT ((uint32_t)(RGC_SPAN_TAINTED | RGC_SPAN_UFFD))
+#define OUTLASTS_MAYBE ((uint32_t)(RGC_SPAN_UNCACHEABLE | RGC_SPAN_UFFD))
 
 struct row {
 	uintptr_t start;
@@ -23,7 +23,7 @@ struct set {
 	size_t count;
 	size_t coarsened; /* the count after the last time */
 	uint64_t erasures;
-	struct rgc_inbox inbox;
+	struct rgc_event_queue events;
 };
 
 static void *_Atomic memory;
@@ -85,7 +85,7 @@ static inline size_t row_after(const struct row *table, size_t count, uintptr_t 
 	return low;
 }
 
-enum rgc_peek rgc_watchset_peek(uintptr_t addr, struct rgc_span *span)
+enum rgc_find_result rgc_watchset_find(uintptr_t addr, struct rgc_span *span)
 {
 	struct set *set = memory;
 	const struct row *table = rows;
@@ -95,16 +95,16 @@ enum rgc_peek rgc_watchset_peek(uintptr_t addr, struct rgc_span *span)
 	if (at < count)
 		*span = span_at(&table[at]);
 	if (version & 1 || set->version != version)
-		return RGC_PEEK_BUSY;
-	return at < count ? RGC_PEEK_FOUND : RGC_PEEK_NONE;
+		return RGC_FIND_BUSY;
+	return at < count ? RGC_FIND_FOUND : RGC_FIND_NONE;
 }
 
 bool rgc_watchset_may_touch(struct rgc_range range)
 {
 	struct rgc_span span;
-	enum rgc_peek peek = rgc_watchset_peek(range.start, &span);
+	enum rgc_find_result found = rgc_watchset_find(range.start, &span);
 
-	return peek == RGC_PEEK_BUSY || (peek == RGC_PEEK_FOUND && span.range.start < range.end);
+	return found == RGC_FIND_BUSY || (found == RGC_FIND_FOUND && span.range.start < range.end);
 }
 
 uint64_t rgc_watchset_version(void)
@@ -118,39 +118,39 @@ bool rgc_watchset_is_current(void)
 {
 	struct set *set = memory;
 
-	return !rgc_inbox_has_events(&set->inbox);
+	return !rgc_event_queue_pending(&set->events);
 }
 
-static enum rgc_peek find_all(struct rgc_range range, uint32_t mask, uint32_t flags)
+static enum rgc_find_result find_all(struct rgc_range range, uint32_t mask, uint32_t flags)
 {
 	struct rgc_span span;
 
 	for (uintptr_t at = range.start; at < range.end; at = span.range.end) {
-		enum rgc_peek peek = rgc_watchset_peek(at, &span);
+		enum rgc_find_result found = rgc_watchset_find(at, &span);
 
-		if (peek != RGC_PEEK_FOUND)
-			return peek;
+		if (found != RGC_FIND_FOUND)
+			return found;
 		if (span.range.start > at || (span.flags & mask) != flags)
-			return RGC_PEEK_NONE;
+			return RGC_FIND_NONE;
 	}
-	return RGC_PEEK_FOUND;
+	return RGC_FIND_FOUND;
 }
 
 bool rgc_watchset_has(struct rgc_range range, uint32_t mask, uint32_t flags)
 {
-	return find_all(range, mask, flags) == RGC_PEEK_FOUND && rgc_watchset_is_current();
+	return find_all(range, mask, flags) == RGC_FIND_FOUND && rgc_watchset_is_current();
 }
 
 bool rgc_watchset_was_registered(struct rgc_range range)
 {
-	enum rgc_peek peek = find_all(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
+	enum rgc_find_result found = find_all(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
 
-	if (peek == RGC_PEEK_BUSY) {
+	if (found == RGC_FIND_BUSY) {
 		rgc_watchset_lock();
-		peek = find_all(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
+		found = find_all(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
 		rgc_watchset_unlock();
 	}
-	return peek == RGC_PEEK_FOUND;
+	return found == RGC_FIND_FOUND;
 }
 
 static bool insert_row(struct set *set, size_t at, struct rgc_span span)
@@ -233,7 +233,7 @@ static bool fill_gaps(struct set *set, struct rgc_range range)
 	return true;
 }
 
-/* Makes room by tainting each span that separates two tainted ones. */
+/* Makes room: a span that separates two uncacheable ones becomes so too. */
 static void coarsen(struct set *set)
 {
 	struct row *table = rows;
@@ -242,19 +242,19 @@ static void coarsen(struct set *set)
 		struct rgc_span left = span_at(&table[i - 1]), right = span_at(&table[i + 1]);
 		struct rgc_span span = span_at(&table[i]);
 
-		if (left.flags & right.flags & RGC_SPAN_TAINTED &&
+		if (left.flags & right.flags & RGC_SPAN_UNCACHEABLE &&
 		    left.range.end == span.range.start && span.range.end == right.range.start)
-			span.flags |= RGC_SPAN_TAINTED;
+			span.flags |= RGC_SPAN_UNCACHEABLE;
 		put_span(&table[i], span);
 	}
 	join(set, RGC_EVERYTHING);
 }
 
-/* Having no room to say where a taint is, says that it is everywhere. Unmaps carve it away. */
+/* Having no room to say what is uncacheable, says that everything is. Unmaps cut that down. */
 static void saturate(struct set *set)
 {
 	put_span(rows, (struct rgc_span){ rgc_range_round(RGC_EVERYTHING, rgc_page_size()),
-					  OUTLASTS_DOUBT });
+					  OUTLASTS_MAYBE });
 	set_count(set, 1);
 }
 
@@ -292,7 +292,7 @@ static void edit(struct set *set, struct rgc_range range, enum edit how, uint32_
 		put_span(&rows[from], span);
 	}
 	join(set, range);
-	if (add == RGC_SPAN_TAINTED && set->count > set->coarsened + CAPACITY / 4) {
+	if (add == RGC_SPAN_UNCACHEABLE && set->count > set->coarsened + CAPACITY / 4) {
 		coarsen(set);
 		set->coarsened = set->count;
 	}
@@ -300,24 +300,28 @@ out:
 	set->version++;
 }
 
-static void apply(void *set, const struct rgc_event *event)
+static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 {
+	struct set *set = RGC_OWNER(events, struct set, events);
+
 	if (event->kind == RGC_CHANGE_UNMAP)
 		edit(set, event->range, EDIT_ERASE, 0, 0);
-	else if (event->kind == RGC_CHANGE_TAINT)
-		edit(set, event->range, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_TAINTED);
+	else if (event->kind == RGC_CHANGE_UNCACHEABLE)
+		edit(set, event->range, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_UNCACHEABLE);
 	else
-		edit(set, event->range, EDIT_FLAGS, OUTLASTS_DOUBT, 0);
+		edit(set, event->range, EDIT_FLAGS, OUTLASTS_MAYBE, 0);
 }
 
-static void overflow(void *set, uint32_t kinds_lost, struct rgc_range hull)
+static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct rgc_range hull)
 {
-	edit(set, hull, EDIT_FLAGS, OUTLASTS_DOUBT, 0);
-	if (kinds_lost & RGC_CHANGE_TAINT)
-		edit(set, hull, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_TAINTED);
+	struct set *set = RGC_OWNER(events, struct set, events);
+
+	edit(set, hull, EDIT_FLAGS, OUTLASTS_MAYBE, 0);
+	if (kinds_lost & RGC_CHANGE_UNCACHEABLE)
+		edit(set, hull, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_UNCACHEABLE);
 }
 
-static const struct rgc_inbox_ops inbox_ops = { apply, overflow };
+static const struct rgc_event_ops event_ops = { apply, overflow };
 
 void rgc_watchset_post(struct rgc_range range, enum rgc_change change)
 {
@@ -325,21 +329,21 @@ void rgc_watchset_post(struct rgc_range range, enum rgc_change change)
 	struct set *set = memory;
 
 	if (change != RGC_CHANGE_DISCARD)
-		rgc_inbox_post(&set->inbox, &inbox_ops, set, &event);
+		rgc_event_queue_post(&set->events, &event_ops, &event);
 }
 
 void rgc_watchset_lock(void)
 {
 	struct set *set = memory;
 
-	rgc_inbox_lock(&set->inbox, &inbox_ops, set);
+	rgc_event_queue_lock(&set->events, &event_ops);
 }
 
 void rgc_watchset_unlock(void)
 {
 	struct set *set = memory;
 
-	rgc_inbox_unlock(&set->inbox, &inbox_ops, set);
+	rgc_event_queue_unlock(&set->events, &event_ops);
 }
 
 bool rgc_watchset_reserve(struct rgc_range range)
@@ -354,7 +358,7 @@ bool rgc_watchset_reserve(struct rgc_range range)
 
 void rgc_watchset_record(struct rgc_range range, uint32_t flags)
 {
-	edit(memory, range, EDIT_FLAGS, RGC_SPAN_TAINTED, flags);
+	edit(memory, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE, flags);
 }
 
 void rgc_watchset_reset(void)

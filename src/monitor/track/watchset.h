@@ -18,10 +18,10 @@ enum {
 	RGC_SPAN_LIBRARY = 3,
 	RGC_SPAN_SHARED = 4,
 	RGC_SPAN_KIND = 7,
-	RGC_SPAN_KNOWN = 1 << 3,   /* the kind and the page size have been verified */
-	RGC_SPAN_UFFD = 1 << 4,	   /* registered with our userfaultfd, when last known */
-	RGC_SPAN_TAINTED = 1 << 5, /* see RGC_CHANGE_TAINT; lasts until it is unmapped */
-	RGC_SPAN_PAGE_SHIFT = 6,   /* the log of the page size is in the bits from here to 11 */
+	RGC_SPAN_KNOWN = 1 << 3,       /* the kind and the page size have been verified */
+	RGC_SPAN_UFFD = 1 << 4,	       /* registered with our userfaultfd, when last known */
+	RGC_SPAN_UNCACHEABLE = 1 << 5, /* see RGC_CHANGE_UNCACHEABLE; lasts until it is unmapped */
+	RGC_SPAN_PAGE_SHIFT = 6,       /* the log of the page size is in the bits from here to 11 */
 };
 
 struct rgc_span {
@@ -29,16 +29,16 @@ struct rgc_span {
 	uint32_t flags;
 };
 
-enum rgc_peek {
-	RGC_PEEK_FOUND,
-	RGC_PEEK_NONE,
-	RGC_PEEK_BUSY
+enum rgc_find_result {
+	RGC_FIND_FOUND,
+	RGC_FIND_NONE,
+	RGC_FIND_BUSY
 };
 
 int rgc_watchset_init(void);
 
 /* Finds the span that holds `addr`, or else the next one. Never busy for the lock's holder. */
-enum rgc_peek rgc_watchset_peek(uintptr_t addr, struct rgc_span *span);
+enum rgc_find_result rgc_watchset_find(uintptr_t addr, struct rgc_span *span);
 /* False only if no span overlaps the range. */
 bool rgc_watchset_may_touch(struct rgc_range range);
 /* Changes whenever the spans do. */
@@ -61,9 +61,9 @@ void rgc_watchset_unlock(void);
 
 /* Covers the range's gaps with spans of which nothing is known. False if the set is full. */
 bool rgc_watchset_reserve(struct rgc_range range);
-/* Gives the spans in the range these flags. Their taints stay. */
+/* Gives the spans in the range these flags. Uncacheable ones stay so. */
 void rgc_watchset_record(struct rgc_range range, uint32_t flags);
-/* Forgets all that is known, taints included; the spans stay. */
+/* Forgets all that is known, even what is uncacheable; the spans stay. */
 void rgc_watchset_reset(void);
 /* Grows whenever a span is unmapped. */
 uint64_t rgc_watchset_erasures(void);

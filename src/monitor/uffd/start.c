@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/text.h"
-#include "monitor/track/audience.h"
+#include "monitor/track/subscribers.h"
 #include "monitor/uffd/uffd_handler.h"
 #include "monitor/uffd/uffd_private.h"
 #include "os/memory.h"

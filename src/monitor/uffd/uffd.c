@@ -74,9 +74,9 @@ bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd)
 	if (uffd->lost || rgc_fd_is_ours(&rgc_uffd_state.descriptor))
 		return !uffd->lost;
 	/* Before, for gets that then stop waiting for the handler; after, for misses under way. */
-	rgc_report(RGC_EVERYTHING, RGC_CHANGE_DOUBT);
+	rgc_report(RGC_EVERYTHING, RGC_CHANGE_MAYBE);
 	uffd->lost = true;
-	rgc_report_doubt(RGC_EVERYTHING);
+	rgc_report_maybe_changed(RGC_EVERYTHING);
 	return false;
 }
 
@@ -175,7 +175,7 @@ void rgc_uffd_release_heap_top(uintptr_t top)
 	uint32_t mark;
 
 	if (top < rgc_page_size() ||
-	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND | RGC_SPAN_TAINTED,
+	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND | RGC_SPAN_UNCACHEABLE,
 			      REGISTERED | RGC_SPAN_HEAP))
 		return;
 	mark = rgc_report_begin(page, RGC_CHANGE_UNMAP); /* as far as the watch goes */

@@ -19,13 +19,13 @@
 #define SUSPECT_NS UINT64_C(250000000)
 
 /* How long an unmap can stall if the host has closed a shared descriptor and reused its number. */
-#define VIGIL_NS UINT64_C(999000000)
+#define RECHECK_NS UINT64_C(999000000)
 #define BLIND_NAP_NS 1000000
 
 struct handler {
 	struct rgc_uffd *uffd;
 	uint64_t suspect_until; /* 0: not suspicious */
-	bool rung;
+	bool told_to_stop;
 	size_t count;
 	struct rgc_mark marks[RGC_MARKS + 1];
 	/* A madvise() explains one event for each of its pages, and they come in order. */
@@ -87,7 +87,7 @@ static void on_remove(struct handler *self, struct rgc_range range)
 		rgc_report(range, RGC_CHANGE_DISCARD);
 		return;
 	}
-	rgc_report(range, RGC_CHANGE_TAINT);
+	rgc_report(range, RGC_CHANGE_UNCACHEABLE);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
 	rgc_gate |= RGC_GATE_PATCHES;
 }
@@ -127,12 +127,12 @@ static void on_message(struct handler *self, const struct uffd_msg *message)
 	}
 	if (range.start < range.end && rgc_range_covers(uffd->own, range)) {
 		uffd->saw |= seen;
-		self->rung = uffd->stopping;
+		self->told_to_stop = uffd->stopping;
 	} else if (seen == RGC_UFFD_SAW_REMOVE) {
 		on_remove(self, range);
 	} else if (on_unmap(self, range) && seen == RGC_UFFD_SAW_REMAP) {
 		range = rgc_range_of(message->arg.remap.to, rgc_range_len(range));
-		rgc_report(range, RGC_CHANGE_DOUBT); /* a SysV segment may have left unseen */
+		rgc_report(range, RGC_CHANGE_MAYBE); /* a SysV segment may have left unseen */
 		rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
 	}
 }
@@ -179,10 +179,10 @@ static bool unregister_vma(void *arg, const struct rgc_vma *vma)
 static void unregister_spans(const struct rgc_uffd *uffd)
 {
 	struct rgc_span span = { { 0, 0 }, 0 };
-	enum rgc_peek peek;
+	enum rgc_find_result found;
 
-	for (uintptr_t at = 0; (peek = rgc_watchset_peek(at, &span)) != RGC_PEEK_NONE;) {
-		if (peek == RGC_PEEK_BUSY)
+	for (uintptr_t at = 0; (found = rgc_watchset_find(at, &span)) != RGC_FIND_NONE;) {
+		if (found == RGC_FIND_BUSY)
 			continue;
 		if (span.flags & RGC_SPAN_UFFD && !rgc_uffd_ioctl_register(uffd->fd, span.range))
 			rgc_uffd_ioctl_unregister(uffd->fd, span.range);
@@ -222,9 +222,9 @@ void *rgc_uffd_handler(void *arg)
 	uffd->started = 1;
 	rgc_futex_wake(&uffd->started, 1);
 
-	while (!self.rung) {
-		uint64_t patience = uffd->isolated ? 0 : VIGIL_NS;
-		bool ready = wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : patience);
+	while (!self.told_to_stop) {
+		uint64_t timeout = uffd->isolated ? 0 : RECHECK_NS;
+		bool ready = wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : timeout);
 
 		/* Whatever the host has opened under our number must not be read. */
 		if (!uffd->isolated && !rgc_uffd_check_descriptor(uffd))
@@ -236,12 +236,12 @@ void *rgc_uffd_handler(void *arg)
 			rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
 		}
 	}
-	if (self.rung)
+	if (self.told_to_stop)
 		wind_down(&self);
 	/* Before this thread's exit discards its stack, which may still be registered. */
 	if (uffd->isolated)
 		RGC_SYSCALL(SYS_close, uffd->fd);
-	else if (self.rung)
+	else if (self.told_to_stop)
 		rgc_uffd_disown();
 	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
 	return NULL;

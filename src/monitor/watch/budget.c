@@ -9,42 +9,42 @@
 
 #define OUR_FRACTION 8	    /* of vm.max_map_count */
 #define HOST_RESERVE 16	    /* the last sixteenth is the host's in any case */
-#define FIRST_CREDIT 256    /* so that a small program never pays for a census */
-#define LEAST_ROOM 64	    /* below it a census would buy too few registrations */
-#define RETRY_NS 2000000000 /* a census takes tens of milliseconds when VMAs are short */
+#define FIRST_CREDIT 256    /* so that a small program never has its VMAs counted */
+#define LEAST_ROOM 64	    /* below it a count would buy too few registrations */
+#define RETRY_NS 2000000000 /* a count takes tens of milliseconds when VMAs are short */
 
-#define RECEIPT_BITS 8
+#define CHARGED_BITS 8
 
-struct census {
+struct vma_count {
 	struct rgc_vma previous;
 	size_t total, caused;
 };
 
 static size_t credit = FIRST_CREDIT;
 static uint64_t refused_at, erasures_then;
-/* Some of the ranges that have been paid for since the last census, by a hash of their start. */
-static struct rgc_range receipts[1 << RECEIPT_BITS];
+/* Some of the ranges that have been paid for since the last count, by a hash of their start. */
+static struct rgc_range charged[1 << CHARGED_BITS];
 
 static bool is_registered(uintptr_t addr)
 {
 	struct rgc_span span;
 
-	return rgc_watchset_peek(addr, &span) == RGC_PEEK_FOUND && span.range.start <= addr &&
+	return rgc_watchset_find(addr, &span) == RGC_FIND_FOUND && span.range.start <= addr &&
 	       (span.flags & RGC_SPAN_UFFD || !(span.flags & RGC_SPAN_KNOWN));
 }
 
 /* Any border of a registered VMA that the kernel might otherwise have merged away is ours. */
 static bool count_vma(void *arg, const struct rgc_vma *vma)
 {
-	struct census *census = arg;
-	const struct rgc_vma *previous = &census->previous;
+	struct vma_count *vma_count = arg;
+	const struct rgc_vma *previous = &vma_count->previous;
 
-	census->total++;
+	vma_count->total++;
 	if (previous->range.end == vma->range.start && previous->prot == vma->prot &&
 	    previous->backing == vma->backing && previous->inode == vma->inode &&
 	    (is_registered(vma->range.start) || is_registered(vma->range.start - 1)))
-		census->caused++;
-	census->previous = *vma;
+		vma_count->caused++;
+	vma_count->previous = *vma;
 	return false;
 }
 
@@ -52,21 +52,21 @@ static size_t room_left(void)
 {
 	size_t limit = rgc_max_vmas();
 	size_t ours = limit / OUR_FRACTION, all = limit - limit / HOST_RESERVE;
-	struct census census = { 0 };
+	struct vma_count vma_count = { 0 };
 
-	if (rgc_vma_walk(count_vma, &census) || census.caused > ours || census.total > all)
+	if (rgc_vma_walk(count_vma, &vma_count) || vma_count.caused > ours || vma_count.total > all)
 		return 0;
-	return rgc_min(ours - census.caused, all - census.total);
+	return rgc_min(ours - vma_count.caused, all - vma_count.total);
 }
 
 bool rgc_budget_allows_a_vma(struct rgc_range range)
 {
-	struct rgc_range *receipt =
-		&receipts[range.start * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECEIPT_BITS)];
+	struct rgc_range *slot =
+		&charged[range.start * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CHARGED_BITS)];
 	size_t room;
 
-	/* An unmapped range has no borders left, so buffers that come and go need no census. */
-	if (receipt->end && !rgc_watchset_may_touch(*receipt))
+	/* An unmapped range has no borders left, so buffers that come and go need no count. */
+	if (slot->end && !rgc_watchset_may_touch(*slot))
 		credit++;
 	if (!credit) {
 		if (refused_at && rgc_now_ns() - refused_at < RETRY_NS &&
@@ -78,9 +78,9 @@ bool rgc_budget_allows_a_vma(struct rgc_range range)
 		if (refused_at)
 			return false;
 		credit = room / 2; /* each has two borders */
-		memset(receipts, 0, sizeof(receipts));
+		memset(charged, 0, sizeof(charged));
 	}
-	*receipt = range;
+	*slot = range;
 	credit--;
 	return true;
 }

@@ -39,9 +39,9 @@ void rgc_guess_note_mapping(struct rgc_range range, bool plain)
 	if (RGC_LIKELY(!guesses))
 		return;
 	mapping = &guesses->recent[guesses->mappings++ % RECENT];
-	RGC_POKE(&mapping->start, range.start);
-	RGC_POKE(&mapping->end, range.end);
-	RGC_POKE(&mapping->plain, plain);
+	RGC_WRITE_ONCE(&mapping->start, range.start);
+	RGC_WRITE_ONCE(&mapping->end, range.end);
+	RGC_WRITE_ONCE(&mapping->plain, plain);
 }
 
 static bool list_vma(void *arg, const struct rgc_vma *vma)
@@ -110,9 +110,10 @@ bool rgc_guess_vma(uintptr_t addr, struct rgc_vma *vma)
 	for (uint64_t n = end - rgc_min(end - guesses->mappings_when_listed, RECENT); n < end;
 	     n++) {
 		const struct mapping *mapping = &guesses->recent[n % RECENT];
-		struct rgc_range mapped = { RGC_PEEK(&mapping->start), RGC_PEEK(&mapping->end) };
+		struct rgc_range mapped = { RGC_READ_ONCE(&mapping->start),
+					    RGC_READ_ONCE(&mapping->end) };
 
-		if (mapped.start <= addr && addr < mapped.end && RGC_PEEK(&mapping->plain))
+		if (mapped.start <= addr && addr < mapped.end && RGC_READ_ONCE(&mapping->plain))
 			range = mapped;
 		else if (rgc_range_overlaps(mapped, range))
 			range.end = range.start = 0;

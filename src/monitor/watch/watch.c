@@ -12,7 +12,7 @@
 #include "os/vma.h"
 #include "runtime/object.h"
 
-#define UNDECIDED RGC_VERDICTS
+#define UNDECIDED RGC_WATCH_RESULTS
 #define TRIES 3
 
 static struct rgc_fd maps; /* guarded by the watch set's lock */
@@ -30,43 +30,46 @@ void rgc_watch_release(void)
 }
 
 /* The program is never unloaded, so hooks are enough where the kernel cannot watch its data. */
-static bool needs_uffd(struct rgc_sight sight, uint32_t kind)
+static bool needs_uffd(struct rgc_coverage coverage, uint32_t kind)
 {
-	return sight.uffd && (kind != RGC_SPAN_PROGRAM || rgc_uffd_watches_files() ||
-			      !sight.calls || sight.probes);
+	return coverage.uffd && (kind != RGC_SPAN_PROGRAM || rgc_uffd_watches_files() ||
+				 !coverage.calls || coverage.probes);
 }
 
-static enum rgc_verdict judge_span(struct rgc_sight sight, bool keep_shared, uint32_t flags)
+static enum rgc_watch_result judge_span(struct rgc_coverage coverage, bool keep_shared,
+					uint32_t flags)
 {
 	uint32_t kind = flags & RGC_SPAN_KIND;
 
-	if (flags & RGC_SPAN_TAINTED)
+	if (flags & RGC_SPAN_UNCACHEABLE)
 		return RGC_UNWATCHED_CHANGING;
 	if (!(flags & RGC_SPAN_KNOWN))
 		return UNDECIDED;
 	if (kind == RGC_SPAN_SHARED && !keep_shared)
 		return RGC_UNWATCHED_SHARED;
-	if (sight.uffd)
-		return flags & RGC_SPAN_UFFD || !needs_uffd(sight, kind) ? RGC_WATCHED : UNDECIDED;
+	if (coverage.uffd)
+		return flags & RGC_SPAN_UFFD || !needs_uffd(coverage, kind) ? RGC_WATCHED
+									    : UNDECIDED;
 	/* The loader unmaps libraries with system calls of its own. */
-	if (kind == RGC_SPAN_LIBRARY || (kind == RGC_SPAN_HEAP && !sight.brk))
+	if (kind == RGC_SPAN_LIBRARY || (kind == RGC_SPAN_HEAP && !coverage.brk))
 		return RGC_UNWATCHED_REFUSED;
 	return RGC_WATCHED;
 }
 
 /* If the set does not know enough, `unknown` is the first address to learn about. */
-static enum rgc_verdict judge(struct rgc_sight sight, struct rgc_watch *watch, uintptr_t *unknown)
+static enum rgc_watch_result judge(struct rgc_coverage coverage, struct rgc_watch *watch,
+				   uintptr_t *unknown)
 {
 	struct rgc_span span;
 
 	for (uintptr_t at = watch->range.start; at < watch->range.end; at = span.range.end) {
-		enum rgc_verdict verdict = UNDECIDED;
+		enum rgc_watch_result result = UNDECIDED;
 
-		if (rgc_watchset_peek(at, &span) == RGC_PEEK_FOUND && span.range.start <= at)
-			verdict = judge_span(sight, watch->keep_shared, span.flags);
-		if (verdict != RGC_WATCHED) {
+		if (rgc_watchset_find(at, &span) == RGC_FIND_FOUND && span.range.start <= at)
+			result = judge_span(coverage, watch->keep_shared, span.flags);
+		if (result != RGC_WATCHED) {
 			*unknown = at;
-			return verdict;
+			return result;
 		}
 		if (at == watch->range.start || span.range.end >= watch->range.end)
 			watch->page_size = rgc_max(
@@ -79,13 +82,14 @@ static enum rgc_verdict judge(struct rgc_sight sight, struct rgc_watch *watch, u
  * The kind of memory at `addr`, and how much of its VMA goes with it. That is the whole VMA where
  * it can be: each partial registration splits one, and makes a growing mremap() fail.
  */
-static struct rgc_span classify(struct rgc_sight sight, const struct rgc_vma *vma, uintptr_t addr)
+static struct rgc_span classify(struct rgc_coverage coverage, const struct rgc_vma *vma,
+				uintptr_t addr)
 {
 	struct rgc_span span = { vma->range, RGC_SPAN_SHARED };
 	enum rgc_object object = RGC_OBJECT_NONE;
 	uintptr_t end = 0;
 
-	if (vma->backing == RGC_BACKING_FILE || !sight.uffd)
+	if (vma->backing == RGC_BACKING_FILE || !coverage.uffd)
 		object = rgc_object_at(vma->range.start, &end);
 	switch (vma->backing) {
 	case RGC_BACKING_HEAP:
@@ -95,8 +99,8 @@ static struct rgc_span classify(struct rgc_sight sight, const struct rgc_vma *vm
 		 * page is taken if it is asked for and a hook will give it up again in time.
 		 */
 		end = rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
-		if (sight.uffd && end <= span.range.end &&
-		    !(sight.brk && addr >= end - rgc_page_size()))
+		if (coverage.uffd && end <= span.range.end &&
+		    !(coverage.brk && addr >= end - rgc_page_size()))
 			span.range.end = end - rgc_page_size();
 		break;
 	case RGC_BACKING_ANONYMOUS:
@@ -139,7 +143,7 @@ static void report_if_replaced(struct rgc_range range)
 	struct rgc_span old;
 
 	for (uintptr_t at = range.start;
-	     rgc_watchset_peek(at, &old) == RGC_PEEK_FOUND && old.range.start < range.end;
+	     rgc_watchset_find(at, &old) == RGC_FIND_FOUND && old.range.start < range.end;
 	     at = old.range.end) {
 		struct rgc_range common = { rgc_max(old.range.start, range.start),
 					    rgc_min(old.range.end, range.end) };
@@ -150,13 +154,13 @@ static void report_if_replaced(struct rgc_range range)
 }
 
 /* An unmap that began before the span was reserved will not be reported to the set again. */
-static void doubt_what_is_marked(struct rgc_range range)
+static void post_marked_as_maybe(struct rgc_range range)
 {
 	struct rgc_mark mark;
 
 	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
 		if (mark.change != RGC_CHANGE_DISCARD && rgc_range_overlaps(mark.range, range))
-			rgc_watchset_post(mark.range, RGC_CHANGE_DOUBT);
+			rgc_watchset_post(mark.range, RGC_CHANGE_MAYBE);
 }
 
 static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)
@@ -178,7 +182,7 @@ static bool reserve_and_register(struct rgc_range range, bool uffd, bool anonymo
 		report_if_replaced(range);
 	if (!rgc_watchset_reserve(range))
 		return false;
-	doubt_what_is_marked(range);
+	post_marked_as_maybe(range);
 	return !uffd || rgc_uffd_register(range, anonymous) == 0;
 }
 
@@ -202,9 +206,9 @@ static bool try_guess(const struct rgc_vma *vma)
 }
 
 /* Adds the VMA at `addr` to the set, whose lock it needs. */
-static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_t addr)
+static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_shared, uintptr_t addr)
 {
-	bool may_guess = sight.uffd && sight.calls, unwanted, uffd;
+	bool may_guess = coverage.uffd && coverage.calls, unwanted, uffd;
 	struct rgc_span span;
 	struct rgc_vma vma;
 
@@ -218,14 +222,14 @@ static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_
 		return RGC_UNWATCHED_REFUSED;
 	if (may_guess)
 		rgc_guess_note_query(&vma);
-	span = classify(sight, &vma, addr);
+	span = classify(coverage, &vma, addr);
 	if (addr >= span.range.end || may_be_device_memory(&vma))
 		return RGC_UNWATCHED_REFUSED;
 	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
 	/* A refusal is worth remembering only if something will say when the mapping goes. */
-	if (unwanted && !sight.calls)
+	if (unwanted && !coverage.calls)
 		return RGC_UNWATCHED_SHARED;
-	uffd = !unwanted && needs_uffd(sight, span.flags);
+	uffd = !unwanted && needs_uffd(coverage, span.flags);
 	if (uffd && span.flags == RGC_SPAN_SHARED)
 		rgc_guess_give_up();
 	if ((uffd && !rgc_budget_allows_a_vma(span.range)) ||
@@ -236,28 +240,28 @@ static enum rgc_verdict learn(struct rgc_sight sight, bool keep_shared, uintptr_
 	return UNDECIDED;
 }
 
-static RGC_NOINLINE enum rgc_verdict judge_and_learn(struct rgc_sight sight,
-						     struct rgc_watch *watch)
+static RGC_NOINLINE enum rgc_watch_result judge_and_learn(struct rgc_coverage coverage,
+							  struct rgc_watch *watch)
 {
-	enum rgc_verdict verdict = UNDECIDED;
+	enum rgc_watch_result result = UNDECIDED;
 	uintptr_t furthest = 0, unknown = 0;
 
-	for (int tries = 0; verdict == UNDECIDED;) {
+	for (int tries = 0; result == UNDECIDED;) {
 		rgc_watchset_lock();
-		verdict = judge(sight, watch, &unknown);
-		if (verdict == UNDECIDED && unknown <= furthest && ++tries == TRIES)
-			verdict = RGC_UNWATCHED_CHANGING;
-		else if (verdict == UNDECIDED)
-			verdict = learn(sight, watch->keep_shared, unknown);
+		result = judge(coverage, watch, &unknown);
+		if (result == UNDECIDED && unknown <= furthest && ++tries == TRIES)
+			result = RGC_UNWATCHED_CHANGING;
+		else if (result == UNDECIDED)
+			result = learn(coverage, watch->keep_shared, unknown);
 		rgc_watchset_unlock();
 		furthest = rgc_max(furthest, unknown);
 	}
-	return verdict;
+	return result;
 }
 
-enum rgc_verdict rgc_watch(struct rgc_sight sight, struct rgc_watch *watch)
+enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *watch)
 {
-	enum rgc_verdict verdict;
+	enum rgc_watch_result result;
 	uintptr_t unknown;
 	uint64_t version;
 
@@ -265,12 +269,12 @@ enum rgc_verdict rgc_watch(struct rgc_sight sight, struct rgc_watch *watch)
 	if (rgc_marks_overlap(watch->range))
 		return RGC_UNWATCHED_CHANGING;
 	version = rgc_watchset_version();
-	verdict = judge(sight, watch, &unknown);
+	result = judge(coverage, watch, &unknown);
 	/* What undoes a span may be queued, or have been applied since the span was read. */
-	if (verdict == UNDECIDED || !rgc_watchset_is_current() || rgc_watchset_version() != version)
-		verdict = judge_and_learn(sight, watch);
+	if (result == UNDECIDED || !rgc_watchset_is_current() || rgc_watchset_version() != version)
+		result = judge_and_learn(coverage, watch);
 	/* A change that began before the range was in the set was reported to nobody. */
-	if (verdict == RGC_WATCHED && rgc_marks_overlap(watch->range))
+	if (result == RGC_WATCHED && rgc_marks_overlap(watch->range))
 		return RGC_UNWATCHED_CHANGING;
-	return verdict;
+	return result;
 }

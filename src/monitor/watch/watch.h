@@ -6,7 +6,7 @@
 #include "monitor/track/class.h"
 
 /* What the asking monitor can see. */
-struct rgc_sight {
+struct rgc_coverage {
 	bool uffd;
 	bool calls; /* the program's calls to the mmap family */
 	bool brk;
@@ -17,6 +17,6 @@ int rgc_watch_init(void);
 /* Lets go of the descriptor that it keeps. No watch may be under way. */
 void rgc_watch_release(void);
 
-enum rgc_verdict rgc_watch(struct rgc_sight sight, struct rgc_watch *watch);
+enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *watch);
 
 #endif

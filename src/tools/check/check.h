@@ -32,7 +32,7 @@ struct rgc_case {
 	const char *library; /* the allocator that must be preloaded, or NULL */
 };
 
-enum rgc_verdict {
+enum rgc_check_result {
 	RGC_FAILED,  /* an error, a crash or a hang */
 	RGC_SKIPPED, /* this system cannot run the case, or lacks the monitor */
 	RGC_STALE,   /* a get after the change yielded the old pages */
@@ -43,7 +43,7 @@ enum rgc_verdict {
 };
 
 struct rgc_result {
-	enum rgc_verdict verdict;
+	enum rgc_check_result verdict;
 	bool changed;  /* a pin taken before the change showed other bytes after it */
 	bool pinned;   /* the oracle was io_uring, not a pipe */
 	char why[640]; /* for RGC_FAILED and RGC_SKIPPED */
@@ -59,6 +59,6 @@ const struct rgc_case *rgc_case_at(size_t index);
 void rgc_try_case(const struct rgc_case *what, const char *monitor, uint32_t flags,
 		  struct rgc_result *result);
 
-const char *rgc_verdict_name(enum rgc_verdict verdict);
+const char *rgc_check_result_name(enum rgc_check_result verdict);
 
 #endif

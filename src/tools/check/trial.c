@@ -28,7 +28,7 @@ struct trial {
 	struct rgc_subject subject;
 };
 
-static int conclude(struct trial *t, enum rgc_verdict verdict, const char *why, int err)
+static int conclude(struct trial *t, enum rgc_check_result verdict, const char *why, int err)
 {
 	t->result.verdict = verdict;
 	snprintf(t->result.why, sizeof(t->result.why), "%s%s%s", why, err ? ": " : "",
@@ -70,7 +70,7 @@ static int open_cache(struct trial *t)
 }
 
 /* Swaps the buffer's first word for a stamp and back: the bytes may be a library's live data. */
-static int check_oracle(struct trial *t, const struct regcache_region *witness)
+static int check_oracle(struct trial *t, const struct regcache_region *control)
 {
 	struct rgc_subject *s = &t->subject;
 	volatile uint64_t *first = (volatile uint64_t *)s->buf;
@@ -78,7 +78,7 @@ static int check_oracle(struct trial *t, const struct regcache_region *witness)
 	int shown;
 
 	rgc_stamp(s->buf, s->page, 1);
-	shown = rgc_shows_stamp(t->oracle, witness, s->buf, s->page, 1);
+	shown = rgc_shows_stamp(t->oracle, control, s->buf, s->page, 1);
 	*first = saved;
 	if (shown < 0)
 		return refuse_oracle(t, "cannot read through a registration", shown);
@@ -86,7 +86,7 @@ static int check_oracle(struct trial *t, const struct regcache_region *witness)
 }
 
 /* A registration that is never shared or dropped. It shows whether the case changes pages. */
-static int take_witness(struct trial *t, struct regcache_region *witness)
+static int take_control(struct trial *t, struct regcache_region *control)
 {
 	struct rgc_subject *s = &t->subject;
 	struct regcache_request req = { .size = sizeof(req),
@@ -102,8 +102,8 @@ static int take_witness(struct trial *t, struct regcache_region *witness)
 	err = regcache_get_ex(t->cache, &req, &region);
 	if (err)
 		return refuse_oracle(t, "cannot hold the buffer's pages", err);
-	*witness = *region;
-	return check_oracle(t, witness);
+	*control = *region;
+	return check_oracle(t, control);
 }
 
 static uint64_t hits_of(struct regcache *cache)
@@ -135,7 +135,7 @@ static int cycle(struct trial *t)
 }
 
 /* The get comes first: nothing may give a monitor time, or a system call, to catch up in. */
-static int judge(struct trial *t, const struct regcache_region *witness, bool was_hit)
+static int judge(struct trial *t, const struct regcache_region *control, bool was_hit)
 {
 	struct rgc_subject *s = &t->subject;
 	const struct regcache_region *region;
@@ -148,7 +148,7 @@ static int judge(struct trial *t, const struct regcache_region *witness, bool wa
 	if (hit < 0)
 		return conclude(t, RGC_FAILED, "the get after the change failed", hit);
 	fresh = rgc_shows_stamp(t->oracle, region, s->buf, s->len, 2);
-	unchanged = rgc_shows_stamp(t->oracle, witness, s->buf, s->len, 2);
+	unchanged = rgc_shows_stamp(t->oracle, control, s->buf, s->len, 2);
 	if (fresh < 0 || unchanged < 0)
 		return conclude(t, RGC_FAILED, "cannot read through a registration",
 				fresh < 0 ? fresh : unchanged);
@@ -177,7 +177,7 @@ static void warm_up(struct trial *t)
 
 static int run_steps(struct trial *t)
 {
-	struct regcache_region witness;
+	struct regcache_region control;
 	int err, was_hit;
 
 	if (t->what->route == RGC_VIA_ASM && !rgc_have_asm)
@@ -189,7 +189,7 @@ static int run_steps(struct trial *t)
 	err = t->subject.buf ? t->what->make(&t->subject) : -ENOMEM;
 	if (err)
 		return step_failed(t, "cannot make the buffer", err);
-	if (take_witness(t, &witness))
+	if (take_control(t, &control))
 		return -1;
 
 	was_hit = cycle(t);
@@ -199,7 +199,7 @@ static int run_steps(struct trial *t)
 		return conclude(t, RGC_FAILED, "a get before the change failed", was_hit);
 
 	err = t->what->change(&t->subject);
-	return err ? step_failed(t, "cannot change the pages", err) : judge(t, &witness, was_hit);
+	return err ? step_failed(t, "cannot change the pages", err) : judge(t, &control, was_hit);
 }
 
 static int run_child(void *trial)
@@ -261,7 +261,7 @@ const struct rgc_case *rgc_case_at(size_t index)
 	return NULL;
 }
 
-const char *rgc_verdict_name(enum rgc_verdict verdict)
+const char *rgc_check_result_name(enum rgc_check_result verdict)
 {
 	static const char *const names[] = {
 		[RGC_FAILED] = "failed",   [RGC_SKIPPED] = "skipped", [RGC_STALE] = "stale",

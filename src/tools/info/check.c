@@ -12,7 +12,7 @@ struct tally {
 	unsigned ran, kept, stale, at_limits, failed, skipped;
 };
 
-static const char *explain(enum rgc_verdict verdict)
+static const char *explain(enum rgc_check_result verdict)
 {
 	static const char *const meanings[] = {
 		[RGC_FAILED] = "FAILED",
@@ -49,7 +49,7 @@ static void check_case(const struct rgc_case *what, const char *monitor, struct 
 	rgc_show_item(without_markup(what->name, name, sizeof(name)), "%s%s%s",
 		      limit ? "stale: a documented limit" : explain(result.verdict),
 		      *result.why ? ": " : "", result.why);
-	rgc_show_text("verdict", rgc_verdict_name(result.verdict));
+	rgc_show_text("verdict", rgc_check_result_name(result.verdict));
 	rgc_show_flag("documented_limit", limit);
 	rgc_show_flag("pages_changed", result.changed);
 	rgc_show_text("oracle", result.pinned ? "io_uring" : "pipe");

@@ -17,18 +17,18 @@ static void setup_buffers(void)
 	area = open_with_buffers(workload->count);
 }
 
-static void run_one(struct lane *lane, size_t ops)
+static void run_one(struct runner *runner, size_t ops)
 {
 	char *buffer = area;
 
-	(void)lane;
+	(void)runner;
 	while (ops--)
 		cycle(buffer, BUFFER);
 }
 
-static void run_many(struct lane *lane, size_t ops)
+static void run_many(struct runner *runner, size_t ops)
 {
-	cycle_at_random(lane, ops, area, workload->count, STRIDE, BUFFER);
+	cycle_at_random(runner, ops, area, workload->count, STRIDE, BUFFER);
 }
 
 static void setup_slices(void)
@@ -38,9 +38,9 @@ static void setup_slices(void)
 	cycle(area, workload->len);
 }
 
-static void run_slices(struct lane *lane, size_t ops)
+static void run_slices(struct runner *runner, size_t ops)
 {
-	cycle_at_random(lane, ops, area, (workload->len - BUFFER) / SLICE_STEP + 1, SLICE_STEP,
+	cycle_at_random(runner, ops, area, (workload->len - BUFFER) / SLICE_STEP + 1, SLICE_STEP,
 			BUFFER);
 }
 
@@ -55,9 +55,9 @@ static void setup_packed(void)
 	}
 }
 
-static void run_packed(struct lane *lane, size_t ops)
+static void run_packed(struct runner *runner, size_t ops)
 {
-	cycle_at_random(lane, ops, area, workload->count, PACKED_LEN, PACKED_LEN);
+	cycle_at_random(runner, ops, area, workload->count, PACKED_LEN, PACKED_LEN);
 }
 
 static void setup_held(void)
@@ -71,9 +71,9 @@ static void setup_held(void)
 }
 
 /* Puts the oldest and gets it again, so that all the others are held meanwhile. */
-static void run_held(struct lane *lane, size_t ops)
+static void run_held(struct runner *runner, size_t ops)
 {
-	size_t at = lane->cursor, count = workload->count;
+	size_t at = runner->cursor, count = workload->count;
 
 	while (ops--) {
 		put(held[at]);
@@ -81,7 +81,7 @@ static void run_held(struct lane *lane, size_t ops)
 		if (++at == count)
 			at = 0;
 	}
-	lane->cursor = at;
+	runner->cursor = at;
 }
 
 const struct workload hit_workloads[] = {

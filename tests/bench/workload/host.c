@@ -31,9 +31,9 @@ static char *allocate(uint64_t *random)
 	return block;
 }
 
-static void run_malloc(struct lane *lane, size_t ops)
+static void run_malloc(struct runner *runner, size_t ops)
 {
-	uint64_t random = lane->random;
+	uint64_t random = runner->random;
 
 	while (ops--) {
 		size_t at = pick(&random, BLOCKS);
@@ -41,12 +41,12 @@ static void run_malloc(struct lane *lane, size_t ops)
 		free(blocks[at]);
 		blocks[at] = allocate(&random);
 	}
-	lane->random = random;
+	runner->random = random;
 }
 
 static void setup_malloc(void)
 {
-	struct lane warming = { .random = 1 };
+	struct runner warming = { .random = 1 };
 
 	if (workload->preload && !dlopen(workload->preload, RTLD_LAZY | RTLD_NOLOAD))
 		skip("%s is not installed", workload->preload);
@@ -70,9 +70,9 @@ static void setup_madvise(void)
 	cycle(area, BUFFER);
 }
 
-static void run_madvise(struct lane *lane, size_t ops)
+static void run_madvise(struct runner *runner, size_t ops)
 {
-	(void)lane;
+	(void)runner;
 	while (ops--) {
 		if (madvise(area + STRIDE, BUFFER, MADV_DONTNEED))
 			skip("madvise: %s", strerror(errno));

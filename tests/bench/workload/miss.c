@@ -23,24 +23,24 @@ enum {
 static char *area;
 
 /* A full-period LCG: every buffer once, in scattered order. */
-static void run_scattered(struct lane *lane, size_t ops)
+static void run_scattered(struct runner *runner, size_t ops)
 {
-	size_t at = lane->cursor;
+	size_t at = runner->cursor;
 
 	while (ops--) {
 		at = (at * 1664525 + 1013904223) % LAP;
 		cycle(area + at * STRIDE, BUFFER);
 	}
-	lane->cursor = at;
+	runner->cursor = at;
 }
 
-static void run_in_order(struct lane *lane, size_t ops)
+static void run_in_order(struct runner *runner, size_t ops)
 {
-	size_t at = lane->cursor;
+	size_t at = runner->cursor;
 
 	while (ops--)
 		cycle(area + ++at % LAP * STRIDE, BUFFER);
-	lane->cursor = at;
+	runner->cursor = at;
 }
 
 /* One lap, which ends where the samples begin. */
@@ -48,7 +48,7 @@ static void setup_lap(void)
 {
 	open_subject();
 	area = map_area(LAP * STRIDE);
-	workload->run(&(struct lane){ 0 }, LAP);
+	workload->run(&(struct runner){ 0 }, LAP);
 	if (device_calls.regs - device_calls.deregs > 2 * LIMIT)
 		fail("the cache does not keep to its limit");
 }
@@ -58,16 +58,16 @@ static void setup_one_region(void)
 	area = open_with_buffers(1);
 }
 
-static void run_unrelated(struct lane *lane, size_t ops)
+static void run_unrelated(struct runner *runner, size_t ops)
 {
-	(void)lane;
+	(void)runner;
 	while (ops--)
 		munmap(map_buffer(BUFFER), BUFFER);
 }
 
-static void run_cached(struct lane *lane, size_t ops)
+static void run_cached(struct runner *runner, size_t ops)
 {
-	(void)lane;
+	(void)runner;
 	while (ops--)
 		map_cycle_unmap(workload->len);
 }
@@ -114,22 +114,22 @@ static void setup_vmas(void)
 }
 
 /* Scattered, since the cost may depend on where the VMA is in the list. 7919 is prime. */
-static double measure_first_gets(struct lane *lane)
+static double measure_first_gets(struct runner *runner)
 {
 	const uint64_t patience = 1000000000, start = now_ns();
 
 	do {
 		for (int i = 0; i < 8; i++)
-			cycle(area + ++lane->ops * 7919 % (VMAS / 2) * STRIDE, BUFFER);
-	} while (lane->ops < 1000 && now_ns() - start < patience);
-	return (double)(now_ns() - start) / (double)lane->ops;
+			cycle(area + ++runner->ops * 7919 % (VMAS / 2) * STRIDE, BUFFER);
+	} while (runner->ops < 1000 && now_ns() - start < patience);
+	return (double)(now_ns() - start) / (double)runner->ops;
 }
 
 /*
  * From exec, because UCX patches libc in a constructor, where the others do it in their open. The
  * subject "none" shows what starting any process costs.
  */
-static double measure_open(struct lane *lane)
+static double measure_open(struct runner *runner)
 {
 	char *buffer = map_area(BUFFER);
 	uint64_t start = now_ns(), open_ns;
@@ -137,7 +137,7 @@ static double measure_open(struct lane *lane)
 	open_subject();
 	cycle(buffer, BUFFER);
 	open_ns = now_ns() - start;
-	lane->ops = 1;
+	runner->ops = 1;
 	note("load", (double)load_ns);
 	note("open", (double)open_ns);
 	return (double)(load_ns + open_ns);
@@ -163,13 +163,13 @@ static double anonymous_bytes(void)
 }
 
 /* The buffers are never touched, so what the process grows by is bookkeeping. */
-static double measure_memory(struct lane *lane)
+static double measure_memory(struct runner *runner)
 {
 	double before = anonymous_bytes();
 
 	area = map_area(workload->count * STRIDE);
-	for (; lane->ops < workload->count; lane->ops++)
-		cycle(area + lane->ops * STRIDE, BUFFER);
+	for (; runner->ops < workload->count; runner->ops++)
+		cycle(area + runner->ops * STRIDE, BUFFER);
 	/* An index that hits fill in is bookkeeping too. */
 	for (size_t i = 0; i < workload->count; i++)
 		cycle(area + i * STRIDE, BUFFER);

@@ -30,16 +30,16 @@ static void setup_reused(void)
 	transfer(area, workload->len);
 }
 
-static void run_reused(struct lane *lane, size_t ops)
+static void run_reused(struct runner *runner, size_t ops)
 {
-	(void)lane;
+	(void)runner;
 	while (ops--)
 		transfer(area, workload->len);
 }
 
-static void run_fresh(struct lane *lane, size_t ops)
+static void run_fresh(struct runner *runner, size_t ops)
 {
-	(void)lane;
+	(void)runner;
 	while (ops--) {
 		char *buffer = map_buffer(workload->len);
 
@@ -55,10 +55,10 @@ static void setup_fresh(void)
 	run_fresh(NULL, 1);
 }
 
-static void run_stream(struct lane *lane, size_t ops)
+static void run_stream(struct runner *runner, size_t ops)
 {
 	while (ops--)
-		transfer(area + lane->cursor++ % STREAM_BUFFERS * STRIDE, BUFFER);
+		transfer(area + runner->cursor++ % STREAM_BUFFERS * STRIDE, BUFFER);
 }
 
 static void setup_stream(void)
@@ -66,7 +66,7 @@ static void setup_stream(void)
 	device_start_pinning(STREAM_LIMIT * BUFFER);
 	open_subject();
 	area = map_area(STREAM_BUFFERS * STRIDE);
-	run_stream(&(struct lane){ 0 }, STREAM_BUFFERS);
+	run_stream(&(struct runner){ 0 }, STREAM_BUFFERS);
 }
 
 #define REUSED(name, size, bytes)                                                                  \

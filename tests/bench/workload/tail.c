@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The latency of hits on lane 0 while lane 1 keeps the cache busy. Each figure includes one
+ * The latency of hits on runner 0 while runner 1 keeps the cache busy. Each figure includes one
  * reading of the clock, which the subject "none" shows.
  */
 #include "workload.h"
@@ -37,38 +37,38 @@ static uint64_t spin_until(uint64_t when)
 	return now;
 }
 
-static void time_hits(struct lane *lane, uint64_t deadline)
+static void time_hits(struct runner *runner, uint64_t deadline)
 {
 	uint64_t start = 0, end;
 	size_t count = 0;
 
 	do {
-		char *buffer = area + pick(&lane->random, workload->count) * STRIDE;
+		char *buffer = area + pick(&runner->random, workload->count) * STRIDE;
 
 		start = spin_until(start + HIT_INTERVAL_NS);
 		cycle(buffer, BUFFER);
 		end = now_ns();
 		times[count++] = end - start;
 	} while (end < deadline && count < MAX_HITS);
-	lane->ops = hits = count;
+	runner->ops = hits = count;
 }
 
-static void run_slow_reg(struct lane *lane, uint64_t deadline)
+static void run_slow_reg(struct runner *runner, uint64_t deadline)
 {
-	if (lane->id == 0) {
-		time_hits(lane, deadline);
+	if (runner->id == 0) {
+		time_hits(runner, deadline);
 		return;
 	}
 	device_delay_ns = SLOW_REG_NS;
 	do
-		cycle(fresh + lane->cursor++ % FRESH_BUFFERS * STRIDE, BUFFER);
+		cycle(fresh + runner->cursor++ % FRESH_BUFFERS * STRIDE, BUFFER);
 	while (spin_until(now_ns() + REST_NS) < deadline);
 }
 
-static void run_storm(struct lane *lane, uint64_t deadline)
+static void run_storm(struct runner *runner, uint64_t deadline)
 {
-	if (lane->id == 0) {
-		time_hits(lane, deadline);
+	if (runner->id == 0) {
+		time_hits(runner, deadline);
 		return;
 	}
 	do

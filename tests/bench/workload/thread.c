@@ -12,7 +12,7 @@ enum {
 
 static char *area;
 
-/* Regions go from lane 0 to lane 1 by the parcel, so that the queue itself costs little. */
+/* Regions go from runner 0 to runner 1 by the parcel, so that the queue itself costs little. */
 static struct {
 	_Alignas(128) atomic_size_t sent;
 	_Alignas(128) atomic_size_t taken;
@@ -22,7 +22,7 @@ static struct {
 
 static void setup_own(void)
 {
-	area = open_with_buffers(lane_count);
+	area = open_with_buffers(runner_count);
 }
 
 static void setup_shared(void)
@@ -30,43 +30,43 @@ static void setup_shared(void)
 	area = open_with_buffers(workload->count);
 }
 
-static void run_own(struct lane *lane, size_t ops)
+static void run_own(struct runner *runner, size_t ops)
 {
-	char *buffer = area + lane->id * STRIDE;
+	char *buffer = area + runner->id * STRIDE;
 
 	while (ops--)
 		cycle(buffer, BUFFER);
 }
 
-static void run_shared(struct lane *lane, size_t ops)
+static void run_shared(struct runner *runner, size_t ops)
 {
 	char *buffer = area;
 
-	(void)lane;
+	(void)runner;
 	while (ops--)
 		cycle(buffer, BUFFER);
 }
 
-/* Each lane holds its last WINDOW picks, from the same WINDOW buffers as the others. */
-static void run_window(struct lane *lane, size_t ops)
+/* Each runner holds its last WINDOW picks, from the same WINDOW buffers as the others. */
+static void run_window(struct runner *runner, size_t ops)
 {
 	static _Thread_local handle window[WINDOW];
-	uint64_t random = lane->random;
-	size_t at = lane->cursor;
+	uint64_t random = runner->random;
+	size_t at = runner->cursor;
 
-	for (; at < WINDOW; at++, lane->ops++)
+	for (; at < WINDOW; at++, runner->ops++)
 		window[at] = get(area + at * STRIDE, BUFFER);
 	for (; ops--; at++) {
 		put(window[at % WINDOW]);
 		window[at % WINDOW] = get(area + pick(&random, WINDOW) * STRIDE, BUFFER);
 	}
-	lane->random = random;
-	lane->cursor = at;
+	runner->random = random;
+	runner->cursor = at;
 }
 
-static void send_parcels(struct lane *lane, uint64_t deadline)
+static void send_parcels(struct runner *runner, uint64_t deadline)
 {
-	uint64_t random = lane->random;
+	uint64_t random = runner->random;
 	size_t sent = queue.sent, count = workload->count;
 
 	do {
@@ -76,9 +76,9 @@ static void send_parcels(struct lane *lane, uint64_t deadline)
 			queue.parcels[sent % PARCELS][i] =
 				get(area + pick(&random, count) * STRIDE, BUFFER);
 		queue.sent = ++sent;
-		lane->ops += PARCEL;
+		runner->ops += PARCEL;
 	} while (sent % 64 || now_ns() < deadline);
-	lane->random = random;
+	runner->random = random;
 	queue.closed = true;
 }
 
@@ -98,10 +98,10 @@ static void take_parcels(void)
 	queue.closed = false;
 }
 
-static void run_handoff(struct lane *lane, uint64_t deadline)
+static void run_handoff(struct runner *runner, uint64_t deadline)
 {
-	if (lane->id == 0)
-		send_parcels(lane, deadline);
+	if (runner->id == 0)
+		send_parcels(runner, deadline);
 	else
 		take_parcels();
 }

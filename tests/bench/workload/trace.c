@@ -82,13 +82,13 @@ static double lru_hit_rate(void)
 	return 100.0 * (double)hits / GETS;
 }
 
-static double measure_trace(struct lane *lane)
+static double measure_trace(struct runner *runner)
 {
 	char *area = map_area((HOT + GETS) * STRIDE);
 
 	open_subject();
-	for (; lane->ops < GETS; lane->ops++)
-		cycle(area + trace[lane->ops] * STRIDE, BUFFER);
+	for (; runner->ops < GETS; runner->ops++)
+		cycle(area + trace[runner->ops] * STRIDE, BUFFER);
 	if (device_calls.regs - device_calls.deregs > LIMIT)
 		fail("the cache does not keep to its limit");
 	note("lru", lru_hit_rate());

@@ -33,14 +33,14 @@ static inline char *open_with_buffers(size_t count)
 }
 
 /* Gets and puts buffers at random. The state is copied so that it stays in a register. */
-static inline void cycle_at_random(struct lane *lane, size_t ops, char *area, size_t count,
+static inline void cycle_at_random(struct runner *runner, size_t ops, char *area, size_t count,
 				   size_t stride, size_t len)
 {
-	uint64_t random = lane->random;
+	uint64_t random = runner->random;
 
 	while (ops--)
 		cycle(area + pick(&random, count) * stride, len);
-	lane->random = random;
+	runner->random = random;
 }
 
 static inline char *map_buffer(size_t len)

@@ -135,7 +135,7 @@ CASE(wider_keys_are_all_used_and_never_repeat_a_live_one)
 		return_key(key);
 	}
 	free(seen);
-	assert_int_equal(unused, 1); /* the other key of the held one's lane */
+	assert_int_equal(unused, 1); /* the other key of the held one's stripe */
 	assert_int_equal(reused_at, end - first - 2);
 }
 

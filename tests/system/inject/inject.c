@@ -60,7 +60,7 @@ IN_HOOK int failure_of(long call)
 }
 
 IN_HOOK static long on_behalf_of_host(__typeof__(rgc_perform) *real, const struct rgc_call *call,
-				      const struct rgc_link *self)
+				      const struct rgc_call_handler *self)
 {
 	const struct rgc_call *outer = intercepted;
 	long result;
@@ -71,14 +71,14 @@ IN_HOOK static long on_behalf_of_host(__typeof__(rgc_perform) *real, const struc
 	return result;
 }
 
-WRAP(long, rgc_intercept, const struct rgc_call *call, const struct rgc_link *self) IN_HOOK;
-WRAP(long, rgc_intercept, const struct rgc_call *call, const struct rgc_link *self)
+WRAP(long, rgc_intercept, const struct rgc_call *call, const struct rgc_call_handler *self) IN_HOOK;
+WRAP(long, rgc_intercept, const struct rgc_call *call, const struct rgc_call_handler *self)
 {
 	return on_behalf_of_host(__real_rgc_intercept, call, self);
 }
 
-WRAP(long, rgc_perform, const struct rgc_call *call, const struct rgc_link *self) IN_HOOK;
-WRAP(long, rgc_perform, const struct rgc_call *call, const struct rgc_link *self)
+WRAP(long, rgc_perform, const struct rgc_call *call, const struct rgc_call_handler *self) IN_HOOK;
+WRAP(long, rgc_perform, const struct rgc_call *call, const struct rgc_call_handler *self)
 {
 	return on_behalf_of_host(__real_rgc_perform, call, self);
 }

@@ -264,7 +264,7 @@ static bool no_page_change_is_missed(const char *monitor, uint32_t live)
 		if (result.verdict != RGC_STALE && result.verdict != RGC_FAILED)
 			continue;
 		printf("FAILED: %s/%s: %s %s\n", what->name, monitor,
-		       rgc_verdict_name(result.verdict), result.why);
+		       rgc_check_result_name(result.verdict), result.why);
 		right = false;
 	}
 	printf("%s: %u page changes seen, %u unkept, %u harmless, %u skipped\n", monitor,

@@ -23,8 +23,8 @@ static int check_shape(const struct rgc_node *node, const struct rgc_node *paren
 		if (node->child[side])
 			max_end = rgc_max(max_end, node->child[side]->max_end);
 	}
-	assert_in_range(node->lean + 1, 0, 2);
-	assert_int_equal(node->lean, heights[1] - heights[0]);
+	assert_in_range(node->balance + 1, 0, 2);
+	assert_int_equal(node->balance, heights[1] - heights[0]);
 	assert_int_equal(node->max_end, max_end);
 	return 1 + (heights[0] > heights[1] ? heights[0] : heights[1]);
 }

@@ -17,7 +17,7 @@ struct record {
 	uint64_t space, key;
 	uint32_t access;
 	int holds;
-	bool barred, private;
+	bool revoked, private;
 	bool surely_kept; /* it has been hit or left idle, and nothing has replaced it since */
 };
 
@@ -96,7 +96,7 @@ static bool serves(const struct model *model, const struct record *record,
 {
 	uint32_t extra = record->access & ~req->access & REMOTE;
 
-	return !record->barred && record->space == req->space && record->start <= req->addr &&
+	return !record->revoked && record->space == req->space && record->start <= req->addr &&
 	       req->addr + req->len <= record->end && !(req->access & ~record->access) &&
 	       !(extra && model->config.flags & REGCACHE_EXACT_ACCESS);
 }
@@ -188,8 +188,8 @@ static void put(struct model *model, size_t which, bool retire)
 		return;
 	REQUIRE(model, record->region->addr == record->start && record->region->rkey == key);
 	last = !--record->holds;
-	record->barred |= retire;
-	must_go = record->barred || record->private || model->config.flags & REGCACHE_NO_IDLE;
+	record->revoked |= retire;
+	must_go = record->revoked || record->private || model->config.flags & REGCACHE_NO_IDLE;
 	if (retire)
 		REQUIRE(model,
 			regcache_retire(model->cache, record->region) == (last ? 0 : -EINPROGRESS));
@@ -215,8 +215,8 @@ static void invalidate(struct model *model, bool every_space)
 	for (size_t i = 0; i < model->count; i++) {
 		struct record *record = &model->records[i];
 
-		record->barred |= (every_space || record->space == req.space) &&
-				  record->start < req.addr + req.len && req.addr < record->end;
+		record->revoked |= (every_space || record->space == req.space) &&
+				   record->start < req.addr + req.len && req.addr < record->end;
 	}
 	if (every_space)
 		regcache_monitor_notify(model->config.monitor, req.addr, req.len);
@@ -234,7 +234,7 @@ static void get_key(struct model *model)
 	const struct regcache_region *region;
 	int expected = 0;
 
-	if (!record || record->barred)
+	if (!record || record->revoked)
 		expected = -ENOENT;
 	else if (bits & 16)
 		expected = -ERANGE;
@@ -254,8 +254,8 @@ static void flush(struct model *model)
 	size_t dead = 0, idle = 0, expected;
 
 	for (size_t i = 0; i < model->count; i++) {
-		dead += !model->records[i].holds && model->records[i].barred;
-		idle += !model->records[i].holds && !model->records[i].barred;
+		dead += !model->records[i].holds && model->records[i].revoked;
+		idle += !model->records[i].holds && !model->records[i].revoked;
 	}
 	expected =
 		dead + (what == REGCACHE_FLUSH_IDLE ? idle : what == REGCACHE_FLUSH_OLDEST && idle);
@@ -270,8 +270,8 @@ static void compare_stats(struct model *model, bool reaped)
 	for (size_t i = 0; i < model->count; i++) {
 		const struct record *record = &model->records[i];
 
-		dead_bytes += !record->holds && record->barred ? record->end - record->start : 0;
-		idle += !record->holds && !record->barred;
+		dead_bytes += !record->holds && record->revoked ? record->end - record->start : 0;
+		idle += !record->holds && !record->revoked;
 	}
 	REQUIRE(model, regcache_read_stats(model->cache, &stats) == 0);
 	REQUIRE(model, stats.hits == model->result.hits && stats.misses == model->result.misses);

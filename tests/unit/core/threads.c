@@ -135,16 +135,16 @@ static void an_event_that_cannot_be_queued_invalidates_everything(void **state)
 {
 	rig = *state;
 	rig_open(rig);
-	for (int queued = RGC_INBOX_SLOTS - 1; queued <= RGC_INBOX_SLOTS; queued++) {
+	for (int queued = RGC_EVENT_QUEUE_SLOTS - 1; queued <= RGC_EVENT_QUEUE_SLOTS; queued++) {
 		hits(rig, 0);
 		hits(rig, 1);
 		rgc_cache_lock(rig->cache);
 		for (int i = 0; i < queued; i++)
 			regcache_invalidate(rig->cache, 0, (uintptr_t)buffer(2), 1);
 		regcache_invalidate(rig->cache, 0, (uintptr_t)buffer(0), 1);
-		rgc_unlock(&rig->cache->inbox.lock); /* without applying them */
+		rgc_unlock(&rig->cache->events.lock); /* without applying them */
 		assert_false(hits(rig, 0));
-		assert_int_equal(hits(rig, 1), queued < RGC_INBOX_SLOTS);
+		assert_int_equal(hits(rig, 1), queued < RGC_EVENT_QUEUE_SLOTS);
 	}
 }
 

@@ -22,7 +22,7 @@ static void run_row(struct row *row)
 	}
 }
 
-static void fill_row(struct row *row, enum rgc_verdict verdict, const char *why)
+static void fill_row(struct row *row, enum rgc_check_result verdict, const char *why)
 {
 	struct rgc_result result = { .verdict = verdict };
 
@@ -56,32 +56,32 @@ int matrix_serve_row(const char *index)
 	return fwrite(row.cells, sizeof(row.cells), 1, stdout) != 1;
 }
 
-struct errand {
+struct row_job {
 	size_t index;
 	FILE *answer;
 };
 
 static int exec_preloaded(void *arg)
 {
-	struct errand *errand = arg;
+	struct row_job *row_job = arg;
 	char index[24];
 
-	snprintf(index, sizeof(index), "%zu", errand->index);
-	setenv("LD_PRELOAD", rgc_case_at(errand->index)->library, 1);
-	dup2(fileno(errand->answer), STDOUT_FILENO);
+	snprintf(index, sizeof(index), "%zu", row_job->index);
+	setenv("LD_PRELOAD", rgc_case_at(row_job->index)->library, 1);
+	dup2(fileno(row_job->answer), STDOUT_FILENO);
 	return execl("/proc/self/exe", "test_page_changes", "--row", index, NULL);
 }
 
 static void run_row_preloaded(struct row *row, size_t index)
 {
-	struct errand errand = { index, tmpfile() };
+	struct row_job row_job = { index, tmpfile() };
 
-	if (!errand.answer || rgc_run_in_child(exec_preloaded, &errand, ROW_SECONDS) ||
-	    fseek(errand.answer, 0, SEEK_SET) ||
-	    fread(row->cells, sizeof(row->cells), 1, errand.answer) != 1)
+	if (!row_job.answer || rgc_run_in_child(exec_preloaded, &row_job, ROW_SECONDS) ||
+	    fseek(row_job.answer, 0, SEEK_SET) ||
+	    fread(row->cells, sizeof(row->cells), 1, row_job.answer) != 1)
 		fill_row(row, RGC_FAILED, "the program failed under that allocator");
-	if (errand.answer)
-		fclose(errand.answer);
+	if (row_job.answer)
+		fclose(row_job.answer);
 }
 
 struct row *matrix_run(bool brief)

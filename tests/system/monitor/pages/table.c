@@ -10,9 +10,9 @@
 #define END "<!-- page-change table: end -->\n"
 #define CELL 40
 
-static const char *word_for(enum rgc_verdict verdict)
+static const char *word_for(enum rgc_check_result verdict)
 {
-	return verdict == RGC_STALE ? "**stale**" : rgc_verdict_name(verdict);
+	return verdict == RGC_STALE ? "**stale**" : rgc_check_result_name(verdict);
 }
 
 /* One word; or two, where REGCACHE_KEEP_SHARED makes a difference. False if it was skipped. */

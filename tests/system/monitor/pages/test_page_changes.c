@@ -42,7 +42,8 @@ static void assert_of_cells(enum monitor first, enum monitor last, bool (*claim)
 			print_message("%s, under %s%s: %s %s\n", row->what->name,
 				      monitor_names[cell.monitor],
 				      cell.keep_shared ? " with KEEP_SHARED" : "",
-				      rgc_verdict_name(cell.result->verdict), cell.result->why);
+				      rgc_check_result_name(cell.result->verdict),
+				      cell.result->why);
 		}
 	}
 	assert_int_equal(wrong, 0);
@@ -84,7 +85,7 @@ static void cases_change_pages_but_for_the_harmless_ones(void **state)
 	assert_of_cells(AUTO, NONE, changed_as_it_claims);
 }
 
-/* A child's caches start empty under any monitor, so there the witness is the only control. */
+/* A child's caches start empty under any monitor, so there only the control region shows it. */
 static bool stale_if_changed(struct cell cell)
 {
 	return cell.result->verdict == RGC_STALE || !may_be_kept(cell) ||

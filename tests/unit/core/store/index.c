@@ -6,7 +6,7 @@
 #define BASE ((uintptr_t)0x7f1200000000)
 
 struct fixture {
-	struct rgc_pool pool;
+	struct rgc_entry_pool pool;
 	struct rgc_index index;
 };
 
@@ -14,7 +14,7 @@ static int set_up(void **state)
 {
 	struct fixture *f = *state = rgc_map(sizeof(*f));
 
-	return !f || rgc_pool_init(&f->pool, 0, 1) || rgc_index_init(&f->index);
+	return !f || rgc_entry_pool_init(&f->pool, 0, 1) || rgc_index_init(&f->index);
 }
 
 static int tear_down(void **state)
@@ -22,14 +22,14 @@ static int tear_down(void **state)
 	struct fixture *f = *state;
 
 	rgc_index_destroy(&f->index);
-	rgc_pool_destroy(&f->pool);
+	rgc_entry_pool_destroy(&f->pool);
 	rgc_unmap(f, sizeof(*f));
 	return 0;
 }
 
 static struct rgc_entry *add(struct fixture *f, uintptr_t addr, size_t len)
 {
-	struct rgc_entry *entry = rgc_pool_take(&f->pool);
+	struct rgc_entry *entry = rgc_entry_pool_take(&f->pool);
 
 	entry->region.addr = addr;
 	entry->region.len = len;
@@ -121,7 +121,7 @@ static void overlapping_regions_never_leave_a_stale_id(void **state)
 
 		if (*entry) {
 			rgc_index_remove(&f->index, *entry);
-			rgc_pool_return(&f->pool, *entry);
+			rgc_entry_pool_return(&f->pool, *entry);
 		}
 		*entry = add(f, BASE + (next_random(&random) % 16 << shift),
 			     (1 + next_random(&random) % 16) << shift);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/track/watchset.h"
 
-#include "sync/inbox.h"
+#include "sync/event_queue.h"
 #include "support.h"
 
 #define PAGES 128
@@ -17,7 +17,7 @@ static uint32_t flags_at(size_t page)
 	struct rgc_range range = pages(page, 1);
 	struct rgc_span span;
 
-	if (rgc_watchset_peek(range.start, &span) != RGC_PEEK_FOUND ||
+	if (rgc_watchset_find(range.start, &span) != RGC_FIND_FOUND ||
 	    span.range.start > range.start)
 		return ABSENT;
 	return span.flags;
@@ -67,13 +67,13 @@ static void set_agrees_with_an_array_of_pages(void **state)
 			uint32_t old = model[i] == ABSENT ? 0 : model[i];
 
 			if (change == RGC_CHANGE_DISCARD)
-				model[i] = flags | (old & RGC_SPAN_TAINTED);
-			else if (change == RGC_CHANGE_TAINT)
-				model[i] = old | RGC_SPAN_TAINTED;
+				model[i] = flags | (old & RGC_SPAN_UNCACHEABLE);
+			else if (change == RGC_CHANGE_UNCACHEABLE)
+				model[i] = old | RGC_SPAN_UNCACHEABLE;
 			else if (change == RGC_CHANGE_UNMAP || model[i] == ABSENT)
 				model[i] = ABSENT;
 			else
-				model[i] = old & (RGC_SPAN_TAINTED | RGC_SPAN_UFFD);
+				model[i] = old & (RGC_SPAN_UNCACHEABLE | RGC_SPAN_UFFD);
 		}
 		for (size_t i = 0; i < PAGES; i++)
 			assert_int_equal(flags_at(i), model[i]);
@@ -85,29 +85,29 @@ static void events_posted_under_the_lock_are_applied_in_order(void **state)
 	(void)state;
 	record(pages(0, 2), RGC_SPAN_KNOWN);
 	rgc_watchset_lock();
-	rgc_watchset_post(pages(0, 1), RGC_CHANGE_TAINT);
+	rgc_watchset_post(pages(0, 1), RGC_CHANGE_UNCACHEABLE);
 	rgc_watchset_post(pages(0, 2), RGC_CHANGE_UNMAP);
-	rgc_watchset_post(pages(1, 1), RGC_CHANGE_TAINT);
+	rgc_watchset_post(pages(1, 1), RGC_CHANGE_UNCACHEABLE);
 	assert_false(rgc_watchset_is_current());
 	assert_int_equal(flags_at(0), RGC_SPAN_KNOWN);
 	rgc_watchset_unlock();
 	assert_true(rgc_watchset_is_current());
 	assert_int_equal(flags_at(0), ABSENT);
-	assert_int_equal(flags_at(1), RGC_SPAN_TAINTED);
+	assert_int_equal(flags_at(1), RGC_SPAN_UNCACHEABLE);
 }
 
 static void overflow_with(enum rgc_change change)
 {
 	record(pages(0, 2), RGC_SPAN_KNOWN);
 	rgc_watchset_lock();
-	for (int i = 0; i < RGC_INBOX_SLOTS; i++)
+	for (int i = 0; i < RGC_EVENT_QUEUE_SLOTS; i++)
 		rgc_watchset_post(pages(9, 1), RGC_CHANGE_UNMAP);
 	rgc_watchset_post(pages(0, 1), change);
 	rgc_watchset_unlock();
 	assert_true(rgc_watchset_is_current());
 }
 
-static void a_lost_unmap_leaves_its_range_in_doubt(void **state)
+static void a_lost_unmap_leaves_its_range_maybe_changed(void **state)
 {
 	(void)state;
 	overflow_with(RGC_CHANGE_UNMAP);
@@ -115,33 +115,33 @@ static void a_lost_unmap_leaves_its_range_in_doubt(void **state)
 	assert_int_equal(flags_at(1), RGC_SPAN_KNOWN);
 }
 
-static void a_lost_taint_still_taints(void **state)
+static void a_lost_event_still_makes_its_range_uncacheable(void **state)
 {
 	(void)state;
-	overflow_with(RGC_CHANGE_TAINT);
-	assert_int_equal(flags_at(0), RGC_SPAN_TAINTED);
+	overflow_with(RGC_CHANGE_UNCACHEABLE);
+	assert_int_equal(flags_at(0), RGC_SPAN_UNCACHEABLE);
 	assert_int_equal(flags_at(1), RGC_SPAN_KNOWN);
 }
 
-static void scattered_taints_in_one_mapping_spare_the_others(void **state)
+static void scattered_uncacheable_pages_spare_other_mappings(void **state)
 {
 	(void)state;
 	record(pages(0, 1), RGC_SPAN_KNOWN);
 	record(pages(2, 260000), RGC_SPAN_KNOWN);
 	for (size_t i = 1; i <= 130000; i++)
-		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_TAINT);
+		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_UNCACHEABLE);
 	assert_int_equal(flags_at(0), RGC_SPAN_KNOWN);
 	for (size_t i = 1; i <= 130000; i++)
-		assert_int_equal(flags_at(2 * i), RGC_SPAN_KNOWN | RGC_SPAN_TAINTED);
+		assert_int_equal(flags_at(2 * i), RGC_SPAN_KNOWN | RGC_SPAN_UNCACHEABLE);
 }
 
-static void a_taint_that_does_not_fit_is_not_forgotten(void **state)
+static void an_uncacheable_span_that_does_not_fit_is_not_forgotten(void **state)
 {
 	(void)state;
 	for (size_t i = 0; i < 130000; i++)
-		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_TAINT);
-	assert_true(rgc_watchset_has(pages(0, 1), RGC_SPAN_TAINTED, RGC_SPAN_TAINTED));
-	assert_true(rgc_watchset_has(pages(259998, 1), RGC_SPAN_TAINTED, RGC_SPAN_TAINTED));
+		rgc_watchset_post(pages(2 * i, 1), RGC_CHANGE_UNCACHEABLE);
+	assert_true(rgc_watchset_has(pages(0, 1), RGC_SPAN_UNCACHEABLE, RGC_SPAN_UNCACHEABLE));
+	assert_true(rgc_watchset_has(pages(259998, 1), RGC_SPAN_UNCACHEABLE, RGC_SPAN_UNCACHEABLE));
 }
 
 int main(void)
@@ -149,10 +149,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(set_agrees_with_an_array_of_pages, set_up),
 		cmocka_unit_test_setup(events_posted_under_the_lock_are_applied_in_order, set_up),
-		cmocka_unit_test_setup(a_lost_unmap_leaves_its_range_in_doubt, set_up),
-		cmocka_unit_test_setup(a_lost_taint_still_taints, set_up),
-		cmocka_unit_test_setup(scattered_taints_in_one_mapping_spare_the_others, set_up),
-		cmocka_unit_test_setup(a_taint_that_does_not_fit_is_not_forgotten, set_up),
+		cmocka_unit_test_setup(a_lost_unmap_leaves_its_range_maybe_changed, set_up),
+		cmocka_unit_test_setup(a_lost_event_still_makes_its_range_uncacheable, set_up),
+		cmocka_unit_test_setup(scattered_uncacheable_pages_spare_other_mappings, set_up),
+		cmocka_unit_test_setup(an_uncacheable_span_that_does_not_fit_is_not_forgotten,
+				       set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * That a slot of a solo lane behaves as holds.pml assumes: src/core/holds.[ch], solo.c and
- * src/sync/rseq.h. Unlike the other models it has a store buffer, through which the owner's plain
- * stores reach the slot late. The owner gets and puts one entry, and another thread evicts it.
+ * That a slot of an exclusive thread behaves as holds.pml assumes: src/core/store/holds.[ch],
+ * src/core/exclusive.c and src/sync/rseq.h. Unlike the other models it has a store buffer, through
+ * which the owner's plain stores reach the slot late. The owner gets and puts one entry, and
+ * another thread evicts it.
  */
 #include "common.pml"
 
 bool slot;
 chan stores = [2] of { bool };
 bool newest; /* of those in the buffer */
-bool solo, abandoned, lock;
+bool exclusive, abandoned, lock;
 
 bool live = true, group;
 byte count; /* less its bias */
@@ -41,10 +42,10 @@ end:	do
 proctype owner()
 {
 idle:	if
-#ifdef SOLO_WITHOUT_LOCK
-	:: solo = true; goto idle
+#ifdef EXCLUSIVE_WITHOUT_LOCK
+	:: exclusive = true; goto idle
 #else
-	:: atomic { !lock -> drain(); solo = true }; goto idle
+	:: atomic { !lock -> drain(); exclusive = true }; goto idle
 #endif
 	:: !own_view
 	:: goto done
@@ -52,15 +53,15 @@ idle:	if
 
 	/* rgc_slot_fill(); then, if the group's bit is not set, rgc_hold_try() */
 	if
-	:: solo ->
+	:: exclusive ->
 		atomic { store(true) };
 		if
-#ifdef NO_SECOND_LOOK_AT_SOLO
+#ifdef NO_SECOND_LOOK_AT_EXCLUSIVE
 		:: group
 #else
 		:: group;
 			if
-			:: solo
+			:: exclusive
 			:: else -> goto put
 			fi
 #endif
@@ -80,7 +81,7 @@ idle:	if
 	/* rgc_slot_swap() */
 put:	abandoned = false;
 	if
-	:: solo ->
+	:: exclusive ->
 		if
 		:: own_view ->
 			if
@@ -102,12 +103,12 @@ put:	abandoned = false;
 done:
 }
 
-/* rgc_solo_end() */
-inline end_solo()
+/* end_exclusive() */
+inline end_exclusive()
 {
 	if
-	:: solo ->
-		solo = false;
+	:: exclusive ->
+		exclusive = false;
 		atomic {
 #ifndef NO_BARRIER
 			drain();
@@ -121,12 +122,12 @@ inline end_solo()
 	fi
 }
 
-proctype keeper()
+proctype sweeper()
 {
 	do
-	:: acquire(lock); end_solo(); lock = false /* for another entry's sake */
+	:: acquire(lock); end_exclusive(); lock = false /* for another entry's sake */
 	:: atomic { !lock && group && count < 3 -> lock = true; group = false };
-		end_solo();
+		end_exclusive();
 		atomic { count = count + slot; slot = false };
 		lock = false
 	:: atomic { !lock && live && !group && count == 0 ->
@@ -137,7 +138,7 @@ proctype keeper()
 
 init
 {
-	atomic { run owner(); run keeper() };
+	atomic { run owner(); run sweeper() };
 	_nr_pr == 2 && empty(stores);
 	forbid(LOST, count + slot != 0)
 }

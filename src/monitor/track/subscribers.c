@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "monitor/track/audience.h"
+#include "monitor/track/subscribers.h"
 
 #include "os/syscall.h"
 #include "runtime/fork.h"
@@ -16,7 +16,7 @@ struct readers {
 
 static void *_Atomic memory;
 
-int rgc_audience_init(void)
+int rgc_subscribers_init(void)
 {
 	return rgc_wiped_once(&memory, sizeof(struct readers)) ? 0 : -ENOMEM;
 }
@@ -52,41 +52,44 @@ void rgc_readers_wait(void)
 	rgc_unlock(&readers->waiter);
 }
 
-void rgc_hearers_add(struct rgc_hearers *hearers, struct rgc_hearer *hearer)
+void rgc_subscriber_add(struct rgc_subscriber_list *list, struct rgc_subscriber *subscriber)
 {
 	struct readers *readers = memory;
 
 	rgc_lock(&readers->lists);
-	hearer->next = hearers->first;
-	hearers->first = hearer;
+	subscriber->next = list->first;
+	list->first = subscriber;
 	rgc_unlock(&readers->lists);
 }
 
-void rgc_hearers_remove(struct rgc_hearers *hearers, struct rgc_hearer *hearer)
+void rgc_subscriber_remove(struct rgc_subscriber_list *list, struct rgc_subscriber *subscriber)
 {
-	struct rgc_hearer *_Atomic *link = &hearers->first;
+	struct rgc_subscriber *_Atomic *link = &list->first;
 	struct readers *readers = memory;
 
 	rgc_lock(&readers->lists);
-	while (*link != hearer)
+	while (*link != subscriber)
 		link = &(*link)->next;
-	*link = hearer->next;
+	*link = subscriber->next;
 	rgc_unlock(&readers->lists);
 	rgc_readers_wait();
 }
 
-void rgc_hearers_tell(struct rgc_hearers *hearers, uint32_t event, struct rgc_range range)
+void rgc_subscribers_notify(struct rgc_subscriber_list *list, uint32_t event,
+			    struct rgc_range range)
 {
 	uint32_t phase;
 	int saved;
 
-	if (!hearers->first || range.start >= range.end)
+	if (!list->first || range.start >= range.end)
 		return;
 	saved = errno;
 	phase = rgc_reader_enter();
-	for (struct rgc_hearer *hearer = hearers->first; hearer; hearer = hearer->next)
-		if (hearer->events & event)
-			hearer->notify(hearer->arg, event, range.start, rgc_range_len(range));
+	for (struct rgc_subscriber *subscriber = list->first; subscriber;
+	     subscriber = subscriber->next)
+		if (subscriber->events & event)
+			subscriber->notify(subscriber->arg, event, range.start,
+					   rgc_range_len(range));
 	rgc_reader_leave(phase);
 	errno = saved;
 }

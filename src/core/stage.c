@@ -1,25 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "core/place.h"
+#include "core/stage.h"
 
-void rgc_plant(struct regcache *cache, struct rgc_entry *entry, const struct rgc_trail *trail)
+void rgc_entry_insert(struct regcache *cache, struct rgc_entry *entry,
+		      const struct rgc_trail *trail)
 {
 	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry), trail);
 }
 
-void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place place)
+void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc_stage stage)
 {
 	uint64_t state = entry->state + 1;
-	uint32_t serial;
+	uint32_t seq;
 
-	rgc_set_place(entry, place);
+	rgc_set_stage(entry, stage);
 	state |= rgc_is_kept(entry) ? RGC_BIAS : RGC_UNBIASED;
-	if (place != RGC_PLACE_LOOSE)
+	if (stage != RGC_STAGE_UNCACHED)
 		state |= RGC_LIVE;
 	/* A NULL address is an error, which the plain path does not look for. */
-	cache->serial += 2;
-	serial = cache->serial | (state & RGC_SPECIAL || !entry->region.addr);
-	/* Pairs with a hit's first load of the seal, which comes before those of the bounds. */
-	__atomic_store_n(&entry->seal, rgc_seal(entry->region.access, serial), __ATOMIC_RELEASE);
+	cache->seq += 2;
+	seq = cache->seq | (state & RGC_SPECIAL || !entry->region.addr);
+	/* Pairs with a hit's first load of access_seq, which comes before those of the bounds. */
+	__atomic_store_n(&entry->access_seq, rgc_access_seq(entry->region.access, seq),
+			 __ATOMIC_RELEASE);
 	/* Pairs with a hit's load of the state, after which it trusts the region. */
 	atomic_store_explicit(&entry->state, state, memory_order_release);
 	if (cache->keys.buckets)
@@ -29,32 +31,32 @@ void rgc_place(struct regcache *cache, struct rgc_entry *entry, enum rgc_place p
 }
 
 /* For an entry that is no longer live. */
-static void make_loose(struct regcache *cache, struct rgc_entry *entry)
+static void mark_uncached(struct regcache *cache, struct rgc_entry *entry)
 {
-	if (rgc_place_of(entry) >= RGC_PLACE_LOOSE)
+	if (rgc_stage_of(entry) >= RGC_STAGE_UNCACHED)
 		return;
 	if (rgc_is_kept(entry))
 		rgc_queue_leave(&cache->queues, &cache->pool, entry);
 	if (rgc_is_indexed(entry))
 		rgc_index_remove(&cache->index, entry);
-	rgc_set_place(entry, RGC_PLACE_LOOSE);
+	rgc_set_stage(entry, RGC_STAGE_UNCACHED);
 }
 
 static void take_out(struct regcache *cache, struct rgc_entry *entry)
 {
-	if (rgc_place_of(entry) == RGC_PLACE_NOWHERE)
+	if (rgc_stage_of(entry) == RGC_STAGE_REVOKED)
 		return;
 	rgc_tree_remove(&cache->tree, &rgc_links_of(entry)->node);
 	if (cache->keys.buckets)
 		rgc_keys_remove(&cache->keys, &cache->pool, entry);
-	rgc_set_place(entry, RGC_PLACE_NOWHERE);
+	rgc_set_stage(entry, RGC_STAGE_REVOKED);
 }
 
-void rgc_condemn(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
 {
 	if (entry->state & RGC_LIVE)
 		entry->state &= ~RGC_LIVE;
-	make_loose(cache, entry);
+	mark_uncached(cache, entry);
 	take_out(cache, entry);
 	rgc_links_of(entry)->next = batch->first;
 	batch->first = rgc_id_of(entry);
@@ -64,22 +66,22 @@ void rgc_condemn(struct regcache *cache, struct rgc_entry *entry, struct rgc_bat
 		cache->stats.dead_bytes += entry->region.len;
 }
 
-void rgc_loosen(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+void rgc_entry_uncache(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
 {
 	uint64_t state;
 
-	if (rgc_place_of(entry) >= RGC_PLACE_LOOSE)
+	if (rgc_stage_of(entry) >= RGC_STAGE_UNCACHED)
 		return;
-	state = rgc_holds_sweep(&cache->lanes, entry, RGC_LIVE);
-	make_loose(cache, entry);
+	state = rgc_holds_sweep(&cache->holds, entry, RGC_LIVE);
+	mark_uncached(cache, entry);
 	/* Without the bias, whoever brings the count to 0 deregisters it: a put, or we. */
 	if (!(state & RGC_UNBIASED) &&
 	    (atomic_fetch_add(&entry->state, RGC_UNBIASED - RGC_BIAS) & RGC_COUNT_MASK) == RGC_BIAS)
-		rgc_condemn(cache, entry, batch);
+		rgc_entry_queue_dereg(cache, entry, batch);
 }
 
-void rgc_bar(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+void rgc_entry_revoke(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
 {
-	rgc_loosen(cache, entry, batch);
+	rgc_entry_uncache(cache, entry, batch);
 	take_out(cache, entry);
 }

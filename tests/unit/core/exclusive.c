@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/solo.h"
+#include "core/exclusive.h"
 #include "rig.h"
 #include "sandbox.h"
 #include "scenario.h"
@@ -45,18 +45,18 @@ static void open_rig(void)
 	rig_open(rig);
 }
 
-static struct rgc_lane *own_lane(void)
+static struct rgc_thread_holds *own_holds(void)
 {
-	return rgc_own_lane(&rig->cache->lanes);
+	return rgc_own_holds(&rig->cache->holds);
 }
 
 /* Returns how many hits came before the one that did it, or 0 if a great many were not enough. */
-static uint64_t hit_until_solo(void)
+static uint64_t hit_until_exclusive(void)
 {
 	hits(rig, 0);
-	for (uint64_t count = 0; count < 8 * RGC_SOLO_HITS; count++) {
+	for (uint64_t count = 0; count < 8 * RGC_EXCLUSIVE_HITS; count++) {
 		assert_true(hits(rig, 0));
-		if (own_lane()->solo)
+		if (own_holds()->exclusive)
 			return count;
 	}
 	return 0;
@@ -77,15 +77,15 @@ static void assert_hold_withstands(void *(*flush)(void *arg))
 	assert_int_equal(rig->counter.deregs, 0);
 }
 
-static void another_threads_sweep_ends_solo_and_doubles_its_price(void)
+static void another_threads_sweep_ends_exclusive_use_and_doubles_its_price(void)
 {
 	open_rig();
-	assert_int_equal(hit_until_solo(), RGC_SOLO_HITS);
+	assert_int_equal(hit_until_exclusive(), RGC_EXCLUSIVE_HITS);
 	assert_hold_withstands(flush_in_vain);
-	assert_false(own_lane()->solo);
-	assert_int_equal(hit_until_solo(), 2 * RGC_SOLO_HITS - 1); /* after its first */
+	assert_false(own_holds()->exclusive);
+	assert_int_equal(hit_until_exclusive(), 2 * RGC_EXCLUSIVE_HITS - 1); /* after its first */
 	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_IDLE), 1);
-	assert_true(own_lane()->solo);
+	assert_true(own_holds()->exclusive);
 	rig_close(rig);
 }
 
@@ -95,21 +95,21 @@ static void *flush_without_barrier(void *arg)
 	return flush_in_vain(arg);
 }
 
-static void a_barrier_that_is_later_denied_ends_solo_for_good(void)
+static void a_barrier_that_is_later_denied_ends_exclusive_use_for_good(void)
 {
 	open_rig();
-	assert_true(hit_until_solo());
+	assert_true(hit_until_exclusive());
 	assert_hold_withstands(flush_without_barrier);
-	assert_false(hit_until_solo());
+	assert_false(hit_until_exclusive());
 	rig_close(rig);
 }
 
-static void with_no_barrier_nobody_goes_solo(void)
+static void with_no_barrier_nobody_becomes_exclusive(void)
 {
 	open_rig();
 	deny_syscall(SYS_membarrier);
 	rig_open(rig);
-	assert_false(hit_until_solo());
+	assert_false(hit_until_exclusive());
 	assert_hold_withstands(flush_in_vain);
 	rig_close(rig);
 }
@@ -121,26 +121,26 @@ static void *idle(void *arg)
 	return arg;
 }
 
-static void a_process_that_already_has_threads_goes_solo_too(void)
+static void a_process_that_already_has_threads_becomes_exclusive_too(void)
 {
 	start_thread(idle, NULL);
 	open_rig();
 	for (int time = 0; time < 2; time++) {
-		assert_true(hit_until_solo());
+		assert_true(hit_until_exclusive());
 		assert_hold_withstands(flush_in_vain);
 	}
 	rig_close(rig);
 }
 
-static void a_forked_child_goes_solo_afresh(void)
+static void a_forked_child_becomes_exclusive_afresh(void)
 {
 	pid_t child;
 
 	open_rig();
-	assert_true(hit_until_solo());
+	assert_true(hit_until_exclusive());
 	child = fork();
 	if (!child)
-		_exit(hit_until_solo() != RGC_SOLO_HITS);
+		_exit(hit_until_exclusive() != RGC_EXCLUSIVE_HITS);
 	join_child(child);
 }
 
@@ -159,17 +159,17 @@ static void *hit_after_unregistering(void *arg)
 {
 	unregister_rseq();
 	assert_true(hits(rig, 0));
-	assert_null(own_lane());
+	assert_null(own_holds());
 	return arg;
 }
 
-static void a_thread_with_no_rseq_area_is_never_solo(void)
+static void a_thread_with_no_rseq_area_is_never_exclusive(void)
 {
 	open_rig();
 	hits(rig, 0);
 	pthread_join(start_thread(hit_after_unregistering, NULL), NULL);
 	unregister_rseq();
-	assert_false(hit_until_solo());
+	assert_false(hit_until_exclusive());
 	rig_close(rig);
 }
 
@@ -179,7 +179,7 @@ static void invalidate(int signal)
 	regcache_monitor_notify(rig->config.monitor, (uintptr_t)buffer(0), 1);
 }
 
-/* Goes solo again at once, so that every sweep has to end it. */
+/* Becomes exclusive again at once, so that every sweep has to end it. */
 static void *get_and_put(void *arg)
 {
 	const struct regcache_region *region;
@@ -188,14 +188,14 @@ static void *get_and_put(void *arg)
 		uint64_t key;
 
 		faults += regcache_get(rig->cache, buffer(0), PAGE, 0, &region) != 0;
-		key = RGC_PEEK(&region->rkey);
+		key = RGC_READ_ONCE(&region->rkey);
 		atomic_store_explicit(&key_in_use, key, memory_order_relaxed);
-		if (!key || RGC_PEEK(&region->rkey) != key)
+		if (!key || RGC_READ_ONCE(&region->rkey) != key)
 			faults++;
 		atomic_store_explicit(&key_in_use, 0, memory_order_release);
 		regcache_put(rig->cache, region);
-		if (!own_lane()->solo)
-			rgc_solo_begin(own_lane());
+		if (!own_holds()->exclusive)
+			rgc_exclusive_begin(own_holds());
 	}
 	return arg;
 }
@@ -236,12 +236,13 @@ static void sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put(void)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		SCENARIO(another_threads_sweep_ends_solo_and_doubles_its_price, UNDER_DEFAULT),
-		SCENARIO(a_barrier_that_is_later_denied_ends_solo_for_good, UNDER_DEFAULT),
-		SCENARIO(with_no_barrier_nobody_goes_solo, UNDER_DEFAULT),
-		SCENARIO(a_process_that_already_has_threads_goes_solo_too, UNDER_DEFAULT),
-		SCENARIO(a_forked_child_goes_solo_afresh, UNDER_DEFAULT),
-		SCENARIO(a_thread_with_no_rseq_area_is_never_solo, UNDER_DEFAULT),
+		SCENARIO(another_threads_sweep_ends_exclusive_use_and_doubles_its_price,
+			 UNDER_DEFAULT),
+		SCENARIO(a_barrier_that_is_later_denied_ends_exclusive_use_for_good, UNDER_DEFAULT),
+		SCENARIO(with_no_barrier_nobody_becomes_exclusive, UNDER_DEFAULT),
+		SCENARIO(a_process_that_already_has_threads_becomes_exclusive_too, UNDER_DEFAULT),
+		SCENARIO(a_forked_child_becomes_exclusive_afresh, UNDER_DEFAULT),
+		SCENARIO(a_thread_with_no_rseq_area_is_never_exclusive, UNDER_DEFAULT),
 		SCENARIO(sweeps_on_another_thread_neither_miss_a_hold_nor_lose_a_put,
 			 UNDER_DEFAULT),
 		SCENARIO(sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How an event reaches a cache without waiting for its lock: src/monitor/inbox.[ch], and the gets
- * of src/core/get.c. Each of two threads posts an event about a region of its own. A third takes
- * the lock and gets, and a signal handler may post on top of it at any step.
+ * How an event reaches a cache without waiting for its lock: src/sync/event_queue.[ch], and the
+ * gets of src/core/get.c. Each of two threads posts an event about a region of its own. A third
+ * takes the lock and gets, and a signal handler may post on top of it at any step.
  */
 #include "common.pml"
 
@@ -79,7 +79,7 @@ inline try_lock(got)
 	atomic { got = !lock; lock = true }
 }
 
-/* rgc_inbox_try_drain() */
+/* rgc_event_queue_try_drain() */
 inline try_drain()
 {
 	do
@@ -97,7 +97,7 @@ inline try_drain()
 	found = false
 }
 
-inline inbox_unlock()
+inline event_queue_unlock()
 {
 	lock = false;
 	try_drain()
@@ -129,7 +129,7 @@ inline enqueue()
 	atomic { ticket = 0; no_room = false }
 }
 
-/* rgc_inbox_post() */
+/* rgc_event_queue_post() */
 proctype poster(byte me)
 {
 	byte ticket, end, done;
@@ -156,7 +156,7 @@ proctype poster(byte me)
 	:: locked -> apply(me)
 	:: else
 	fi;
-	inbox_unlock();
+	event_queue_unlock();
 out:	atomic { returned = returned | 1 << me; interrupted = interrupted && me != SIGNAL }
 }
 
@@ -178,7 +178,7 @@ proctype getter() provided (!interrupted)
 			drain_if_needed();
 #endif
 			forbid(STALE_HIT, live & too_late);
-			inbox_unlock()
+			event_queue_unlock()
 		fi;
 		atomic { forbid(STALE_HIT, live & too_late); too_late = 0 }
 	:: break

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * When a thread has its slots to itself, and so needs no locked instruction for them. Ending that
+ * from outside interrupts every running thread, so each time it takes twice the hits to earn again.
+ */
+#ifndef RGC_EXCLUSIVE_H
+#define RGC_EXCLUSIVE_H
+
+#include "core/cache.h"
+
+void rgc_exclusive_begin(struct rgc_thread_holds *own);
+
+RGC_INLINE void rgc_count_own_hit(struct rgc_thread_holds *own)
+{
+	RGC_BUMP(&own->hits);
+	if (rgc_exclusive_is_due(own))
+		rgc_exclusive_begin(own);
+}
+
+static inline void rgc_count_hit(struct rgc_holds *holds, struct rgc_thread_holds *own)
+{
+	if (RGC_LIKELY(own))
+		rgc_count_own_hit(own);
+	else
+		holds->hits_without_slots++;
+}
+
+#endif
