@@ -7,13 +7,12 @@
 #include "os/isolate.h"
 
 #include <fcntl.h>
+#include <linux/major.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "os/syscall.h"
 
-#define NR_CLOSE_RANGE 436
-#define CLOSE_UNSHARED 2
 #define COPIED_AT_A_TIME 64
 
 static bool minds_being_closed(int fd)
@@ -25,8 +24,9 @@ static bool minds_being_closed(int fd)
 	if (err || !S_ISCHR(status.st_mode))
 		return err && err != -EBADF;
 	/* /dev/null and its kin, terminals, and RDMA. */
-	return !(driver == 1 || driver == 4 || driver == 5 || (driver >= 136 && driver <= 143) ||
-		 driver == 231);
+	return !(driver == MEM_MAJOR || driver == TTY_MAJOR || driver == TTYAUX_MAJOR ||
+		 driver - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT ||
+		 driver == RGC_IB_UVERBS_MAJOR);
 }
 
 bool rgc_fd_isolate(int fd)
@@ -37,10 +37,10 @@ bool rgc_fd_isolate(int fd)
 	for (int other = fd | (COPIED_AT_A_TIME - 1); other >= 0; other--)
 		if (minds_being_closed(other))
 			return false;
-	if (RGC_SYSCALL(NR_CLOSE_RANGE, fd + 1, UINT32_MAX, CLOSE_UNSHARED))
+	if (RGC_SYSCALL(RGC_SYS_CLOSE_RANGE, fd + 1, UINT32_MAX, RGC_CLOSE_RANGE_UNSHARE))
 		return false;
 	/* A copy that stayed open would keep a pipe from ever ending. */
-	if (RGC_SYSCALL(NR_CLOSE_RANGE, 0, fd - 1, 0))
+	if (RGC_SYSCALL(RGC_SYS_CLOSE_RANGE, 0, fd - 1, 0))
 		for (int other = 0; other < fd; other++)
 			RGC_SYSCALL(SYS_close, other);
 	return true;

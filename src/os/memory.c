@@ -7,7 +7,6 @@
 #include "os/syscall.h"
 
 #define LARGE ((size_t)1 << 20)
-#define ADVICE_COLLAPSE 25 /* Linux 6.1 */
 
 size_t rgc_known_page_size;
 
@@ -80,5 +79,5 @@ void rgc_discard(void *addr, size_t size)
 void rgc_collapse(void *addr, size_t size)
 {
 	RGC_SYSCALL(SYS_madvise, addr, size, MADV_HUGEPAGE);
-	RGC_SYSCALL(SYS_madvise, addr, size, ADVICE_COLLAPSE);
+	RGC_SYSCALL(SYS_madvise, addr, size, RGC_MADV_COLLAPSE);
 }

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/base.h"
+#include "os/uapi.h"
 
 /* Returns the result, or a negative errno. Every raw call of the library goes through here. */
 long rgc_syscall(long nr, long a, long b, long c, long d, long e, long f);

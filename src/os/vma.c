@@ -10,20 +10,6 @@
 #define SMAPS "/proc/self/smaps"
 #define NAME_SIZE 128
 
-/* PROCMAP_QUERY, from Linux 6.11. */
-#define QUERY_IOCTL 0xc0686611u
-enum {
-	QUERY_SHARED = 0x08,
-	QUERY_COVERING_OR_NEXT = 0x10
-};
-
-struct query {
-	uint64_t size, flags, addr;
-	uint64_t start, end, vma_flags, page_size, offset, inode;
-	uint32_t major, minor, name_size, build_id_size;
-	uint64_t name, build_id;
-};
-
 struct lines {
 	long fd;
 	int err;
@@ -55,29 +41,30 @@ static enum rgc_backing backing_of(bool shared, uint64_t inode, const char *name
 static int ask_kernel(int fd, uintptr_t addr, struct rgc_vma *vma)
 {
 	char name[NAME_SIZE] = "";
-	struct query query = {
+	struct rgc_procmap_query query = {
 		.size = sizeof(query),
-		.flags = QUERY_COVERING_OR_NEXT,
-		.addr = addr,
-		.name_size = sizeof(name),
-		.name = (uintptr_t)name,
+		.query_flags = RGC_PROCMAP_QUERY_COVERING_OR_NEXT_VMA,
+		.query_addr = addr,
+		.vma_name_size = sizeof(name),
+		.vma_name_addr = (uintptr_t)name,
 	};
-	long err = RGC_SYSCALL(SYS_ioctl, fd, QUERY_IOCTL, &query);
+	long err = RGC_SYSCALL(SYS_ioctl, fd, RGC_PROCMAP_QUERY, &query);
 
 	if (err == -ENAMETOOLONG || err == -E2BIG) {
-		query.name = query.name_size = 0;
-		err = RGC_SYSCALL(SYS_ioctl, fd, QUERY_IOCTL, &query);
+		query.vma_name_addr = query.vma_name_size = 0;
+		err = RGC_SYSCALL(SYS_ioctl, fd, RGC_PROCMAP_QUERY, &query);
 	}
 	if (err)
 		return err < 0 ? (int)err : -ENOTTY;
 	/* Some other file, now under this number, may accept any request. */
-	if (query.end <= addr)
+	if (query.vma_end <= addr)
 		return -ENOTTY;
 	*vma = (struct rgc_vma){
-		.range = { query.start, query.end },
+		.range = { query.vma_start, query.vma_end },
 		.inode = query.inode,
-		.page_size = query.page_size,
-		.backing = backing_of(query.vma_flags & QUERY_SHARED, query.inode, name),
+		.page_size = query.vma_page_size,
+		.backing = backing_of(query.vma_flags & RGC_PROCMAP_QUERY_VMA_SHARED, query.inode,
+				      name),
 		.prot = (int)(query.vma_flags & (PROT_READ | PROT_WRITE | PROT_EXEC)),
 		.is_stack = !strcmp(name, "[stack]"),
 	};

@@ -10,12 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/uapi.h"
 #include "peer/memfd.h"
 #include "peer/self.h"
-
-#ifndef F_SEAL_FUTURE_WRITE
-#define F_SEAL_FUTURE_WRITE 0x10
-#endif
 
 /* What the owner alone knows of an export. */
 struct rgc_holding {
@@ -230,7 +227,7 @@ static int inspect(struct rgc_export *entry)
 				     entry->offset, &writable);
 	if (err)
 		return err == -ENOENT ? -ENOTSUP : err;
-	entry->writable = writable && !(seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE));
+	entry->writable = writable && !(seals & (F_SEAL_WRITE | RGC_F_SEAL_FUTURE_WRITE));
 	return 0;
 }
 

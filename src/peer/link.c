@@ -10,10 +10,6 @@
 #include "os/syscall.h"
 #include "peer/xpmem.h"
 
-#ifndef SYS_pidfd_open
-#define SYS_pidfd_open 434
-#endif
-
 bool rgc_link_has_exited(const struct rgc_peer_link *link)
 {
 	struct pollfd exited = { .fd = link->pidfd, .events = POLLIN };
@@ -94,8 +90,8 @@ static void try_pid(struct rgc_peer_link *link, uint32_t methods)
 		return;
 	}
 	/* Before the nonce is read, so that the nonce vouches for the pidfd too. */
-	link->pidfd =
-		(int)rgc_fd_raise(syscall(SYS_pidfd_open, link->card.pid, 0), STDERR_FILENO + 1);
+	link->pidfd = (int)rgc_fd_raise(syscall(RGC_SYS_PIDFD_OPEN, link->card.pid, 0),
+					STDERR_FILENO + 1);
 	link->fd_error = rgc_link_open_directory(link);
 	if (methods & REGCACHE_PEER_CMA)
 		link->cma_error = rgc_link_probe_cma(link);

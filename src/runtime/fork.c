@@ -9,8 +9,6 @@
 #include "os/syscall.h"
 #include "sync/lock.h"
 
-#define ADVICE_WIPEONFORK 18
-
 /*
  * Emulators accept MADV_WIPEONFORK and ignore it. So the areas are listed too, for fork()'s child
  * handler to wipe. This header stands at the start of each mapping, which is not wiped.
@@ -57,7 +55,7 @@ static struct process *this_process(void)
 		if (!fresh)
 			return NULL;
 		fresh->libc_is_sound = true;
-		if (RGC_SYSCALL(SYS_madvise, fresh, sizeof(*fresh), ADVICE_WIPEONFORK) ||
+		if (RGC_SYSCALL(SYS_madvise, fresh, sizeof(*fresh), RGC_MADV_WIPEONFORK) ||
 		    !atomic_compare_exchange_strong(&process, &expected, fresh))
 			rgc_unmap(fresh, sizeof(*fresh));
 		if (!process)
@@ -82,7 +80,7 @@ void *rgc_wiped_map(size_t size, size_t kept)
 		return NULL;
 	area->wiped = (char *)area + head;
 	area->size = size - kept;
-	if (RGC_SYSCALL(SYS_madvise, area->wiped, area->size, ADVICE_WIPEONFORK)) {
+	if (RGC_SYSCALL(SYS_madvise, area->wiped, area->size, RGC_MADV_WIPEONFORK)) {
 		rgc_unmap(area, head + area->size);
 		return NULL;
 	}

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "sync/lock.h"
 
+#include <linux/futex.h>
 #include <time.h>
 
 #include "os/syscall.h"
 
-#define FUTEX_WAIT_PRIVATE 128
-#define FUTEX_WAKE_PRIVATE 129
 #define SPINS 128
 
 void rgc_futex_wait(_Atomic uint32_t *word, uint32_t value, uint32_t timeout_ms)

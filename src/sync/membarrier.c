@@ -3,9 +3,6 @@
 
 #include "os/syscall.h"
 
-#define MEMBARRIER_SYNC_CORE (1 << 5)
-#define MEMBARRIER_REGISTER_SYNC_CORE (1 << 6)
-
 long rgc_membarrier(int command)
 {
 	return RGC_SYSCALL(SYS_membarrier, command);
@@ -14,7 +11,7 @@ long rgc_membarrier(int command)
 /* Where membarrier() is missing, the mprotect() that follows interrupts our other processors. */
 void rgc_sync_cores(void)
 {
-	if (rgc_membarrier(MEMBARRIER_SYNC_CORE) == -EPERM &&
-	    rgc_membarrier(MEMBARRIER_REGISTER_SYNC_CORE) == 0)
-		rgc_membarrier(MEMBARRIER_SYNC_CORE);
+	if (rgc_membarrier(RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) == -EPERM &&
+	    rgc_membarrier(RGC_MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) == 0)
+		rgc_membarrier(RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }

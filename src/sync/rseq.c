@@ -4,15 +4,6 @@
 #include "os/syscall.h"
 #include "sync/membarrier.h"
 
-/* membarrier()'s commands. The last two came with Linux 5.10, and older headers lack them. */
-#define QUERY 0
-#define BARRIER (1 << 7)
-#define ENROL (1 << 8)
-
-/* In struct rseq. */
-#define CPU_AT 4
-#define SEQUENCE_AT 8
-
 #define GRACE_NS 10000000
 
 /* These are weak: glibc has had the first two since 2.35, and the third since 2.32. */
@@ -39,8 +30,8 @@ static char *thread_pointer(void)
 bool rgc_rseq_is_withheld(void)
 {
 	return libc_registers() &&
-	       RGC_READ_ONCE(
-		       (int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset + CPU_AT)) < 0;
+	       RGC_READ_ONCE((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset +
+						 RGC_RSEQ_CPU_ID_OFFSET)) < 0;
 }
 #else
 bool rgc_rseq_is_withheld(void)
@@ -51,25 +42,27 @@ bool rgc_rseq_is_withheld(void)
 
 bool rgc_rseq_works(void)
 {
-	long commands = libc_registers() ? rgc_membarrier(QUERY) : 0;
+	long commands = libc_registers() ? rgc_membarrier(RGC_MEMBARRIER_CMD_QUERY) : 0;
 
-	if (commands <= 0 || !(commands & BARRIER))
+	if (commands <= 0 || !(commands & RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ))
 		return false;
-	RGC_WRITE_ONCE(&rgc_rseq_offset, rgc_libc_rseq_offset + SEQUENCE_AT);
+	RGC_WRITE_ONCE(&rgc_rseq_offset, rgc_libc_rseq_offset + RGC_RSEQ_CS_OFFSET);
 	return true;
 }
 
 void rgc_rseq_enrol_if_alone(void)
 {
 	if (libc_registers() && &rgc_libc_single_threaded && rgc_libc_single_threaded)
-		rgc_membarrier(ENROL);
+		rgc_membarrier(RGC_MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ);
 }
 
 bool rgc_rseq_barrier(void)
 {
 	uint64_t until;
 
-	if (!rgc_membarrier(BARRIER) || (!rgc_membarrier(ENROL) && !rgc_membarrier(BARRIER)))
+	if (!rgc_membarrier(RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) ||
+	    (!rgc_membarrier(RGC_MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ) &&
+	     !rgc_membarrier(RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ)))
 		return true;
 	/*
 	 * The host has since forbidden the call. By the end of this wait every store is visible. A

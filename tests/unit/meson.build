@@ -5,9 +5,9 @@ unit_lib = static_library('unit', 'core/rig.c', cache_model_sources,
   include_directories: public_inc, dependencies: support_dep)
 
 # Linked statically, so that they can reach what the shared library hides.
-foreach path : ['base/tree', 'monitor/track/watchset', 'core/store/index', 'core/bad_input',
-                'core/eviction', 'core/exclusive', 'core/model', 'core/regions', 'core/settings',
-                'core/threads']
+foreach path : ['base/tree', 'os/uapi', 'monitor/track/watchset', 'core/store/index',
+                'core/bad_input', 'core/eviction', 'core/exclusive', 'core/model', 'core/regions',
+                'core/settings', 'core/threads']
   name = path.split('/')[-1]
   program = executable(name, path + '.c', include_directories: private_inc, link_with: unit_lib,
     dependencies: [regcache_static_dep, name == 'exclusive' ? scenario_dep : support_dep])

@@ -10,14 +10,8 @@
 #include <regcache/uring.h>
 
 #include "backend/describe.h"
+#include "os/uapi.h"
 #include "slots.h"
-
-#ifndef IORING_SETUP_SINGLE_ISSUER
-#define IORING_SETUP_SINGLE_ISSUER (1U << 12)
-#endif
-#ifndef IORING_FEAT_REG_REG_RING
-#define IORING_FEAT_REG_REG_RING (1U << 13)
-#endif
 
 #define MAX_SLOTS (1u << 16) /* an SQE's buf_index has 16 bits; the kernel may allow fewer */
 #define MAX_BUFFER_LEN ((size_t)1 << 30)
@@ -176,7 +170,7 @@ int regcache_uring_backend(struct io_uring *ring, unsigned slots, struct regcach
 		return -ENOMEM;
 	table->ring_fd = ring->ring_fd;
 	/* No feature bit tells. This one came with Linux 6.3, the release before the change. */
-	table->unpins_late = !(ring->features & IORING_FEAT_REG_REG_RING);
+	table->unpins_late = !(ring->features & RGC_IORING_FEAT_REG_REG_RING);
 	table->slots = rgc_slots_create(slots);
 	err = table->slots ? register_empty_table(ring, slots) : -ENOMEM;
 	if (err) {
@@ -189,7 +183,8 @@ int regcache_uring_backend(struct io_uring *ring, unsigned slots, struct regcach
 		.dereg = uring_dereg,
 		.close = uring_close,
 		.max_len = MAX_BUFFER_LEN,
-		.flags = ring->flags & IORING_SETUP_SINGLE_ISSUER ? 0 : REGCACHE_BACKEND_ANY_THREAD,
+		.flags = ring->flags & RGC_IORING_SETUP_SINGLE_ISSUER ? 0
+								      : REGCACHE_BACKEND_ANY_THREAD,
 		.max_regions = slots,
 	};
 	rgc_backend_describe(backend, &ours);

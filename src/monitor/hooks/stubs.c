@@ -9,7 +9,6 @@
 
 #define AREA_SIZE rgc_max((size_t)16 << 10, rgc_page_size())
 #define LOWEST ((uintptr_t)1 << 20)
-#define NOREPLACE 0x100000
 #define TRIES 8
 
 #define MOST_STACK ((uintptr_t)1 << 30)
@@ -86,7 +85,8 @@ static int map_area(const uint8_t *near)
 			return (int)addr;
 		if (distance(search.best, search.near) > rgc_cpu->reach / 8 * 7)
 			break;
-		addr = rgc_map_anonymous(search.best, AREA_SIZE, PROT_READ | PROT_EXEC, NOREPLACE);
+		addr = rgc_map_anonymous(search.best, AREA_SIZE, PROT_READ | PROT_EXEC,
+					 RGC_MAP_FIXED_NOREPLACE);
 		if (addr == (long)search.best) {
 			area = (struct rgc_stub *)addr;
 			return 0;

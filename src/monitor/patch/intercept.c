@@ -13,7 +13,6 @@
 #include "os/vma.h"
 #include "runtime/thread.h"
 
-#define REMAP_DONTUNMAP 4
 #define NOTHING ((struct rgc_range){ 0, 0 })
 #define MAX_VECTORS 1024
 
@@ -92,14 +91,14 @@ static bool advice_drops_pages(long advice)
 	case MADV_NOHUGEPAGE:
 	case MADV_DONTDUMP:
 	case MADV_DODUMP:
-	case 18:  /* MADV_WIPEONFORK */
-	case 19:  /* MADV_KEEPONFORK */
-	case 20:  /* MADV_COLD */
-	case 21:  /* MADV_PAGEOUT */
-	case 22:  /* MADV_POPULATE_READ */
-	case 23:  /* MADV_POPULATE_WRITE */
-	case 25:  /* MADV_COLLAPSE */
-	case 103: /* MADV_GUARD_REMOVE */
+	case RGC_MADV_WIPEONFORK:
+	case RGC_MADV_KEEPONFORK:
+	case RGC_MADV_COLD:
+	case RGC_MADV_PAGEOUT:
+	case RGC_MADV_POPULATE_READ:
+	case RGC_MADV_POPULATE_WRITE:
+	case RGC_MADV_COLLAPSE:
+	case RGC_MADV_GUARD_REMOVE:
 		return false;
 	default:
 		return true;
@@ -187,7 +186,7 @@ static long on_mremap(struct plan *plan, const struct rgc_call *call,
 {
 	long addr = call->arg[0], flags = call->arg[3], result;
 	struct rgc_range old = pages_at(addr, call->arg[1]), new = pages_at(addr, call->arg[2]);
-	bool shrinks = !(flags & (MREMAP_FIXED | REMAP_DONTUNMAP)) && new.end <= old.end;
+	bool shrinks = !(flags & (MREMAP_FIXED | RGC_MREMAP_DONTUNMAP)) && new.end <= old.end;
 
 	if (shrinks)
 		old.start = rgc_max(old.start, new.end);
@@ -257,7 +256,7 @@ static long dispatch(struct plan *plan, const struct rgc_call *call,
 		if (advice_drops_pages(arg[2]))
 			announce(plan, pages_at(arg[0], arg[1]), RGC_CHANGE_DISCARD);
 		break;
-	case RGC_NR_PROCESS_MADVISE:
+	case RGC_SYS_PROCESS_MADVISE:
 		/* Only a process's own memory can be given such advice. */
 		if (advice_drops_pages(arg[3]))
 			announce(plan, hull_of_vectors((uintptr_t)arg[1], (size_t)arg[2]),

@@ -44,7 +44,7 @@ void rgc_libc_name(struct rgc_libc *libc)
 		[RGC_FN_MREMAP] = FUNCTION(mremap, SYS_mremap),
 		[RGC_FN_MADVISE] = FUNCTION(madvise, SYS_madvise),
 		[RGC_FN_POSIX_MADVISE] = FUNCTION(posix_madvise, SYS_madvise),
-		[RGC_FN_PROCESS_MADVISE] = { "process_madvise", RGC_NR_PROCESS_MADVISE, NULL,
+		[RGC_FN_PROCESS_MADVISE] = { "process_madvise", RGC_SYS_PROCESS_MADVISE, NULL,
 					     rgc_process_madvise, GUESSED_SIZE },
 		[RGC_FN_REMAP_FILE_PAGES] = FUNCTION(remap_file_pages, SYS_remap_file_pages),
 		[RGC_FN_SHMAT] = FUNCTION(shmat, SYS_shmat),

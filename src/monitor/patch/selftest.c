@@ -61,7 +61,7 @@ static void *call(struct rgc_selftest_record *record, enum rgc_function function
 		((int (*)(void *, size_t, int))code)(page, len, MADV_FREE);
 		break;
 	case RGC_FN_PROCESS_MADVISE:
-		expect(record, RGC_NR_PROCESS_MADVISE, 0, true);
+		expect(record, RGC_SYS_PROCESS_MADVISE, 0, true);
 		((ssize_t(*)(int, const struct iovec *, size_t, int, unsigned))code)(
 			0, NULL, 0, MADV_NORMAL, 0);
 		break;

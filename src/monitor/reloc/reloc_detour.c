@@ -29,7 +29,7 @@ static const struct rgc_import imports[] = {
 	{ "mremap", RGC_CALL_LONG, SYS_mremap },
 	{ "madvise", RGC_CALL_INT, SYS_madvise },
 	{ "posix_madvise", RGC_CALL_ERRNO, SYS_madvise },
-	{ "process_madvise", RGC_CALL_LONG, RGC_NR_PROCESS_MADVISE },
+	{ "process_madvise", RGC_CALL_LONG, RGC_SYS_PROCESS_MADVISE },
 	{ "remap_file_pages", RGC_CALL_INT, SYS_remap_file_pages },
 	{ "shmat", RGC_CALL_LONG, SYS_shmat },
 	{ "shmdt", RGC_CALL_INT, SYS_shmdt },

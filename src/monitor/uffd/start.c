@@ -13,11 +13,6 @@
 #include "runtime/thread.h"
 #include "sync/lock.h"
 
-/* Older headers lack these. */
-#define USER_MODE_ONLY 1
-#define FEATURE_WP_HUGETLBFS_SHMEM (UINT64_C(1) << 12)
-#define FEATURE_WP_ASYNC (UINT64_C(1) << 15)
-
 #define NEEDED_FEATURES                                                                            \
 	(UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE |   \
 	 UFFD_FEATURE_EVENT_UNMAP)
@@ -32,7 +27,7 @@
 static long open_with(uint64_t *features)
 {
 	struct uffdio_api api = { .api = UFFD_API, .features = *features };
-	long fd = RGC_SYSCALL(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
+	long fd = RGC_SYSCALL(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | RGC_UFFD_USER_MODE_ONLY);
 	long err = fd < 0 ? fd : RGC_SYSCALL(SYS_ioctl, fd, UFFDIO_API, &api);
 
 	if (err && fd >= 0)
@@ -49,8 +44,9 @@ static int open_descriptor(struct rgc_uffd *uffd)
 	if (fd < 0)
 		return (int)fd;
 	RGC_SYSCALL(SYS_close, fd);
-	features = NEEDED_FEATURES | (features & (FEATURE_WP_HUGETLBFS_SHMEM | FEATURE_WP_ASYNC));
-	uffd->watches_files = features & FEATURE_WP_ASYNC;
+	features = NEEDED_FEATURES |
+		   (features & (RGC_UFFD_FEATURE_WP_HUGETLBFS_SHMEM | RGC_UFFD_FEATURE_WP_ASYNC));
+	uffd->watches_files = features & RGC_UFFD_FEATURE_WP_ASYNC;
 	return rgc_fd_adopt(&rgc_uffd_state.descriptor,
 			    rgc_fd_raise(open_with(&features), HIGH_NUMBER));
 }
@@ -83,7 +79,7 @@ static bool self_test(struct rgc_uffd *uffd)
 	uffd->testing = true;
 	RGC_SYSCALL(SYS_madvise, from.start, page, MADV_DONTNEED);
 	RGC_SYSCALL(SYS_mremap, from.start, page, page,
-		    MREMAP_MAYMOVE | MREMAP_FIXED | 4 /* MREMAP_DONTUNMAP */, to.start);
+		    MREMAP_MAYMOVE | MREMAP_FIXED | RGC_MREMAP_DONTUNMAP, to.start);
 	RGC_SYSCALL(SYS_mmap, from.start, 2 * page, PROT_NONE,
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
 	rgc_uffd_wait();

@@ -9,9 +9,6 @@
 #include "os/memory.h"
 #include "sync/lock.h"
 
-/* Older headers lack these. */
-#define IOCTL_CONTINUE 0xc020aa07u
-
 /* Unregistering walks the page tables, which beyond this costs more than the trip that it saves. */
 #define UNREGISTER_UP_TO ((size_t)4 << 20)
 
@@ -47,7 +44,7 @@ int rgc_uffd_ioctl_continue(int fd, struct rgc_range range)
 {
 	uint64_t arg[4] = { range.start, rgc_range_len(range) };
 
-	return (int)RGC_SYSCALL(SYS_ioctl, fd, IOCTL_CONTINUE, arg);
+	return (int)RGC_SYSCALL(SYS_ioctl, fd, RGC_UFFDIO_CONTINUE, arg);
 }
 
 void rgc_uffd_disown(void)

@@ -8,16 +8,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-/* Newer than some supported headers. The running kernel decides whether it knows them. */
-#define RGC_MADV_PAGEOUT 21
-#define RGC_MADV_DONTNEED_LOCKED 24
-#define RGC_MADV_COLLAPSE 25
-#define RGC_MADV_GUARD_INSTALL 102
-#define RGC_MADV_GUARD_REMOVE 103
-#define RGC_MREMAP_DONTUNMAP 4
-#define RGC_MAP_FIXED_NOREPLACE 0x100000
-#define RGC_SYS_PIDFD_OPEN 434
-#define RGC_SYS_PROCESS_MADVISE 440
+#include "os/uapi.h"
 
 #define RGC_HUGE_PAGE ((size_t)2 << 20)
 #define RGC_MAP_HUGE_PAGE (MAP_HUGETLB | 21 << 26)
