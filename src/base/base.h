@@ -19,6 +19,7 @@ _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 #endif
 
 #define RGC_LINE 64
+#define RGC_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
 #define RGC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define RGC_OWNER(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 #define RGC_LIKELY(x) __builtin_expect(!!(x), 1)

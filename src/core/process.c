@@ -13,24 +13,27 @@
 
 #define NAP_NS 50000
 
-static void *_Atomic list_lock; /* for writers; the list is whole after each store */
-static struct regcache *_Atomic caches;
-static bool have_fork_handlers, have_exit_handler; /* under that lock */
+/* Written under `*lock`, which fork wipes. The list is whole after each store, for a child. */
+static struct process_state {
+	struct rgc_lock *_Atomic lock;
+	struct regcache *_Atomic caches;
+	bool have_fork_handlers, have_exit_handler;
+} process;
 
 /* `visit` runs with no lock held, since it may reach a backend, which may open a cache. */
 static void for_each_cache(void (*visit)(struct regcache *cache))
 {
-	rgc_lock(list_lock);
-	for (struct regcache *cache = caches; cache; cache = cache->next_in_process) {
+	rgc_lock(process.lock);
+	for (struct regcache *cache = process.caches; cache; cache = cache->next_in_process) {
 		if (!cache->ready)
 			continue;
 		cache->visitors++;
-		rgc_unlock(list_lock);
+		rgc_unlock(process.lock);
 		visit(cache);
-		rgc_lock(list_lock);
+		rgc_lock(process.lock);
 		cache->visitors--;
 	}
-	rgc_unlock(list_lock);
+	rgc_unlock(process.lock);
 }
 
 /* A held region cannot be deregistered, but it is hit no more: fork may cost it its pages. */
@@ -71,13 +74,13 @@ static void at_exit(void)
 
 static bool install_handlers(const struct regcache *cache)
 {
-	if (cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK && !have_fork_handlers) {
+	if (cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK && !process.have_fork_handlers) {
 		if (pthread_atfork(around_fork, around_fork, NULL))
 			return false;
-		have_fork_handlers = true;
+		process.have_fork_handlers = true;
 	}
-	if (cache->config.print_stats && !have_exit_handler)
-		have_exit_handler = atexit(at_exit) == 0;
+	if (cache->config.print_stats && !process.have_exit_handler)
+		process.have_exit_handler = atexit(at_exit) == 0;
 	return true;
 }
 
@@ -92,32 +95,32 @@ int rgc_process_add(struct regcache *cache)
 
 	if (!is_listed(cache))
 		return 0;
-	if (!rgc_wiped_once(&list_lock, sizeof(struct rgc_lock)))
+	if (!RGC_WIPED_ONCE(process.lock))
 		return -ENOMEM;
-	rgc_lock(list_lock);
+	rgc_lock(process.lock);
 	installed = install_handlers(cache);
 	if (installed) {
-		cache->next_in_process = caches;
-		caches = cache;
+		cache->next_in_process = process.caches;
+		process.caches = cache;
 	}
-	rgc_unlock(list_lock);
+	rgc_unlock(process.lock);
 	return installed ? 0 : -ENOMEM;
 }
 
 void rgc_process_remove(struct regcache *cache)
 {
-	struct regcache *_Atomic *link = &caches;
+	struct regcache *_Atomic *link = &process.caches;
 
 	if (!is_listed(cache))
 		return;
-	rgc_lock(list_lock);
+	rgc_lock(process.lock);
 	while (cache->visitors) {
-		rgc_unlock(list_lock);
+		rgc_unlock(process.lock);
 		rgc_nap(NAP_NS);
-		rgc_lock(list_lock);
+		rgc_lock(process.lock);
 	}
 	while (*link != cache)
 		link = &(*link)->next_in_process;
 	*link = cache->next_in_process;
-	rgc_unlock(list_lock);
+	rgc_unlock(process.lock);
 }

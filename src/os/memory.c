@@ -8,12 +8,12 @@
 
 #define LARGE ((size_t)1 << 20)
 
-size_t rgc_known_page_size;
+struct rgc_memory_state rgc_memory;
 
 size_t rgc_learn_page_size(void)
 {
-	RGC_WRITE_ONCE(&rgc_known_page_size, getauxval(AT_PAGESZ));
-	return RGC_READ_ONCE(&rgc_known_page_size);
+	RGC_WRITE_ONCE(&rgc_memory.page_size, getauxval(AT_PAGESZ));
+	return RGC_READ_ONCE(&rgc_memory.page_size);
 }
 
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)

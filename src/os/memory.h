@@ -7,12 +7,16 @@
 
 #define RGC_HUGE_PAGE ((size_t)2 << 20)
 
-extern RGC_HIDDEN size_t rgc_known_page_size;
+/* Needs no lock, since every thread would store the same. A forked child inherits it. */
+extern RGC_HIDDEN struct rgc_memory_state {
+	size_t page_size; /* 0: not yet known */
+} rgc_memory;
+
 size_t rgc_learn_page_size(void);
 
 static inline size_t rgc_page_size(void)
 {
-	size_t size = RGC_READ_ONCE(&rgc_known_page_size);
+	size_t size = RGC_READ_ONCE(&rgc_memory.page_size);
 
 	return RGC_LIKELY(size) ? size : rgc_learn_page_size();
 }

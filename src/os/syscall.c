@@ -8,6 +8,13 @@
 
 #define NS_PER_S UINT64_C(1000000000)
 
+extern char rgc_libc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
+
+bool rgc_is_single_threaded(void)
+{
+	return &rgc_libc_single_threaded && rgc_libc_single_threaded;
+}
+
 uint64_t rgc_now_ns(void)
 {
 	struct timespec now = { 0 };

@@ -5,6 +5,8 @@
 
 #include "os/raw.h"
 
+/* False if libc cannot tell, as before glibc 2.32. */
+bool rgc_is_single_threaded(void);
 uint64_t rgc_now_ns(void);
 void rgc_nap(uint64_t ns);
 

@@ -190,7 +190,7 @@ bool rgc_attach_is_inherited(const struct regcache_peer *peer, const struct regc
 void rgc_attach_count_hold(struct regcache_peer *peer, const struct regcache_region *region,
 			   int change)
 {
-	uint64_t thread = (uint64_t)pthread_self() * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t thread = (uint64_t)pthread_self() * RGC_HASH_MULTIPLIER;
 
 	/* What was held at a fork is the parent's to count. */
 	if (!rgc_attach_is_inherited(peer, region))

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,12 +12,6 @@
 #include "os/uapi.h"
 #include "peer/memfd.h"
 #include "peer/self.h"
-
-/* What the owner alone knows of an export. */
-struct rgc_holding {
-	bool used;
-	bool allocated; /* by regcache_peer_alloc() */
-};
 
 /* The host may have closed our descriptor, and opened a file of its own under that number. */
 static void close_if_ours(const struct rgc_file *file)
@@ -83,12 +76,8 @@ static int watch(uintptr_t addr, size_t len)
 /* Needs the lock. Returns a free slot, or else that of an export which is about to be replaced. */
 static int find_slot(struct rgc_self *self, uintptr_t addr, size_t len)
 {
-	static struct rgc_holding holdings[RGC_EXPORTS_MAX];
 	struct rgc_export old;
 
-	/* Also in a forked child, which has lost the pointer and owns none of these. */
-	if (!self->holdings)
-		self->holdings = memset(holdings, 0, sizeof(holdings));
 	for (int slot = 0; slot < RGC_EXPORTS_MAX; slot++)
 		if (!self->holdings[slot].used)
 			return slot;

@@ -3,10 +3,9 @@
 #ifndef RGC_PEER_PROC_H
 #define RGC_PEER_PROC_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include "os/syscall.h"
 
 /* A descriptor in some process, and the file that it must still refer to. */
 struct rgc_file {

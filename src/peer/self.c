@@ -2,61 +2,38 @@
 #include "peer/self.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "os/syscall.h"
 #include "peer/card.h"
 #include "peer/xpmem.h"
+#include "runtime/fork.h"
+#include "runtime/thread.h"
 
+/* Guarded by its own lock. Fork wipes it. */
 static struct rgc_self *_Atomic the_self;
-
-static int create_self(void)
-{
-	struct rgc_self *none = NULL, *self = mmap(NULL, sizeof(*self), PROT_READ | PROT_WRITE,
-						   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (self == MAP_FAILED)
-		return -ENOMEM;
-	if (madvise(self, sizeof(*self), MADV_WIPEONFORK)) {
-		int err = errno == EINVAL ? -ENOTSUP : -ENOMEM;
-
-		munmap(self, sizeof(*self));
-		return err;
-	}
-	if (!atomic_compare_exchange_strong(&the_self, &none, self))
-		munmap(self, sizeof(*self));
-	return 0;
-}
 
 /* It must differ from what any other process holds at that address; it need not be secret. */
 static uint64_t make_nonce(void)
 {
-	struct timespec now;
 	uint64_t nonce;
 
-	if (getrandom(&nonce, sizeof(nonce), GRND_NONBLOCK) != sizeof(nonce)) {
-		clock_gettime(CLOCK_MONOTONIC, &now);
-		nonce = ((uint64_t)now.tv_sec << 30 | (uint64_t)now.tv_nsec) *
-			UINT64_C(0x9e3779b97f4a7c15);
-		nonce ^= (uint64_t)getpid() << 32;
-	}
+	if (getrandom(&nonce, sizeof(nonce), GRND_NONBLOCK) != sizeof(nonce))
+		nonce = rgc_now_ns() * RGC_HASH_MULTIPLIER ^ (uint64_t)getpid() << 32;
 	return nonce | 1;
 }
 
 int rgc_self_lock(struct rgc_self **self)
 {
-	int cancel_state, err = the_self ? 0 : create_self();
-
-	if (err)
-		return err;
-	*self = the_self;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	*self = RGC_WIPED_ONCE(the_self);
+	if (!*self)
+		return RGC_SYSCALL(SYS_madvise, 0, 0, RGC_MADV_WIPEONFORK) == -EINVAL ? -ENOTSUP
+										      : -ENOMEM;
+	rgc_cancel_off();
 	/* Zeroes are an unlocked mutex in every Linux libc. */
 	pthread_mutex_lock(&(*self)->lock);
-	(*self)->cancel_state = cancel_state;
 	if (!(*self)->nonce)
 		(*self)->nonce = make_nonce();
 	return 0;
@@ -64,10 +41,8 @@ int rgc_self_lock(struct rgc_self **self)
 
 void rgc_self_unlock(struct rgc_self *self)
 {
-	int cancel_state = self->cancel_state;
-
 	pthread_mutex_unlock(&self->lock);
-	pthread_setcancelstate(cancel_state, NULL);
+	rgc_cancel_restore();
 }
 
 int rgc_self_need_directory(struct rgc_self *self)

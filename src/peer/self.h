@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * This process's part in peer memory. It lives in a page that the kernel wipes at fork, so that a
+ * This process's part in peer memory. It lives in memory that the kernel wipes at fork, so that a
  * child starts with a free lock, no identity and no exports, whatever its parent was doing.
  */
 #ifndef RGC_PEER_SELF_H
@@ -13,14 +13,17 @@
 struct rgc_self {
 	_Atomic uint64_t nonce; /* 0 until the first lock; constant after */
 	pthread_mutex_t lock;	/* guards the rest, and is never taken on a transfer */
-	int cancel_state;	/* of the lock's holder */
 	int64_t segment;	/* 0: not exposed through XPMEM */
 	struct rgc_directory *_Atomic directory;
 	struct rgc_file directory_file;
-	struct rgc_holding *holdings; /* by slot */
 	uint64_t last_id;
 	struct regcache_monitor *_Atomic monitor; /* set once, without the lock */
 	struct rgc_peer_pool *pools;
+	/* What the owner alone knows of each export, by slot. */
+	struct rgc_holding {
+		bool used;
+		bool allocated; /* by regcache_peer_alloc() */
+	} holdings[RGC_EXPORTS_MAX];
 };
 
 /* Returns with `(*self)->lock` held, unless it fails. */

@@ -29,7 +29,7 @@ struct library {
 	int (*version)(void);
 };
 
-/* Never unloaded: segments and attachments outlive any one call. */
+/* Set once, and never unloaded: segments and attachments outlive any call. A child inherits it. */
 static const struct library *_Atomic xpmem;
 
 static bool find(void *handle, const char *name, void *function)

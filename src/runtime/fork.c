@@ -24,16 +24,19 @@ struct process {
 	bool libc_is_sound;
 };
 
-static struct area *_Atomic areas;
-static struct process *_Atomic process;
-static pthread_once_t handler_once = PTHREAD_ONCE_INIT;
+/* A forked child inherits this, and finds `*process` and the areas wiped. */
+static struct fork_state {
+	struct area *_Atomic areas;
+	struct process *_Atomic process;
+	pthread_once_t handler_once;
+} forks = { .handler_once = PTHREAD_ONCE_INIT };
 
 static void after_fork_in_child(void)
 {
-	struct process *self = process;
+	struct process *self = forks.process;
 
 	if (self->libc_is_sound) {
-		for (struct area *area = areas; area; area = area->next)
+		for (struct area *area = forks.areas; area; area = area->next)
 			memset(area->wiped, 0, area->size);
 		memset(self, 0, sizeof(*self));
 	}
@@ -50,19 +53,19 @@ static struct process *this_process(void)
 {
 	struct process *expected = NULL, *fresh;
 
-	if (!process) {
+	if (!forks.process) {
 		fresh = rgc_map(sizeof(*fresh));
 		if (!fresh)
 			return NULL;
 		fresh->libc_is_sound = true;
 		if (RGC_SYSCALL(SYS_madvise, fresh, sizeof(*fresh), RGC_MADV_WIPEONFORK) ||
-		    !atomic_compare_exchange_strong(&process, &expected, fresh))
+		    !atomic_compare_exchange_strong(&forks.process, &expected, fresh))
 			rgc_unmap(fresh, sizeof(*fresh));
-		if (!process)
+		if (!forks.process)
 			return NULL;
 	}
-	pthread_once(&handler_once, install_handler);
-	return process;
+	pthread_once(&forks.handler_once, install_handler);
+	return forks.process;
 }
 
 static size_t head_size(size_t kept)
@@ -85,8 +88,8 @@ void *rgc_wiped_map(size_t size, size_t kept)
 		return NULL;
 	}
 	rgc_lock(&self->lock);
-	area->next = areas;
-	areas = area;
+	area->next = forks.areas;
+	forks.areas = area;
 	rgc_unlock(&self->lock);
 	return area->wiped - kept;
 }
@@ -95,8 +98,8 @@ void rgc_wiped_unmap(void *object, size_t size, size_t kept)
 {
 	size_t head = head_size(kept);
 	struct area *area = (struct area *)(void *)((char *)object + kept - head);
-	struct area *_Atomic *link = &areas;
-	struct process *self = process;
+	struct area *_Atomic *link = &forks.areas;
+	struct process *self = forks.process;
 
 	rgc_lock(&self->lock);
 	while (*link != area)
@@ -120,7 +123,7 @@ void *rgc_wiped_once(void *_Atomic *object, size_t size)
 
 bool rgc_fork_was_raw(void)
 {
-	struct process *self = process;
+	struct process *self = forks.process;
 
 	return self && !self->libc_is_sound;
 }

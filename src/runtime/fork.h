@@ -11,7 +11,8 @@
 /* Returns a zeroed struct whose bytes from offset `kept` (a multiple of 64) on are wiped. */
 void *rgc_wiped_map(size_t size, size_t kept);
 void rgc_wiped_unmap(void *object, size_t size, size_t kept);
-/* Makes `*object` such a struct, all of it wiped, unless it is one. Returns it, or NULL. */
+/* Points an atomic pointer at such a struct, all wiped, unless it has one. Returns it, or NULL. */
+#define RGC_WIPED_ONCE(pointer) rgc_wiped_once((void *_Atomic *)&(pointer), sizeof(*(pointer)))
 void *rgc_wiped_once(void *_Atomic *object, size_t size);
 
 /* True in the child of a fork that bypassed libc, where libc's locks may be held for ever. */

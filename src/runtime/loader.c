@@ -12,19 +12,14 @@
 #define NAP_NS 50000
 #define TIMEOUT_NS UINT64_C(2000000000)
 
-#ifdef __GLIBC__
-/* From glibc 2.32. */
-extern char rgc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
-#endif
-
 enum health {
 	UNKNOWN,
 	SOUND,
 	LOST
 };
 
-/* In memory that fork wipes. */
-struct state {
+/* What we know of the loader's lock in this process. */
+struct loader_lock {
 	_Atomic uint32_t health, forking, inside;
 	struct rgc_lock trial;
 };
@@ -34,9 +29,12 @@ struct job {
 	void *arg;
 };
 
-static void *_Atomic memory;
-static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
-static atomic_bool have_handlers, forked_with_threads;
+/* Atomics, which a forked child inherits. It finds `*lock` wiped. */
+static struct loader_state {
+	struct loader_lock *_Atomic lock;
+	pthread_once_t handlers_once;
+	atomic_bool have_handlers, forked_with_threads;
+} loader = { .handlers_once = PTHREAD_ONCE_INIT };
 
 static int run_job(struct dl_phdr_info *program, size_t size, void *arg)
 {
@@ -52,11 +50,11 @@ static int run_job(struct dl_phdr_info *program, size_t size, void *arg)
 static void before_fork(void)
 {
 	uint64_t deadline = rgc_now_ns() + TIMEOUT_NS;
-	struct state *state = memory;
+	struct loader_lock *state = loader.lock;
 
 #ifdef __GLIBC__
-	if (!&rgc_single_threaded || !rgc_single_threaded)
-		forked_with_threads = true;
+	if (!rgc_is_single_threaded())
+		loader.forked_with_threads = true;
 #endif
 	state->forking++;
 	while (state->inside && rgc_now_ns() < deadline)
@@ -65,19 +63,17 @@ static void before_fork(void)
 
 static void after_fork_in_parent(void)
 {
-	struct state *state = memory;
-
-	state->forking--;
+	loader.lock->forking--;
 }
 
 static void install_handlers(void)
 {
-	have_handlers = pthread_atfork(before_fork, after_fork_in_parent, NULL) == 0;
+	loader.have_handlers = pthread_atfork(before_fork, after_fork_in_parent, NULL) == 0;
 }
 
 static void *try_lock(void *arg)
 {
-	struct state *state = arg;
+	struct loader_lock *state = arg;
 
 	dl_iterate_phdr(run_job, NULL);
 	state->health = SOUND;
@@ -85,13 +81,13 @@ static void *try_lock(void *arg)
 }
 
 /* The lock cannot be tried, so a thread that we can afford to lose waits for it. */
-static void examine(struct state *state)
+static void examine(struct loader_lock *state)
 {
 	uint64_t deadline = rgc_now_ns() + TIMEOUT_NS;
 	uint32_t unknown = UNKNOWN;
 	pthread_t thread;
 
-	if (!forked_with_threads) {
+	if (!loader.forked_with_threads) {
 		state->health = SOUND;
 	} else if (rgc_thread_start(&thread, try_lock, state) == 0) {
 		while (state->health == UNKNOWN && rgc_now_ns() < deadline)
@@ -106,15 +102,15 @@ static void examine(struct state *state)
 
 static RGC_NOINLINE int prepare(void)
 {
-	struct state *state;
+	struct loader_lock *state;
 
 	if (rgc_fork_was_raw())
 		return -EDEADLK;
-	state = rgc_wiped_once(&memory, sizeof(*state));
+	state = RGC_WIPED_ONCE(loader.lock);
 	if (!state)
 		return -ENOMEM;
-	pthread_once(&handlers_once, install_handlers);
-	if (!have_handlers)
+	pthread_once(&loader.handlers_once, install_handlers);
+	if (!loader.have_handlers)
 		return -ENOMEM;
 	rgc_lock(&state->trial);
 	if (state->health == UNKNOWN)
@@ -126,12 +122,12 @@ static RGC_NOINLINE int prepare(void)
 int rgc_loader_hold(void (*run)(const struct dl_phdr_info *program, void *arg), void *arg)
 {
 	struct job job = { run, arg };
-	struct state *state = memory;
+	struct loader_lock *state = loader.lock;
 	int err = state && state->health == SOUND ? 0 : prepare();
 
 	if (err)
 		return err;
-	state = memory;
+	state = loader.lock;
 	state->inside++;
 	/* Waiting could deadlock: a later fork handler may want a lock that our caller holds. */
 	if (state->forking)

@@ -10,6 +10,11 @@
 #include "os/memory.h"
 #include "runtime/fork.h"
 
+/* Needs no lock, since pinning twice does no harm. A forked child inherits it. */
+static struct object_state {
+	atomic_bool pinned;
+} own_object;
+
 /* The pages of a loaded object. */
 static struct rgc_range extent_of(uintptr_t bias, const ElfW(Phdr) * headers, size_t count)
 {
@@ -101,15 +106,15 @@ enum rgc_object rgc_object_at(uintptr_t addr, uintptr_t *end)
 
 bool rgc_object_pin_self(void)
 {
-	static atomic_bool pinned;
 	Dl_info info;
 
-	if (pinned || rgc_range_covers(program_extent(), rgc_range_of((uintptr_t)&pinned, 1)))
+	if (own_object.pinned ||
+	    rgc_range_covers(program_extent(), rgc_range_of((uintptr_t)&own_object.pinned, 1)))
 		return true;
-	if (!rgc_fork_was_raw() && dladdr(&pinned, &info) &&
+	if (!rgc_fork_was_raw() && dladdr(&own_object.pinned, &info) &&
 	    dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
-		pinned = true;
-	return pinned;
+		own_object.pinned = true;
+	return own_object.pinned;
 }
 
 static bool in_second_namespace(void)

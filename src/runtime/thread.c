@@ -12,12 +12,14 @@ RGC_TLS struct rgc_thread rgc_thread;
 
 extern void rgc_tsan_init(void) __asm__("__tsan_init") __attribute__((weak));
 
-static _Atomic pid_t last_starter;
-static _Atomic uint32_t unjoined;
-static atomic_bool taken[RGC_THREAD_NUMBERS];
-static pthread_once_t key_once = PTHREAD_ONCE_INIT;
-static pthread_key_t exit_key;
-static atomic_bool have_key;
+/* Atomics. A forked child inherits them, so its parent's other threads keep their numbers. */
+static struct threads_state {
+	_Atomic pid_t last_starter;
+	_Atomic uint32_t unjoined;
+	atomic_bool taken[RGC_THREAD_NUMBERS], have_key;
+	pthread_once_t key_once;
+	pthread_key_t exit_key;
+} threads = { .key_once = PTHREAD_ONCE_INIT };
 
 static void give_number_back(void *flag)
 {
@@ -27,7 +29,7 @@ static void give_number_back(void *flag)
 
 static void make_key(void)
 {
-	have_key = pthread_key_create(&exit_key, give_number_back) == 0;
+	threads.have_key = pthread_key_create(&threads.exit_key, give_number_back) == 0;
 }
 
 uint32_t rgc_thread_number(void)
@@ -38,14 +40,15 @@ uint32_t rgc_thread_number(void)
 	/* A number comes with the permits of the thread that had it before. */
 	if (rgc_rseq_is_withheld())
 		return 0;
-	pthread_once(&key_once, make_key);
-	for (uint32_t number = 1; have_key && number < RGC_THREAD_NUMBERS; number++) {
-		if (taken[number] || atomic_exchange(&taken[number], true))
+	pthread_once(&threads.key_once, make_key);
+	for (uint32_t number = 1; threads.have_key && number < RGC_THREAD_NUMBERS; number++) {
+		if (threads.taken[number] || atomic_exchange(&threads.taken[number], true))
 			continue;
 		rgc_thread.number = number;
 		/* pthread_setspecific() may allocate. */
-		if (!rgc_fork_was_raw() && pthread_setspecific(exit_key, &taken[number]))
-			give_number_back(&taken[number]);
+		if (!rgc_fork_was_raw() &&
+		    pthread_setspecific(threads.exit_key, &threads.taken[number]))
+			give_number_back(&threads.taken[number]);
 		break;
 	}
 	return rgc_thread.number;
@@ -54,7 +57,8 @@ uint32_t rgc_thread_number(void)
 bool rgc_thread_may_start(void)
 {
 	/* It kills the child of a threaded process for starting one, and ours made it threaded. */
-	bool sanitizer_objects = rgc_tsan_init && unjoined && last_starter != getpid();
+	bool sanitizer_objects =
+		rgc_tsan_init && threads.unjoined && threads.last_starter != getpid();
 
 	return !rgc_fork_was_raw() && !sanitizer_objects;
 }
@@ -66,12 +70,12 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 
 	if (!rgc_thread_may_start())
 		return -ECHILD;
-	last_starter = getpid();
+	threads.last_starter = getpid();
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	err = pthread_create(thread, NULL, run, arg);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	unjoined += !err;
+	threads.unjoined += !err;
 	return -err;
 }
 
@@ -79,6 +83,6 @@ void rgc_thread_join(pthread_t thread)
 {
 	rgc_cancel_off();
 	pthread_join(thread, NULL);
-	unjoined--;
+	threads.unjoined--;
 	rgc_cancel_restore();
 }

@@ -22,6 +22,7 @@ struct rgc_thread {
 	bool asked;		/* for a number */
 	uint32_t uncancellable; /* how many sections it is inside */
 	int cancel_state;	/* outside them */
+	uint32_t stack_round;	/* in which reloc last excluded its stack */
 	void *selftest;		/* set while it runs a self-test */
 };
 

@@ -6,10 +6,9 @@
 
 #define GRACE_NS 10000000
 
-/* These are weak: glibc has had the first two since 2.35, and the third since 2.32. */
+/* Weak, since glibc has had them only from 2.35. */
 extern const ptrdiff_t rgc_libc_rseq_offset __asm__("__rseq_offset") __attribute__((weak));
 extern const unsigned int rgc_libc_rseq_size __asm__("__rseq_size") __attribute__((weak));
-extern char rgc_libc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
 
 ptrdiff_t rgc_rseq_offset;
 
@@ -18,27 +17,17 @@ static bool libc_registers(void)
 	return RGC_HAVE_RSEQ && &rgc_libc_rseq_size && rgc_libc_rseq_size;
 }
 
+bool rgc_rseq_is_withheld(void)
+{
+	uintptr_t thread = 0;
+
 #if RGC_HAVE_RSEQ
-static char *thread_pointer(void)
-{
-	char *pointer;
-
-	__asm__("movq %%fs:0, %0" : "=r"(pointer));
-	return pointer;
-}
-
-bool rgc_rseq_is_withheld(void)
-{
-	return libc_registers() &&
-	       RGC_READ_ONCE((int32_t *)(void *)(thread_pointer() + rgc_libc_rseq_offset +
-						 RGC_RSEQ_CPU_ID_OFFSET)) < 0;
-}
-#else
-bool rgc_rseq_is_withheld(void)
-{
-	return false;
-}
+	__asm__("movq %%fs:0, %0" : "=r"(thread));
 #endif
+	return libc_registers() &&
+	       RGC_READ_ONCE((int32_t *)(thread + (uintptr_t)rgc_libc_rseq_offset +
+					 RGC_RSEQ_CPU_ID_OFFSET)) < 0;
+}
 
 bool rgc_rseq_works(void)
 {
@@ -52,7 +41,7 @@ bool rgc_rseq_works(void)
 
 void rgc_rseq_enrol_if_alone(void)
 {
-	if (libc_registers() && &rgc_libc_single_threaded && rgc_libc_single_threaded)
+	if (libc_registers() && rgc_is_single_threaded())
 		rgc_membarrier(RGC_MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ);
 }
 

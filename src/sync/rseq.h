@@ -33,14 +33,14 @@ bool rgc_rseq_is_withheld(void);
  */
 bool rgc_rseq_barrier(void);
 
-/* From the thread pointer, where the kernel looks for the sequence under way. */
+/* From the thread pointer, where the kernel looks for the sequence. Constant once set. */
 extern RGC_HIDDEN ptrdiff_t rgc_rseq_offset;
 
-#if RGC_HAVE_RSEQ
 /* False if `permit` is 0, if the word is not `from`, or if the thread was interrupted. */
 RGC_INLINE bool rgc_rseq_swap(const uint64_t *permit, _Atomic uint64_t *word, uint64_t from,
 			      uint64_t to)
 {
+#if RGC_HAVE_RSEQ
 	/* A struct rseq_cs; then, before the way out, the signature that glibc registers. */
 	__asm__ goto(".pushsection .data.rel.ro, \"aw\"\n"
 		     ".balign 32\n"
@@ -66,15 +66,9 @@ RGC_INLINE bool rgc_rseq_swap(const uint64_t *permit, _Atomic uint64_t *word, ui
 		     : failed);
 	return true;
 failed:
-	return false;
-}
-#else
-RGC_INLINE bool rgc_rseq_swap(const uint64_t *permit, _Atomic uint64_t *word, uint64_t from,
-			      uint64_t to)
-{
+#endif
 	(void)permit, (void)word, (void)from, (void)to;
 	return false;
 }
-#endif
 
 #endif

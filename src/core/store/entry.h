@@ -198,8 +198,7 @@ static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry 
 
 static inline uint64_t rgc_scope_hash(struct rgc_scope scope)
 {
-	return scope.space * UINT64_C(0x9e3779b97f4a7c15) +
-	       scope.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
+	return scope.space * RGC_HASH_MULTIPLIER + scope.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
 }
 
 #endif

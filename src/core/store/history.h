@@ -33,7 +33,7 @@ void rgc_history_destroy(struct rgc_history *history);
 
 static inline uint64_t rgc_history_hash(struct rgc_scope scope, uintptr_t start)
 {
-	uint64_t hash = (start ^ rgc_scope_hash(scope)) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t hash = (start ^ rgc_scope_hash(scope)) * RGC_HASH_MULTIPLIER;
 
 	return (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
 }

@@ -16,7 +16,7 @@ struct rgc_keys {
 /* The id of the first entry that may have this key. Its side record has the next. */
 static inline uint32_t *rgc_keys_bucket(const struct rgc_keys *keys, uint64_t rkey)
 {
-	return &keys->buckets[rkey * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (keys->size - 1)];
+	return &keys->buckets[rkey * RGC_HASH_MULTIPLIER >> 32 & (keys->size - 1)];
 }
 
 /* These need the cache's lock. The tree has at most `entries` nodes. */

@@ -9,7 +9,7 @@
 
 #include <regcache/cuda.h>
 
-#include "driver.h"
+#include "monitor/cuda/driver.h"
 
 /* An allocation, or one mapping of the virtual memory API: it is only ever freed whole. */
 struct chunk {

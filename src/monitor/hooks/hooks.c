@@ -12,11 +12,10 @@
 #define MAX_GUARDS 64
 
 /* Code as it was when the self-test passed: each function's entry, and each site. */
-static struct guard {
+struct code_guard {
 	const uint8_t *at;
 	uint64_t bytes;
-} guards[MAX_GUARDS];
-static _Atomic size_t guard_count;
+};
 
 enum brk_route {
 	BRK_UNSEEN,
@@ -29,14 +28,19 @@ enum brk_route {
 	BRK_SEEN,
 };
 
-static atomic_bool active;
-static _Atomic enum brk_route brk_route;
-static _Atomic rgc_code_t guarded_brk;
+/* Read with no lock; all but `brk_route` is written under the mechanisms'. A child inherits it. */
+static struct hooks_state {
+	atomic_bool active;
+	_Atomic enum brk_route brk_route;
+	_Atomic rgc_code_t guarded_brk;
+	_Atomic size_t guard_count;
+	struct code_guard guards[MAX_GUARDS];
+} hooks;
 
 struct install {
 	const struct rgc_libc *libc;
 	bool patched[RGC_FUNCTIONS];
-	struct guard guards[MAX_GUARDS];
+	struct code_guard guards[MAX_GUARDS];
 	size_t guarded;
 	rgc_code_t brk;
 	int err;
@@ -47,8 +51,9 @@ static RGC_NOINLINE long handle(const struct rgc_call *call, const struct rgc_ca
 	enum brk_route undecided = BRK_UNDECIDED;
 
 	if (RGC_UNLIKELY(call->nr == SYS_brk) && call->arg[0])
-		atomic_compare_exchange_strong(&brk_route, &undecided, BRK_SEEN);
-	return rgc_stubs_exist() && active ? rgc_intercept(call, self) : rgc_perform(call, self);
+		atomic_compare_exchange_strong(&hooks.brk_route, &undecided, BRK_SEEN);
+	return rgc_stubs_exist() && hooks.active ? rgc_intercept(call, self)
+						 : rgc_perform(call, self);
 }
 
 /*
@@ -98,12 +103,13 @@ static RGC_NOINLINE rgc_code_t brk_by_name(void)
 
 bool rgc_hooks_are_intact(void)
 {
-	size_t count = guard_count;
+	size_t count = hooks.guard_count;
 
 	for (size_t i = 0; i < count; i++)
-		if (code_at(RGC_READ_ONCE(&guards[i].at)) != RGC_READ_ONCE(&guards[i].bytes))
+		if (code_at(RGC_READ_ONCE(&hooks.guards[i].at)) !=
+		    RGC_READ_ONCE(&hooks.guards[i].bytes))
 			return false;
-	return brk_by_name() == guarded_brk;
+	return brk_by_name() == hooks.guarded_brk;
 }
 
 static bool leads_to_us(const struct rgc_call_handler *handler)
@@ -170,9 +176,9 @@ static const char *self_test(const struct install *install)
 	if (install->brk != functions[RGC_FN_BRK].own)
 		return NULL;
 	if (!install->patched[RGC_FN_BRK])
-		brk_route = BRK_UNDECIDED;
+		hooks.brk_route = BRK_UNDECIDED;
 	else if (rgc_selftest_call(RGC_FN_BRK, install->brk))
-		brk_route = BRK_SEEN;
+		hooks.brk_route = BRK_SEEN;
 	return NULL;
 }
 
@@ -186,8 +192,8 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 		return -ENOTSUP;
 	}
 	/* This spares a forked child the loader's lock, which it may have lost. */
-	if (guard_count && rgc_hooks_are_intact()) {
-		active = true;
+	if (hooks.guard_count && rgc_hooks_are_intact()) {
+		hooks.active = true;
 		return 0;
 	}
 	/* That is the one lock that every copy of the library can take. */
@@ -205,11 +211,11 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 	for (size_t i = 0; i < install.guarded; i++)
 		install.guards[i].bytes = code_at(install.guards[i].at);
 	install.brk = brk_by_name();
-	brk_route = BRK_UNSEEN;
-	active = true;
+	hooks.brk_route = BRK_UNSEEN;
+	hooks.active = true;
 	unhooked = self_test(&install);
 	if (unhooked) {
-		active = false;
+		hooks.active = false;
 		rgc_append(why, size,
 			   "%s() failed the self-test: this libc is not recognised, or another "
 			   "library has replaced it",
@@ -217,20 +223,20 @@ int rgc_hooks_start(const struct rgc_libc *libc, char *why, size_t size)
 		return -ENOTSUP;
 	}
 	for (size_t i = 0; i < install.guarded; i++) {
-		RGC_WRITE_ONCE(&guards[i].at, install.guards[i].at);
-		RGC_WRITE_ONCE(&guards[i].bytes, install.guards[i].bytes);
+		RGC_WRITE_ONCE(&hooks.guards[i].at, install.guards[i].at);
+		RGC_WRITE_ONCE(&hooks.guards[i].bytes, install.guards[i].bytes);
 	}
-	guarded_brk = install.brk;
-	guard_count = install.guarded;
+	hooks.guarded_brk = install.brk;
+	hooks.guard_count = install.guarded;
 	return 0;
 }
 
 void rgc_hooks_stop(void)
 {
-	active = false;
+	hooks.active = false;
 }
 
 bool rgc_hooks_see_brk(void)
 {
-	return brk_route == BRK_SEEN;
+	return hooks.brk_route == BRK_SEEN;
 }

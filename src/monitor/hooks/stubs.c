@@ -14,12 +14,15 @@
 #define MOST_STACK ((uintptr_t)1 << 30)
 #define STACK_GUARD ((uintptr_t)16 << 20)
 
-static struct rgc_stub *area;
-static _Atomic size_t used;
+/* Written under the mechanisms' lock. A forked child inherits it, with the patches. */
+static struct stubs_state {
+	struct rgc_stub *area;
+	_Atomic size_t used;
+} stubs;
 
 bool rgc_stubs_exist(void)
 {
-	return used;
+	return stubs.used;
 }
 
 const struct rgc_stub *rgc_stub_of(const uint8_t *site)
@@ -31,13 +34,13 @@ const struct rgc_stub *rgc_stub_of(const uint8_t *site)
 
 	if (!code || addr % RGC_STUB_SIZE)
 		return NULL;
-	if (addr - (uintptr_t)area >= used * sizeof(*stub) &&
+	if (addr - (uintptr_t)stubs.area >= stubs.used * sizeof(*stub) &&
 	    (rgc_vma_find(NULL, addr, &vma) || vma.range.start > addr || !(vma.prot & PROT_READ)))
 		return NULL;
 	return stub->magic == RGC_STUB_MAGIC && stub->site == site ? stub : NULL;
 }
 
-struct search {
+struct gap_search {
 	uintptr_t near, best, gap_start;
 };
 
@@ -58,7 +61,7 @@ static uintptr_t stack_room(void)
 /* Takes the top of each gap, as mmap() would, except below the stack. */
 static bool consider_gap(void *arg, const struct rgc_vma *vma)
 {
-	struct search *search = arg;
+	struct gap_search *search = arg;
 	struct rgc_range gap = { rgc_max(search->gap_start, LOWEST), vma->range.start };
 	uintptr_t addr = gap.end - AREA_SIZE;
 
@@ -78,7 +81,7 @@ static bool consider_gap(void *arg, const struct rgc_vma *vma)
 static int map_area(const uint8_t *near)
 {
 	for (int i = 0; i < TRIES; i++) {
-		struct search search = { .near = (uintptr_t)near, .best = UINTPTR_MAX };
+		struct gap_search search = { .near = (uintptr_t)near, .best = UINTPTR_MAX };
 		long addr = rgc_vma_walk(consider_gap, &search);
 
 		if (addr)
@@ -88,7 +91,7 @@ static int map_area(const uint8_t *near)
 		addr = rgc_map_anonymous(search.best, AREA_SIZE, PROT_READ | PROT_EXEC,
 					 RGC_MAP_FIXED_NOREPLACE);
 		if (addr == (long)search.best) {
-			area = (struct rgc_stub *)addr;
+			stubs.area = (struct rgc_stub *)addr;
 			return 0;
 		}
 		if (!rgc_failed(addr))
@@ -113,15 +116,15 @@ static int make_stub(uint8_t *site, long nr, struct rgc_call_handler handler,
 		     const struct rgc_stub **made)
 {
 	struct rgc_stub *stub;
-	int err = area ? 0 : map_area(site);
+	int err = stubs.area ? 0 : map_area(site);
 
 	if (err)
 		return err;
 	/* A patch that was lost is repaired with the stub that it had. */
-	for (*made = stub = area; stub < area + used; *made = ++stub)
+	for (*made = stub = stubs.area; stub < stubs.area + stubs.used; *made = ++stub)
 		if (stub->site == site && stub->handler.next == handler.next)
 			return 0;
-	if (used == AREA_SIZE / sizeof(*stub) ||
+	if (stubs.used == AREA_SIZE / sizeof(*stub) ||
 	    distance((uintptr_t)stub, (uintptr_t)site) > rgc_cpu->reach - AREA_SIZE)
 		return -ENOSPC;
 	err = set_writable(stub, sizeof(*stub), true);
@@ -133,7 +136,7 @@ static int make_stub(uint8_t *site, long nr, struct rgc_call_handler handler,
 	stub->site = site;
 	stub->nr = nr;
 	rgc_cpu->write_stub(stub);
-	used++;
+	stubs.used++;
 	return set_writable(stub, sizeof(*stub), false);
 }
 

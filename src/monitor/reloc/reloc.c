@@ -11,7 +11,10 @@
 #include "monitor/reloc/reloc_stacks.h"
 #include "runtime/object.h"
 
-static atomic_bool tested;
+/* Written under the mechanisms' lock. A forked child inherits it. */
+static struct reloc_state {
+	atomic_bool tested;
+} reloc;
 
 /* Calls each function through our own GOT. Returns the name of one that does not reach us. */
 static const char *self_test(void)
@@ -35,11 +38,11 @@ static int patch_and_test(char *why, size_t size)
 	for (int i = 0; i <= RGC_FUNCTIONS; i++) {
 		int err = rgc_got_patch(why, size);
 
-		if (err || tested)
+		if (err || reloc.tested)
 			return err;
 		unhooked = self_test();
-		tested = !unhooked;
-		if (tested || rgc_got_is_intact())
+		reloc.tested = !unhooked;
+		if (reloc.tested || rgc_got_is_intact())
 			break;
 	}
 	if (!unhooked)
@@ -59,7 +62,7 @@ int rgc_reloc_start(char *why, size_t size)
 						: "not written for this processor");
 		return -ENOTSUP;
 	}
-	rgc_detours_report = true;
+	rgc_detours_report(true);
 	err = patch_and_test(why, size);
 	/* A dlopen() or a fork is under way. Nothing is intact, so the next get comes back here. */
 	if (err && err != -EAGAIN) {
@@ -72,11 +75,11 @@ int rgc_reloc_start(char *why, size_t size)
 
 void rgc_reloc_stop(void)
 {
-	rgc_detours_report = false;
-	tested = false;
+	rgc_detours_report(false);
+	reloc.tested = false;
 }
 
 bool rgc_reloc_is_intact(void)
 {
-	return tested && rgc_got_is_intact();
+	return reloc.tested && rgc_got_is_intact();
 }

@@ -49,14 +49,17 @@ static const struct rgc_import imports[] = {
 	{ "pthread_create", RGC_CALL_THREAD, 0 },
 };
 
-/* The part of each detour that is this copy's own. */
-static struct purpose {
-	const struct rgc_import *import;
-	size_t (*block_size)(void *block);
-} purposes[RGC_DETOURS];
+/* Written under the mechanisms' lock, as is rgc_detours. A forked child inherits both. */
+static struct detours_state {
+	atomic_bool report;
+	/* The part of each detour that is this copy's own. */
+	struct purpose {
+		const struct rgc_import *import;
+		size_t (*block_size)(void *block);
+	} purposes[RGC_DETOURS];
+} detours;
 
 __attribute__((used)) struct rgc_detour rgc_detours[RGC_DETOURS];
-atomic_bool rgc_detours_report;
 
 __asm__(".pushsection .note.regcache, \"a\", %note\n"
 	"	.balign 4\n"
@@ -86,7 +89,7 @@ static long perform(const struct rgc_call *call, const struct rgc_call_handler *
 	struct detour_call *detour_call = RGC_OWNER((uintptr_t)self, struct detour_call, handler);
 	long result = detour_call->result = pass_on(detour_call->detour, detour_call->arg);
 
-	switch (purposes[detour_call->detour].import->kind) {
+	switch (detours.purposes[detour_call->detour].import->kind) {
 	case RGC_CALL_INT:
 	case RGC_CALL_ERRNO:
 		return (int)result ? -EINVAL : 0;
@@ -147,7 +150,8 @@ static long on_free(size_t detour, const long *arg)
 			record->seen = true;
 		return pass_on(detour, arg);
 	}
-	block = rgc_range_of((uintptr_t)arg[0], purposes[detour].block_size((void *)arg[0]));
+	block = rgc_range_of((uintptr_t)arg[0],
+			     detours.purposes[detour].block_size((void *)arg[0]));
 	large = rgc_range_len(block) >= LARGE_BLOCK;
 	if (large)
 		block = rgc_range_round(block, rgc_page_size());
@@ -170,9 +174,9 @@ static long on_trim(size_t detour, const long *arg)
 
 static RGC_NOINLINE long divert(size_t detour, const long *arg)
 {
-	const struct rgc_import *import = purposes[detour].import;
+	const struct rgc_import *import = detours.purposes[detour].import;
 
-	if (!rgc_detours_report)
+	if (!detours.report)
 		return pass_on(detour, arg);
 	switch (import->kind) {
 	case RGC_CALL_SYSCALL:
@@ -215,6 +219,11 @@ EACH_DETOUR(DEFINE_ENTRY)
 static const any_function_t entries[RGC_DETOURS] = { EACH_DETOUR(LIST_ENTRY) };
 /* clang-format on */
 
+void rgc_detours_report(bool on)
+{
+	detours.report = on;
+}
+
 const struct rgc_import *rgc_import_at(size_t index)
 {
 	return index < RGC_COUNT(imports) ? &imports[index] : NULL;
@@ -226,12 +235,13 @@ uintptr_t rgc_detour_to(const struct rgc_import *import, uintptr_t next, uintptr
 		struct rgc_detour *detour = &rgc_detours[i];
 
 		if (!detour->code) {
-			purposes[i] = (struct purpose){ import, (size_t(*)(void *))block_size };
+			detours.purposes[i] =
+				(struct purpose){ import, (size_t(*)(void *))block_size };
 			detour->next = next;
 			detour->code = (uintptr_t)entries[i];
 		}
 		/* Aliases share a detour, so that their addresses stay equal. */
-		if (detour->next == next && purposes[i].import->kind == import->kind)
+		if (detour->next == next && detours.purposes[i].import->kind == import->kind)
 			return detour->code;
 	}
 	return 0;

@@ -35,8 +35,9 @@ struct rgc_detour {
 };
 
 extern RGC_HIDDEN struct rgc_detour rgc_detours[RGC_DETOURS];
-/* While this is false, detours only pass calls on. */
-extern RGC_HIDDEN atomic_bool rgc_detours_report;
+
+/* While this is off, detours only pass calls on. */
+void rgc_detours_report(bool on);
 
 /* The functions to divert, then NULL. */
 const struct rgc_import *rgc_import_at(size_t index);

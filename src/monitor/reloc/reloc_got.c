@@ -14,13 +14,17 @@
 #define MAX_GUARDS ((size_t)1 << 16)
 #define MAX_COPIES 16
 
-/* Each GOT entry as it was left. They may be read only while the same objects are loaded. */
-static struct guard {
-	const uintptr_t *at;
-	uintptr_t value;
-} * guards;
-static _Atomic size_t guard_count;
-static _Atomic uint64_t guarded_epoch; /* 0: none */
+/* Written under the mechanisms' lock, and read under the loader's. A forked child inherits it. */
+static struct got_state {
+	/* Each GOT entry as it was left. They may be read only while the same objects are loaded.
+	 */
+	struct got_guard {
+		const uintptr_t *at;
+		uintptr_t value;
+	} * guards;
+	_Atomic size_t guard_count;
+	_Atomic uint64_t guarded_epoch; /* 0: none */
+} got;
 
 struct scan {
 	struct rgc_elf program;
@@ -37,7 +41,7 @@ struct scan {
 };
 
 /* Who defines a function. */
-struct search {
+struct symbol_search {
 	const char *name;
 	uintptr_t beside; /* only in the object that holds this address; 0: in any */
 	uintptr_t found;
@@ -46,7 +50,7 @@ struct search {
 
 static int search_object(struct dl_phdr_info *info, size_t size, void *arg)
 {
-	struct search *search = arg;
+	struct symbol_search *search = arg;
 	struct rgc_elf elf = rgc_elf_read(info);
 	uintptr_t found = rgc_elf_definition(&elf, search->name);
 
@@ -62,7 +66,7 @@ static int search_object(struct dl_phdr_info *info, size_t size, void *arg)
 /* 0 if there is none, or a choice. */
 static uintptr_t sole_definition(const char *name, uintptr_t beside)
 {
-	struct search search = { .name = name, .beside = beside };
+	struct symbol_search search = { .name = name, .beside = beside };
 
 	dl_iterate_phdr(search_object, &search);
 	return search.count == 1 ? search.found : 0;
@@ -201,8 +205,8 @@ static void patch_slot(struct scan *scan, const struct rgc_slot *slot,
 		fail(scan, -ENOSPC, import->name, "is one GOT entry too many");
 		return;
 	}
-	RGC_WRITE_ONCE(&guards[scan->guarded].at, slot->at);
-	RGC_WRITE_ONCE(&guards[scan->guarded].value, value);
+	RGC_WRITE_ONCE(&got.guards[scan->guarded].at, slot->at);
+	RGC_WRITE_ONCE(&got.guards[scan->guarded].value, value);
 	scan->guarded++;
 }
 
@@ -267,14 +271,14 @@ static void patch_objects(const struct dl_phdr_info *program, void *arg)
 {
 	struct scan *scan = arg;
 
-	guarded_epoch = 0;
+	got.guarded_epoch = 0;
 	scan->program = rgc_elf_read(program);
 	check_program(scan);
 	dl_iterate_phdr(find_copies, scan);
 	dl_iterate_phdr(patch_object, scan);
-	guard_count = scan->guarded;
+	got.guard_count = scan->guarded;
 	if (!scan->err && !scan->unfinished)
-		guarded_epoch = epoch_of(program);
+		got.guarded_epoch = epoch_of(program);
 }
 
 int rgc_got_patch(char *why, size_t size)
@@ -285,10 +289,10 @@ int rgc_got_patch(char *why, size_t size)
 	};
 	int err;
 
-	guarded_epoch = 0;
-	if (!guards)
-		guards = rgc_map(MAX_GUARDS * sizeof(*guards));
-	err = guards ? rgc_loader_hold(patch_objects, &scan) : -ENOMEM;
+	got.guarded_epoch = 0;
+	if (!got.guards)
+		got.guards = rgc_map(MAX_GUARDS * sizeof(*got.guards));
+	err = got.guards ? rgc_loader_hold(patch_objects, &scan) : -ENOMEM;
 	if (err == -EDEADLK)
 		rgc_append(why, size, "the loader's lock may have been lost in a fork");
 	else if (err == -ENOMEM)
@@ -300,12 +304,13 @@ int rgc_got_patch(char *why, size_t size)
 
 static void check_guards(const struct dl_phdr_info *program, void *intact)
 {
-	size_t count = guard_count;
+	size_t count = got.guard_count;
 
-	if (guarded_epoch != epoch_of(program))
+	if (got.guarded_epoch != epoch_of(program))
 		return;
 	for (size_t i = 0; i < count; i++)
-		if (RGC_READ_ONCE(RGC_READ_ONCE(&guards[i].at)) != RGC_READ_ONCE(&guards[i].value))
+		if (RGC_READ_ONCE(RGC_READ_ONCE(&got.guards[i].at)) !=
+		    RGC_READ_ONCE(&got.guards[i].value))
 			return;
 	*(bool *)intact = true;
 }

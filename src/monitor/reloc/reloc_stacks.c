@@ -15,10 +15,11 @@ struct launch {
 	void *arg;
 };
 
-/* Exclusions may have been forgotten between one round and the next. */
-static _Atomic uint32_t round_number;
-static _Atomic uint32_t failures; /* since every stack was last excluded */
-static RGC_TLS uint32_t excluded_in_round;
+/* Atomics, which a forked child inherits. */
+static struct stacks_state {
+	_Atomic uint32_t round;	   /* exclusions may have been forgotten between one and the next */
+	_Atomic uint32_t failures; /* since every stack was last excluded */
+} stacks;
 
 /*
  * A thread's descriptor stands above its stack, and a guard page below it ends the VMA. Static TLS
@@ -70,23 +71,24 @@ static bool exclude_all(void)
 
 void rgc_stacks_exclude_all(void)
 {
-	round_number++;
+	stacks.round++;
 	if (!exclude_all())
-		failures++;
+		stacks.failures++;
 }
 
 bool rgc_stacks_exclude_own(void)
 {
-	uint32_t now = round_number, failed;
+	uint32_t now = stacks.round, failed;
 
-	if (excluded_in_round != now) {
-		excluded_in_round = now;
+	if (rgc_thread.stack_round != now) {
+		rgc_thread.stack_round = now;
 		if (RGC_SYSCALL(SYS_gettid, 0) != RGC_SYSCALL(SYS_getpid, 0) &&
 		    !exclude_around((uintptr_t)pthread_self()))
-			failures++;
+			stacks.failures++;
 	}
-	failed = failures;
-	return !failed || (exclude_all() && atomic_compare_exchange_strong(&failures, &failed, 0));
+	failed = stacks.failures;
+	return !failed ||
+	       (exclude_all() && atomic_compare_exchange_strong(&stacks.failures, &failed, 0));
 }
 
 static void *launch_thread(void *page)

@@ -13,21 +13,20 @@ struct slot {
 	uint32_t change, generation;
 };
 
-struct marks {
+/* Lock-free. Fork wipes it. */
+static struct marks_state {
 	_Atomic uint32_t last_word; /* no later one has ever been used */
 	_Atomic int32_t unplaced;   /* marks without a slot, which stand for everything */
 	_Atomic uint64_t taken[WORDS];
 	struct slot slots[RGC_MARKS];
-};
-
-static void *_Atomic memory;
+} * _Atomic marks;
 
 int rgc_marks_init(void)
 {
-	return rgc_wiped_once(&memory, sizeof(struct marks)) ? 0 : -ENOMEM;
+	return RGC_WIPED_ONCE(marks) ? 0 : -ENOMEM;
 }
 
-static uint32_t take_slot(struct marks *marks)
+static uint32_t take_slot(void)
 {
 	for (uint32_t word = 0; word < WORDS; word++) {
 		uint64_t taken = marks->taken[word];
@@ -49,8 +48,7 @@ static uint32_t take_slot(struct marks *marks)
 
 uint32_t rgc_mark_set(struct rgc_range range, enum rgc_change change)
 {
-	struct marks *marks = memory;
-	uint32_t number = take_slot(marks);
+	uint32_t number = take_slot();
 
 	if (number < RGC_MARKS) {
 		struct slot *slot = &marks->slots[number];
@@ -65,8 +63,6 @@ uint32_t rgc_mark_set(struct rgc_range range, enum rgc_change change)
 
 void rgc_mark_clear(uint32_t slot)
 {
-	struct marks *marks = memory;
-
 	if (slot == RGC_MARKS) {
 		marks->unplaced--;
 		return;
@@ -79,8 +75,6 @@ void rgc_mark_clear(uint32_t slot)
 /* A slot that changes hands meanwhile may be misread: neither of those marks lasted the call. */
 bool rgc_marks_next(uint32_t from, struct rgc_mark *mark)
 {
-	struct marks *marks = memory;
-
 	for (uint32_t word = from / 64; word <= marks->last_word; word++) {
 		uint64_t taken = marks->taken[word];
 
@@ -117,7 +111,5 @@ static RGC_NOINLINE bool any_overlaps(struct rgc_range range)
 
 bool rgc_marks_overlap(struct rgc_range range)
 {
-	struct marks *marks = memory;
-
 	return RGC_UNLIKELY(marks->taken[0] || marks->last_word) && any_overlaps(range);
 }

@@ -5,6 +5,7 @@
 
 #include "monitor/track/watchset.h"
 
+/* Guarded as subscribers.c says. A forked child inherits it. */
 struct rgc_subscribers rgc_system_subscribers;
 
 /* An uncacheable range matters even outside the set: it may be watched before its pages go. */

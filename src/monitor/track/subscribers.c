@@ -7,23 +7,21 @@
 
 #define NAP_NS 20000
 
-struct readers {
+/* For the lists of all monitors. Fork wipes it. */
+static struct readers_state {
 	struct rgc_lock lists; /* for writers; a list is whole after each store */
 	struct rgc_lock waiter;
 	_Atomic uint32_t phase;
 	_Atomic int32_t inside[2];
-};
-
-static void *_Atomic memory;
+} * _Atomic readers;
 
 int rgc_subscribers_init(void)
 {
-	return rgc_wiped_once(&memory, sizeof(struct readers)) ? 0 : -ENOMEM;
+	return RGC_WIPED_ONCE(readers) ? 0 : -ENOMEM;
 }
 
 uint32_t rgc_reader_enter(void)
 {
-	struct readers *readers = memory;
 	uint32_t phase = readers->phase;
 
 	readers->inside[phase]++;
@@ -32,16 +30,12 @@ uint32_t rgc_reader_enter(void)
 
 void rgc_reader_leave(uint32_t phase)
 {
-	struct readers *readers = memory;
-
 	readers->inside[phase]--;
 }
 
 /* Sees each counter at zero. New readers go to the other one meanwhile, so that it gets there. */
 void rgc_readers_wait(void)
 {
-	struct readers *readers = memory;
-
 	rgc_lock(&readers->waiter);
 	for (int i = 0; i < 2; i++) {
 		uint32_t old = atomic_fetch_xor(&readers->phase, 1);
@@ -54,8 +48,6 @@ void rgc_readers_wait(void)
 
 void rgc_subscriber_add(struct rgc_subscriber_list *list, struct rgc_subscriber *subscriber)
 {
-	struct readers *readers = memory;
-
 	rgc_lock(&readers->lists);
 	subscriber->next = list->first;
 	list->first = subscriber;
@@ -65,7 +57,6 @@ void rgc_subscriber_add(struct rgc_subscriber_list *list, struct rgc_subscriber 
 void rgc_subscriber_remove(struct rgc_subscriber_list *list, struct rgc_subscriber *subscriber)
 {
 	struct rgc_subscriber *_Atomic *link = &list->first;
-	struct readers *readers = memory;
 
 	rgc_lock(&readers->lists);
 	while (*link != subscriber)

@@ -26,19 +26,22 @@ struct set {
 	struct rgc_event_queue events;
 };
 
-static void *_Atomic memory;
-static struct row *_Atomic rows; /* those beyond the count mean nothing, so fork need not wipe it */
+/* Written under the lock of `set->events`. Fork wipes `*set`. */
+static struct watchset_state {
+	struct set *_Atomic set;
+	struct row *_Atomic rows; /* those beyond the count mean nothing */
+} watchset;
 
 int rgc_watchset_init(void)
 {
 	struct row *expected = NULL, *fresh;
 
-	if (!rows) {
+	if (!watchset.rows) {
 		fresh = rgc_map(CAPACITY * sizeof(*fresh));
-		if (!atomic_compare_exchange_strong(&rows, &expected, fresh))
+		if (!atomic_compare_exchange_strong(&watchset.rows, &expected, fresh))
 			rgc_unmap(fresh, CAPACITY * sizeof(*fresh));
 	}
-	return rows && rgc_wiped_once(&memory, sizeof(struct set)) ? 0 : -ENOMEM;
+	return watchset.rows && RGC_WIPED_ONCE(watchset.set) ? 0 : -ENOMEM;
 }
 
 /*
@@ -87,8 +90,8 @@ static inline size_t row_after(const struct row *table, size_t count, uintptr_t 
 
 enum rgc_find_result rgc_watchset_find(uintptr_t addr, struct rgc_span *span)
 {
-	struct set *set = memory;
-	const struct row *table = rows;
+	struct set *set = watchset.set;
+	const struct row *table = watchset.rows;
 	uint64_t version = set->version;
 	size_t count = count_of(set), at = row_after(table, count, addr);
 
@@ -109,16 +112,12 @@ bool rgc_watchset_may_touch(struct rgc_range range)
 
 uint64_t rgc_watchset_version(void)
 {
-	struct set *set = memory;
-
-	return set->version;
+	return watchset.set->version;
 }
 
 bool rgc_watchset_is_current(void)
 {
-	struct set *set = memory;
-
-	return !rgc_event_queue_pending(&set->events);
+	return !rgc_event_queue_pending(&watchset.set->events);
 }
 
 static enum rgc_find_result find_all(struct rgc_range range, uint32_t mask, uint32_t flags)
@@ -155,7 +154,7 @@ bool rgc_watchset_was_registered(struct rgc_range range)
 
 static bool insert_row(struct set *set, size_t at, struct rgc_span span)
 {
-	struct row *table = rows;
+	struct row *table = watchset.rows;
 
 	if (set->count == CAPACITY)
 		return false;
@@ -168,7 +167,7 @@ static bool insert_row(struct set *set, size_t at, struct rgc_span span)
 
 static void remove_rows(struct set *set, size_t from, size_t to)
 {
-	struct row *table = rows;
+	struct row *table = watchset.rows;
 
 	if (from == to)
 		return;
@@ -180,25 +179,25 @@ static void remove_rows(struct set *set, size_t from, size_t to)
 /* Makes sure that no span crosses `addr`. */
 static bool split_at(struct set *set, uintptr_t addr)
 {
-	size_t at = row_after(rows, set->count, addr);
+	size_t at = row_after(watchset.rows, set->count, addr);
 	struct rgc_span span;
 
 	if (at == set->count)
 		return true;
-	span = span_at(&rows[at]);
+	span = span_at(&watchset.rows[at]);
 	if (span.range.start >= addr)
 		return true;
 	if (!insert_row(set, at, (struct rgc_span){ { span.range.start, addr }, span.flags }))
 		return false;
 	span.range.start = addr;
-	put_span(&rows[at + 1], span);
+	put_span(&watchset.rows[at + 1], span);
 	return true;
 }
 
 /* Joins the like neighbours in and next to the range. */
 static void join(struct set *set, struct rgc_range range)
 {
-	struct row *table = rows;
+	struct row *table = watchset.rows;
 	size_t kept = row_after(table, set->count, range.start ? range.start - 1 : 0), next;
 
 	if (kept == set->count)
@@ -221,14 +220,14 @@ static bool fill_gaps(struct set *set, struct rgc_range range)
 {
 	uintptr_t at = range.start;
 
-	for (size_t i = row_after(rows, set->count, at); at < range.end; i++) {
+	for (size_t i = row_after(watchset.rows, set->count, at); at < range.end; i++) {
 		struct rgc_span gap = { { at, range.end }, 0 };
 
 		if (i < set->count)
-			gap.range.end = rgc_min(range.end, span_at(&rows[i]).range.start);
+			gap.range.end = rgc_min(range.end, span_at(&watchset.rows[i]).range.start);
 		if (gap.range.end > at && !insert_row(set, i, gap))
 			return false;
-		at = span_at(&rows[i]).range.end;
+		at = span_at(&watchset.rows[i]).range.end;
 	}
 	return true;
 }
@@ -236,7 +235,7 @@ static bool fill_gaps(struct set *set, struct rgc_range range)
 /* Makes room: a span that separates two uncacheable ones becomes so too. */
 static void coarsen(struct set *set)
 {
-	struct row *table = rows;
+	struct row *table = watchset.rows;
 
 	for (size_t i = 1; i + 1 < set->count; i++) {
 		struct rgc_span left = span_at(&table[i - 1]), right = span_at(&table[i + 1]);
@@ -253,8 +252,8 @@ static void coarsen(struct set *set)
 /* Having no room to say what is uncacheable, says that everything is. Unmaps cut that down. */
 static void saturate(struct set *set)
 {
-	put_span(rows, (struct rgc_span){ rgc_range_round(RGC_EVERYTHING, rgc_page_size()),
-					  OUTLASTS_MAYBE });
+	put_span(watchset.rows, (struct rgc_span){ rgc_range_round(RGC_EVERYTHING, rgc_page_size()),
+						   OUTLASTS_MAYBE });
 	set_count(set, 1);
 }
 
@@ -278,18 +277,18 @@ static void edit(struct set *set, struct rgc_range range, enum edit how, uint32_
 		saturate(set);
 		goto out;
 	}
-	from = row_after(rows, set->count, range.start);
-	to = row_after(rows, set->count, range.end);
+	from = row_after(watchset.rows, set->count, range.start);
+	to = row_after(watchset.rows, set->count, range.end);
 	if (how == EDIT_ERASE) {
 		set->erasures += to - from;
 		remove_rows(set, from, to);
 		goto out;
 	}
 	for (; from < to; from++) {
-		struct rgc_span span = span_at(&rows[from]);
+		struct rgc_span span = span_at(&watchset.rows[from]);
 
 		span.flags = (span.flags & keep) | add;
-		put_span(&rows[from], span);
+		put_span(&watchset.rows[from], span);
 	}
 	join(set, range);
 	if (add == RGC_SPAN_UNCACHEABLE && set->count > set->coarsened + CAPACITY / 4) {
@@ -326,29 +325,24 @@ static const struct rgc_event_ops event_ops = { apply, overflow };
 void rgc_watchset_post(struct rgc_range range, enum rgc_change change)
 {
 	struct rgc_event event = { .range = range, .kind = (uint32_t)change };
-	struct set *set = memory;
 
 	if (change != RGC_CHANGE_DISCARD)
-		rgc_event_queue_post(&set->events, &event_ops, &event);
+		rgc_event_queue_post(&watchset.set->events, &event_ops, &event);
 }
 
 void rgc_watchset_lock(void)
 {
-	struct set *set = memory;
-
-	rgc_event_queue_lock(&set->events, &event_ops);
+	rgc_event_queue_lock(&watchset.set->events, &event_ops);
 }
 
 void rgc_watchset_unlock(void)
 {
-	struct set *set = memory;
-
-	rgc_event_queue_unlock(&set->events, &event_ops);
+	rgc_event_queue_unlock(&watchset.set->events, &event_ops);
 }
 
 bool rgc_watchset_reserve(struct rgc_range range)
 {
-	struct set *set = memory;
+	struct set *set = watchset.set;
 
 	if (set->count > CAPACITY - SPARE)
 		return false;
@@ -358,17 +352,15 @@ bool rgc_watchset_reserve(struct rgc_range range)
 
 void rgc_watchset_record(struct rgc_range range, uint32_t flags)
 {
-	edit(memory, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE, flags);
+	edit(watchset.set, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE, flags);
 }
 
 void rgc_watchset_reset(void)
 {
-	edit(memory, RGC_EVERYTHING, EDIT_FLAGS, 0, 0);
+	edit(watchset.set, RGC_EVERYTHING, EDIT_FLAGS, 0, 0);
 }
 
 uint64_t rgc_watchset_erasures(void)
 {
-	const struct set *set = memory;
-
-	return set->erasures;
+	return watchset.set->erasures;
 }

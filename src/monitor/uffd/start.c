@@ -99,7 +99,7 @@ static void release(struct rgc_uffd *uffd)
 
 int rgc_uffd_start(char *why, size_t size)
 {
-	struct rgc_uffd *uffd = rgc_wiped_once(&rgc_uffd_state.wiped, sizeof(*uffd));
+	struct rgc_uffd *uffd = RGC_WIPED_ONCE(rgc_uffd_state.wiped);
 	const char *step = "cannot be opened";
 	void *own;
 	int err;

@@ -54,16 +54,12 @@ void rgc_uffd_disown(void)
 
 bool rgc_uffd_watches_files(void)
 {
-	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
-
-	return uffd->watches_files;
+	return rgc_uffd_state.wiped->watches_files;
 }
 
 bool rgc_uffd_is_lost(void)
 {
-	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
-
-	return uffd->lost;
+	return rgc_uffd_state.wiped->lost;
 }
 
 bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd)
@@ -131,9 +127,7 @@ int rgc_uffd_probe_range(struct rgc_range range)
 
 bool rgc_uffd_is_one_vma(struct rgc_range range)
 {
-	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
-
-	return rgc_uffd_ioctl_continue(uffd->fd, range) == -EINVAL;
+	return rgc_uffd_ioctl_continue(rgc_uffd_state.wiped->fd, range) == -EINVAL;
 }
 
 /* One round is enough: an event that is read later belongs to a change that has not returned. */

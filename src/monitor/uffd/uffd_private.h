@@ -36,7 +36,7 @@ struct rgc_uffd {
 
 /* Written only while starting and stopping. A forked child inherits it, and closes its copy. */
 extern RGC_HIDDEN struct rgc_uffd_state {
-	void *_Atomic wiped; /* a struct rgc_uffd */
+	struct rgc_uffd *_Atomic wiped;
 	struct rgc_fd descriptor;
 } rgc_uffd_state;
 

@@ -20,10 +20,14 @@ struct vma_count {
 	size_t total, caused;
 };
 
-static size_t credit = FIRST_CREDIT;
-static uint64_t refused_at, erasures_then;
-/* Some of the ranges that have been paid for since the last count, by a hash of their start. */
-static struct rgc_range charged[1 << CHARGED_BITS];
+/* Guarded by the watch set's lock. A forked child inherits it, as it does the VMAs. */
+static struct budget_state {
+	size_t credit;
+	uint64_t refused_at, erasures_then;
+	/* Some of the ranges that have been paid for since the last count, by a hash of the start.
+	 */
+	struct rgc_range charged[1 << CHARGED_BITS];
+} budget = { .credit = FIRST_CREDIT };
 
 static bool is_registered(uintptr_t addr)
 {
@@ -36,15 +40,15 @@ static bool is_registered(uintptr_t addr)
 /* Any border of a registered VMA that the kernel might otherwise have merged away is ours. */
 static bool count_vma(void *arg, const struct rgc_vma *vma)
 {
-	struct vma_count *vma_count = arg;
-	const struct rgc_vma *previous = &vma_count->previous;
+	struct vma_count *count = arg;
+	const struct rgc_vma *previous = &count->previous;
 
-	vma_count->total++;
+	count->total++;
 	if (previous->range.end == vma->range.start && previous->prot == vma->prot &&
 	    previous->backing == vma->backing && previous->inode == vma->inode &&
 	    (is_registered(vma->range.start) || is_registered(vma->range.start - 1)))
-		vma_count->caused++;
-	vma_count->previous = *vma;
+		count->caused++;
+	count->previous = *vma;
 	return false;
 }
 
@@ -52,35 +56,35 @@ static size_t room_left(void)
 {
 	size_t limit = rgc_max_vmas();
 	size_t ours = limit / OUR_FRACTION, all = limit - limit / HOST_RESERVE;
-	struct vma_count vma_count = { 0 };
+	struct vma_count count = { 0 };
 
-	if (rgc_vma_walk(count_vma, &vma_count) || vma_count.caused > ours || vma_count.total > all)
+	if (rgc_vma_walk(count_vma, &count) || count.caused > ours || count.total > all)
 		return 0;
-	return rgc_min(ours - vma_count.caused, all - vma_count.total);
+	return rgc_min(ours - count.caused, all - count.total);
 }
 
 bool rgc_budget_allows_a_vma(struct rgc_range range)
 {
 	struct rgc_range *slot =
-		&charged[range.start * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CHARGED_BITS)];
+		&budget.charged[range.start * RGC_HASH_MULTIPLIER >> (64 - CHARGED_BITS)];
 	size_t room;
 
 	/* An unmapped range has no borders left, so buffers that come and go need no count. */
 	if (slot->end && !rgc_watchset_may_touch(*slot))
-		credit++;
-	if (!credit) {
-		if (refused_at && rgc_now_ns() - refused_at < RETRY_NS &&
-		    rgc_watchset_erasures() - erasures_then < LEAST_ROOM)
+		budget.credit++;
+	if (!budget.credit) {
+		if (budget.refused_at && rgc_now_ns() - budget.refused_at < RETRY_NS &&
+		    rgc_watchset_erasures() - budget.erasures_then < LEAST_ROOM)
 			return false;
 		room = room_left();
-		refused_at = room < LEAST_ROOM ? rgc_now_ns() : 0;
-		erasures_then = rgc_watchset_erasures();
-		if (refused_at)
+		budget.refused_at = room < LEAST_ROOM ? rgc_now_ns() : 0;
+		budget.erasures_then = rgc_watchset_erasures();
+		if (budget.refused_at)
 			return false;
-		credit = room / 2; /* each has two borders */
-		memset(charged, 0, sizeof(charged));
+		budget.credit = room / 2; /* each has two borders */
+		memset(budget.charged, 0, sizeof(budget.charged));
 	}
 	*slot = range;
-	credit--;
+	budget.credit--;
 	return true;
 }

@@ -28,12 +28,15 @@ struct guesses {
 	struct rgc_range listed[LISTED];
 };
 
-static void *_Atomic memory;
-static bool given_up;
+/* Guarded by the watch set's lock, but for `recent`. Fork wipes `*guesses`. */
+static struct guess_state {
+	struct guesses *_Atomic guesses;
+	bool given_up;
+} guess;
 
 void rgc_guess_note_mapping(struct rgc_range range, bool plain)
 {
-	struct guesses *guesses = memory;
+	struct guesses *guesses = guess.guesses;
 	struct mapping *mapping;
 
 	if (RGC_LIKELY(!guesses))
@@ -64,9 +67,9 @@ void rgc_guess_note_query(const struct rgc_vma *vma)
 {
 	struct guesses *guesses;
 
-	if (vma->lines_read < SLOW_LINES || given_up)
+	if (vma->lines_read < SLOW_LINES || guess.given_up)
 		return;
-	guesses = rgc_wiped_once(&memory, sizeof(*guesses));
+	guesses = RGC_WIPED_ONCE(guess.guesses);
 	if (!guesses || list_is_current(guesses))
 		return;
 	guesses->mappings_when_listed = guesses->mappings;
@@ -76,7 +79,7 @@ void rgc_guess_note_query(const struct rgc_vma *vma)
 
 void rgc_guess_give_up(void)
 {
-	given_up = true;
+	guess.given_up = true;
 }
 
 static struct rgc_range find_listed(const struct guesses *guesses, uintptr_t addr)
@@ -99,11 +102,11 @@ static struct rgc_range find_listed(const struct guesses *guesses, uintptr_t add
 /* Oldest first: the last mapping at the address wins, unless a later one has cut or grown it. */
 bool rgc_guess_vma(uintptr_t addr, struct rgc_vma *vma)
 {
-	struct guesses *guesses = memory;
+	struct guesses *guesses = guess.guesses;
 	struct rgc_range range;
 	uint64_t end;
 
-	if (!guesses || given_up)
+	if (!guesses || guess.given_up)
 		return false;
 	range = find_listed(guesses, addr);
 	end = guesses->mappings;
@@ -135,10 +138,10 @@ static long look_for_file(struct rgc_range range)
 /* Registering has cut any file's VMA to just this range. The last look shows that /proc answers. */
 bool rgc_guess_confirm(struct rgc_range range)
 {
-	const struct guesses *guesses = memory;
 	long found = look_for_file(range);
 
 	if (found > 0)
 		rgc_guess_give_up();
-	return found == -ENOENT && rgc_uffd_is_one_vma(range) && look_for_file(guesses->a_file) > 0;
+	return found == -ENOENT && rgc_uffd_is_one_vma(range) &&
+	       look_for_file(guess.guesses->a_file) > 0;
 }

@@ -15,7 +15,8 @@
 #define UNDECIDED RGC_WATCH_RESULTS
 #define TRIES 3
 
-static struct rgc_fd maps; /* guarded by the watch set's lock */
+/* Guarded by the watch set's lock. A forked child closes its copy. */
+static struct rgc_fd maps;
 
 int rgc_watch_init(void)
 {
