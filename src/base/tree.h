@@ -42,6 +42,11 @@ void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node);
 struct rgc_node *rgc_tree_first(const struct rgc_tree *tree, struct rgc_range range);
 struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range range);
 
+/* The body may remove `node`, and no other. */
+#define RGC_TREE_FOR_EACH(node, tree, range)                                                       \
+	for (struct rgc_node * (node) = rgc_tree_first(tree, range), *next_;                       \
+	     (node) && (next_ = rgc_tree_next(node, range), true); (node) = next_)
+
 /*
  * Offers `accept` the nodes that cover the range, and returns the one that it takes. During a
  * change it may miss some, or offer one that does not cover it; the version will then have moved on

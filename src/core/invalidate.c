@@ -53,12 +53,9 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 		if (rgc_range_overlaps(pending->what.range, event->range) &&
 		    concerns(cache, event, pending->what.scope))
 			pending->invalidated = true;
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, event->range), *next; node;
-	     node = next) {
-		next = rgc_tree_next(node, event->range);
+	RGC_TREE_FOR_EACH (node, &cache->tree, event->range)
 		if (concerns(cache, event, rgc_entry_scope(rgc_entry_at_node(node))))
 			invalidate_entry(cache, rgc_entry_at_node(node));
-	}
 	note_dead(cache);
 }
 

@@ -47,11 +47,8 @@ static void drop_regions(struct regcache *cache)
 	batch = rgc_take_dead(cache);
 	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
 		pending->invalidated = true;
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING), *next; node;
-	     node = next) {
-		next = rgc_tree_next(node, RGC_EVERYTHING);
+	RGC_TREE_FOR_EACH (node, &cache->tree, RGC_EVERYTHING)
 		rgc_entry_uncache(cache, rgc_entry_at_node(node), &batch);
-	}
 	rgc_unlock_and_dereg(cache, batch);
 }
 

@@ -7,8 +7,7 @@
 #include "core/invalidate.h"
 #include "os/syscall.h"
 
-/* The reaper leaves the dead to the cache's callers for this long, and is woken at most as often.
- */
+/* The reaper leaves dead regions to callers for this long, and is woken at most as often. */
 #define REAPER_DELAY_MS 10
 
 enum {

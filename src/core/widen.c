@@ -18,8 +18,7 @@ static uint32_t merge(struct regcache *cache, struct rgc_want *what)
 	const struct rgc_range asked = what->range;
 	uint32_t how = 0;
 
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, asked); node;
-	     node = rgc_tree_next(node, asked)) {
+	RGC_TREE_FOR_EACH (node, &cache->tree, asked) {
 		struct rgc_range hull = rgc_range_hull(what->range, rgc_node_range(node));
 		const struct rgc_entry *entry = rgc_entry_at_node(node);
 
@@ -53,11 +52,9 @@ uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
 
 void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct rgc_batch *batch)
 {
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, what->range), *next; node;
-	     node = next) {
+	RGC_TREE_FOR_EACH (node, &cache->tree, what->range) {
 		struct rgc_entry *entry = rgc_entry_at_node(node);
 
-		next = rgc_tree_next(node, what->range);
 		if (may_replace(cache, what, entry) && !(entry->region.access & ~what->access) &&
 		    rgc_range_covers(what->range, rgc_node_range(node)))
 			rgc_entry_uncache(cache, entry, batch);

@@ -5,9 +5,13 @@
 
 #include "monitor/track/class.h"
 
-/* These complete a zeroed monitor that has its name. */
-int rgc_manual_open(struct regcache_monitor *monitor);
-int rgc_none_open(struct regcache_monitor *monitor);
-void rgc_custom_open(struct regcache_monitor *monitor, const struct regcache_monitor_ops *ops);
+enum {
+	RGC_HOST_NONE,
+	RGC_HOST_MANUAL,
+	RGC_HOST_CUSTOM, /* the caller fills in `ops` */
+};
+
+/* Completes a zeroed monitor. Returns 0. */
+int rgc_host_open(struct regcache_monitor *monitor, int which);
 
 #endif

@@ -20,15 +20,16 @@ struct regcache_listener {
 
 static const struct builtin {
 	const char *name, *spellings;
-	int (*open)(struct regcache_monitor *monitor);
+	int (*open)(struct regcache_monitor *monitor, int which);
+	int which;
 } builtins[] = {
-	{ "auto", "auto default", rgc_auto_open },
-	{ "strict", "strict", rgc_strict_open },
-	{ "uffd", "uffd userfaultfd", rgc_uffd_open },
-	{ "hooks", "hooks memhooks", rgc_hooks_open },
-	{ "reloc", "reloc", rgc_reloc_open },
-	{ "manual", "manual", rgc_manual_open },
-	{ RGC_MONITOR_NONE, "none off disabled", rgc_none_open },
+	{ "auto", "auto default", rgc_system_open, RGC_SYSTEM_AUTO },
+	{ "strict", "strict", rgc_system_open, RGC_SYSTEM_STRICT },
+	{ "uffd", "uffd userfaultfd", rgc_system_open, RGC_SYSTEM_UFFD },
+	{ "hooks", "hooks memhooks", rgc_system_open, RGC_SYSTEM_HOOKS },
+	{ "reloc", "reloc", rgc_system_open, RGC_SYSTEM_RELOC },
+	{ "manual", "manual", rgc_host_open, RGC_HOST_MANUAL },
+	{ RGC_MONITOR_NONE, "none off disabled", rgc_host_open, RGC_HOST_NONE },
 };
 
 static const struct builtin *find_builtin(const char *text)
@@ -81,7 +82,7 @@ int rgc_monitor_open(const char *name, struct regcache_monitor_info *info,
 	fresh = new_monitor(builtin->name);
 	if (!fresh)
 		return -ENOMEM;
-	err = builtin->open(fresh);
+	err = builtin->open(fresh, builtin->which);
 	if (!fresh->class) {
 		rgc_unmap(fresh, sizeof(*fresh));
 		return err;
@@ -127,9 +128,9 @@ int regcache_monitor_create(const struct regcache_monitor_ops *ops,
 	fresh = new_monitor(ours.name ? ours.name : "custom");
 	if (!fresh)
 		return -ENOMEM;
-	rgc_custom_open(fresh, &ours);
+	fresh->ops = ours;
 	*monitor = fresh;
-	return 0;
+	return rgc_host_open(fresh, RGC_HOST_CUSTOM);
 }
 
 int regcache_monitor_close(struct regcache_monitor *monitor)

@@ -16,6 +16,11 @@ size_t rgc_learn_page_size(void)
 	return RGC_READ_ONCE(&rgc_memory.page_size);
 }
 
+uintptr_t rgc_heap_top(void)
+{
+	return rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
+}
+
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)
 {
 	flags |= MAP_PRIVATE | MAP_ANONYMOUS;

@@ -21,6 +21,9 @@ static inline size_t rgc_page_size(void)
 	return RGC_LIKELY(size) ? size : rgc_learn_page_size();
 }
 
+/* The program break, rounded up to a page. */
+uintptr_t rgc_heap_top(void);
+
 /* A private mmap() with further flags. Returns the address, or a negative errno. */
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags);
 /* Zeroed pages that cost nothing until they are touched, or NULL. */

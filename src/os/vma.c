@@ -3,6 +3,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include "os/memory.h"
 
@@ -126,6 +127,7 @@ static const char *next_field(const char *text)
 static bool parse_line(const char *text, struct rgc_vma *vma)
 {
 	const char *perms;
+	unsigned major;
 
 	vma->range.start = take_number(&text, 16);
 	if (*text++ != '-')
@@ -134,7 +136,13 @@ static bool parse_line(const char *text, struct rgc_vma *vma)
 	perms = next_field(text);
 	if (strnlen(perms, 4) < 4)
 		return false;
-	text = next_field(next_field(next_field(perms)));
+	text = next_field(perms);
+	vma->offset = take_number(&text, 16);
+	text = next_field(text);
+	major = (unsigned)take_number(&text, 16);
+	text += *text == ':';
+	vma->device = makedev(major, (unsigned)take_number(&text, 16));
+	text = next_field(text);
 	vma->inode = take_number(&text, 10);
 	text = next_field(text);
 	vma->backing = backing_of(perms[3] == 's', vma->inode, text);
@@ -165,7 +173,8 @@ static size_t read_page_size(uintptr_t start)
 	return size;
 }
 
-static int walk(const char *path, bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
+int rgc_vma_walk_file(const char *path, bool (*visit)(void *arg, const struct rgc_vma *vma),
+		      void *arg)
 {
 	struct lines lines = { .fd = rgc_open_to_read(path) };
 	struct rgc_vma vma = { 0 };
@@ -182,19 +191,19 @@ static int walk(const char *path, bool (*visit)(void *arg, const struct rgc_vma 
 /* The process's file is empty once the main thread has exited; emulators know only that one. */
 int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
 {
-	int err = walk(MAPS, visit, arg);
+	int err = rgc_vma_walk_file(MAPS, visit, arg);
 
-	return err == -ESRCH ? walk("/proc/thread-self/maps", visit, arg) : err;
+	return err == -ESRCH ? rgc_vma_walk_file("/proc/thread-self/maps", visit, arg) : err;
 }
 
-struct search {
+struct vma_search {
 	uintptr_t addr;
 	struct rgc_vma found;
 };
 
 static bool reaches_past(void *arg, const struct rgc_vma *vma)
 {
-	struct search *search = arg;
+	struct vma_search *search = arg;
 
 	search->found = *vma;
 	return vma->range.end > search->addr;
@@ -202,7 +211,7 @@ static bool reaches_past(void *arg, const struct rgc_vma *vma)
 
 static int read_maps(uintptr_t addr, struct rgc_vma *vma)
 {
-	struct search search = { .addr = addr };
+	struct vma_search search = { .addr = addr };
 	int err = rgc_vma_walk(reaches_past, &search);
 
 	if (err)

@@ -14,7 +14,8 @@ enum rgc_backing {
 
 struct rgc_vma {
 	struct rgc_range range;
-	uint64_t inode; /* for SysV memory, its id */
+	uint64_t inode;		 /* for SysV memory, its id */
+	uint64_t offset, device; /* in and of that file; only a walk gives them */
 	size_t page_size;
 	size_t lines_read; /* to find it; 0 if the kernel could be asked */
 	enum rgc_backing backing;
@@ -30,5 +31,8 @@ int rgc_vma_find(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma);
 
 /* Visits every VMA in order, until `visit` returns true. Page sizes are left 0. */
 int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg);
+/* The same for any process, by its file in /proc. -ENOSYS: there is no such file. */
+int rgc_vma_walk_file(const char *path, bool (*visit)(void *arg, const struct rgc_vma *vma),
+		      void *arg);
 
 #endif

@@ -31,7 +31,7 @@ static int attach_xpmem(struct rgc_attachment *to, uint64_t start, uint64_t end)
 	const struct rgc_peer_link *link = &to->peer->link;
 
 	to->addr = (uintptr_t)start;
-	to->len = (size_t)((end < link->card.top ? end : link->card.top) - start);
+	to->len = rgc_min(end, link->card.top) - start;
 	return rgc_xpmem_attach(link->permit, to->addr, to->len, &to->local);
 }
 

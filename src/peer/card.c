@@ -26,7 +26,7 @@ static uint64_t boot_id(void)
 {
 	char text[64];
 
-	if (rgc_proc_read("/proc/sys/kernel/random/boot_id", text, sizeof(text)))
+	if (rgc_read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text)))
 		return 0;
 	return digest(text, strlen(text));
 }

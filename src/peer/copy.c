@@ -12,9 +12,6 @@
 /* One call moves a little under 2 GiB. */
 #define CALL_MAX ((size_t)1 << 30)
 
-/* Compiled into each caller, so that one with a single range pays nothing for vectors. */
-#define SPECIALISED static inline __attribute__((always_inline))
-
 struct cursor {
 	const struct iovec *iov;
 	size_t offset;
@@ -50,8 +47,7 @@ static size_t gather(struct cursor cursor, size_t *len, struct iovec *batch)
 
 	for (; count < BATCH && listed < *len; count++) {
 		batch[count] = peek(&cursor);
-		if (batch[count].iov_len > *len - listed)
-			batch[count].iov_len = *len - listed;
+		batch[count].iov_len = rgc_min(batch[count].iov_len, *len - listed);
 		cursor.offset += batch[count].iov_len;
 		listed += batch[count].iov_len;
 	}
@@ -73,12 +69,11 @@ static size_t cma_span(const struct transfer *transfer, size_t unmapped)
 		gap = rgc_map_gap(transfer->peer, (uintptr_t)next.iov_base, next.iov_len);
 		span += gap;
 	}
-	return span < CALL_MAX ? span : CALL_MAX;
+	return rgc_min(span, CALL_MAX);
 }
 
-/* Returns the bytes moved. A short call gives no cause; the next starts at the obstacle, and does.
- */
-static __attribute__((noinline)) ssize_t copy_by_cma(struct transfer transfer, size_t unmapped)
+/* Returns the bytes moved. A short call gives no cause; the next, at the obstacle, does. */
+static RGC_NOINLINE ssize_t copy_by_cma(struct transfer transfer, size_t unmapped)
 {
 	size_t len = cma_span(&transfer, unmapped), remote_count, local_count;
 	struct iovec local[BATCH], remote[BATCH];
@@ -93,14 +88,14 @@ static __attribute__((noinline)) ssize_t copy_by_cma(struct transfer transfer, s
 	return moved;
 }
 
-SPECIALISED int copy_mapped(struct transfer *transfer, const struct rgc_view *view, char *there,
-			    size_t len)
+RGC_INLINE int copy_mapped(struct transfer *transfer, const struct rgc_view *view, char *there,
+			   size_t len)
 {
 	struct cursor cursor = transfer->local;
 
 	for (size_t left = len; left;) {
 		struct iovec here = peek(&cursor);
-		size_t step = here.iov_len < left ? here.iov_len : left;
+		size_t step = rgc_min(here.iov_len, left);
 
 		if (transfer->write)
 			memcpy(there, here.iov_base, step);
@@ -118,7 +113,7 @@ SPECIALISED int copy_mapped(struct transfer *transfer, const struct rgc_view *vi
 	return 0;
 }
 
-SPECIALISED int copy_some(struct transfer *transfer)
+RGC_INLINE int copy_some(struct transfer *transfer)
 {
 	struct regcache_peer *peer = transfer->peer;
 	struct iovec next = peek(&transfer->remote);
@@ -154,7 +149,7 @@ SPECIALISED int copy_some(struct transfer *transfer)
 	return err == -ENOENT || err == -EACCES ? -EFAULT : err;
 }
 
-SPECIALISED bool add_up(const struct iovec *iov, size_t count, size_t *total)
+RGC_INLINE bool add_up(const struct iovec *iov, size_t count, size_t *total)
 {
 	*total = 0;
 	if (count && !iov)
@@ -165,8 +160,9 @@ SPECIALISED bool add_up(const struct iovec *iov, size_t count, size_t *total)
 	return true;
 }
 
-SPECIALISED int copy(struct regcache_peer *peer, const struct iovec *local, size_t local_count,
-		     const struct iovec *remote, size_t remote_count, bool write, size_t *done)
+/* Inlined with its helpers, so that a caller with a single range pays nothing for vectors. */
+RGC_INLINE int copy(struct regcache_peer *peer, const struct iovec *local, size_t local_count,
+		    const struct iovec *remote, size_t remote_count, bool write, size_t *done)
 {
 	struct transfer transfer = { peer, { local, 0 }, { remote, 0 }, .write = write };
 	size_t local_total;

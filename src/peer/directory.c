@@ -156,7 +156,7 @@ bool rgc_directory_lists(const struct rgc_directory *directory, const struct rgc
 
 void rgc_directory_note_unmap(struct rgc_directory *directory, uintptr_t addr, size_t len)
 {
-	uintptr_t end = len > UINTPTR_MAX - addr ? UINTPTR_MAX : addr + len;
+	uintptr_t end = rgc_range_of(addr, len).end;
 	struct rgc_export entry;
 
 	while (rgc_directory_next(directory, addr, &entry) && entry.addr < end) {

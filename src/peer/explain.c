@@ -103,7 +103,7 @@ static bool explain_yama(struct regcache_peer_method_info *info, const struct rg
 {
 	char scope[8];
 
-	if (rgc_proc_read("/proc/sys/kernel/yama/ptrace_scope", scope, sizeof(scope)))
+	if (rgc_read_text("/proc/sys/kernel/yama/ptrace_scope", scope, sizeof(scope)))
 		return false;
 	if (scope[0] == '3')
 		say(info, "Yama forbids it (kernel.yama.ptrace_scope is 3)",

@@ -215,7 +215,7 @@ static int inspect(struct rgc_export *entry)
 	err = rgc_proc_check_mapping(0, (uintptr_t)entry->addr, (size_t)entry->len, &entry->file,
 				     entry->offset, &writable);
 	if (err)
-		return err == -ENOENT ? -ENOTSUP : err;
+		return err == -ENOSYS ? -ENOTSUP : err;
 	entry->writable = writable && !(seals & (F_SEAL_WRITE | RGC_F_SEAL_FUTURE_WRITE));
 	return 0;
 }

@@ -37,11 +37,6 @@ bool rgc_view_is_current(const struct regcache_peer *peer, const struct rgc_view
 	return !view->entry.id || (is_mapped(peer, &view->entry) && is_still_listed(peer, view));
 }
 
-static size_t at_most(size_t len, uint64_t limit)
-{
-	return limit < len ? (size_t)limit : len;
-}
-
 size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t len)
 {
 	const struct rgc_peer_link *link = &peer->link;
@@ -52,7 +47,7 @@ size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t le
 	if (!(link->methods & REGCACHE_PEER_FD) ||
 	    !rgc_directory_next(link->directory, remote, &next))
 		return len;
-	return next.addr > remote ? at_most(len, next.addr - remote) : 0;
+	return next.addr > remote ? rgc_min(len, next.addr - remote) : 0;
 }
 
 static int map_export(struct regcache_peer *peer, uintptr_t remote, size_t *len, bool write,
@@ -69,10 +64,10 @@ static int map_export(struct regcache_peer *peer, uintptr_t remote, size_t *len,
 		if (!rgc_directory_next(directory, remote, entry))
 			return -ENOENT;
 		if (entry->addr > remote) {
-			*len = at_most(*len, entry->addr - remote);
+			*len = rgc_min(*len, entry->addr - remote);
 			return -ENOENT;
 		}
-		covered = at_most(*len, entry->addr + entry->len - remote);
+		covered = rgc_min(*len, entry->addr + entry->len - remote);
 		if (!is_mapped(peer, entry))
 			err = -ENOENT;
 		else if (write && !entry->writable)
@@ -100,7 +95,7 @@ int rgc_map_prefix(struct regcache_peer *peer, uintptr_t remote, size_t *len, bo
 							: -ENOENT;
 	if (rgc_map_gap(peer, remote, *len))
 		return -ENOENT;
-	*len = at_most(*len, link->card.top - remote);
+	*len = rgc_min(*len, link->card.top - remote);
 	view->entry.id = 0;
 	return rgc_attach_get(peer, NULL, remote, *len, &view->region);
 }

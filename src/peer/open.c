@@ -157,7 +157,7 @@ static int probe_by_directory(const struct rgc_peer_link *link)
 }
 
 /* A pidfd would not do: it knows nothing of exec. */
-static __attribute__((noinline)) int probe(struct regcache_peer *peer)
+static RGC_NOINLINE int probe(struct regcache_peer *peer)
 {
 	const struct rgc_peer_link *link = &peer->link;
 	int err = -EPERM;

@@ -27,8 +27,7 @@ static int create_pool(const struct regcache_config *config, struct rgc_peer_poo
 	if (!pool)
 		return -ENOMEM;
 	pool->config = *config;
-	/* The keys are a peer's addresses: what happens at the same ones here is beside the point.
-	 */
+	/* The addresses are a peer's: what happens at the same ones here does not matter. */
 	err = regcache_monitor_open("manual", &pool->config.monitor);
 	if (err)
 		goto fail;
@@ -54,8 +53,7 @@ int rgc_peer_pool_join(struct regcache_peer *peer, const struct regcache_peer_co
 		.flags = REGCACHE_MERGE,
 		.align = config->align ? config->align : (size_t)8 << 20,
 		.max_regions = config->max_regions ? config->max_regions : 4096,
-		.max_bytes = config->max_bytes ? config->max_bytes
-					       : (size_t)1 << (sizeof(size_t) > 4 ? 38 : 29),
+		.max_bytes = config->max_bytes ? config->max_bytes : (size_t)1 << 38,
 	};
 	struct rgc_peer_pool *pool = peer->self->pools;
 	uint32_t member = 0;

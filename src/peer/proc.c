@@ -6,41 +6,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "os/vma.h"
+
+#define OWN_MAPS "/proc/thread-self/maps"
 #define PATH_SIZE 64
 #define START_TIME_FIELD 22
-
-struct vma {
-	uintptr_t start, end;
-	uint64_t offset, inode;
-	uint32_t device;
-	bool writable, shared;
-};
-
-int rgc_proc_read(const char *path, char *text, size_t size)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t got;
-
-	if (fd < 0)
-		return -ENOENT;
-	got = read(fd, text, size - 1);
-	close(fd);
-	if (got <= 0)
-		return -EIO;
-	text[got] = '\0';
-	return 0;
-}
 
 uint64_t rgc_proc_status(const char *name, int base, uint64_t absent)
 {
 	char text[4096];
 	const char *at;
 
-	if (rgc_proc_read("/proc/thread-self/status", text, sizeof(text)))
+	if (rgc_read_text("/proc/thread-self/status", text, sizeof(text)))
 		return absent;
 	at = strstr(text, name);
 	return at ? strtoull(at + strlen(name), NULL, base) : absent;
@@ -69,7 +50,7 @@ uint64_t rgc_proc_start_time(pid_t pid)
 	const char *at;
 
 	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	if (!rgc_proc_is_ours() || rgc_proc_read(path, text, sizeof(text)))
+	if (!rgc_proc_is_ours() || rgc_read_text(path, text, sizeof(text)))
 		return 0;
 	/* The second field is the program's name, which may hold spaces and brackets. */
 	at = strrchr(text, ')');
@@ -78,74 +59,56 @@ uint64_t rgc_proc_start_time(pid_t pid)
 	return at ? strtoull(at, NULL, 10) : 0;
 }
 
-static FILE *open_maps(pid_t pid)
+/* x86-64 lists its vsyscall page, which is in the kernel's half. */
+static bool note_top(void *top, const struct rgc_vma *vma)
 {
-	char path[PATH_SIZE] = "/proc/thread-self/maps";
-
-	if (pid)
-		snprintf(path, sizeof(path), "/proc/%d/maps", pid);
-	return fopen(path, "re");
-}
-
-static bool next_vma(FILE *maps, struct vma *vma)
-{
-	unsigned int major, minor;
-	char line[128], *at;
-
-	if (!fgets(line, sizeof(line), maps))
-		return false;
-	vma->start = strtoul(line, &at, 16);
-	vma->end = strtoul(at + 1, &at, 16);
-	vma->writable = at[2] == 'w';
-	vma->shared = at[4] == 's';
-	vma->offset = strtoull(at + 5, &at, 16);
-	major = (unsigned int)strtoul(at, &at, 16);
-	minor = (unsigned int)strtoul(at + 1, &at, 16);
-	vma->device = (uint32_t)makedev(major, minor);
-	vma->inode = strtoull(at, NULL, 10);
-	while (!strchr(line, '\n') && fgets(line, sizeof(line), maps))
-		;
-	return true;
+	if (vma->range.start <= INT64_MAX)
+		*(uintptr_t *)top = vma->range.end;
+	return false;
 }
 
 uintptr_t rgc_proc_top(void)
 {
-	FILE *maps = open_maps(0);
 	uintptr_t top = 0;
-	struct vma vma;
 
-	if (!maps)
-		return -(uintptr_t)getpagesize();
-	/* x86-64 lists its vsyscall page, which is in the kernel's half. */
-	while (next_vma(maps, &vma))
-		if ((uint64_t)vma.start <= INT64_MAX)
-			top = vma.end;
-	fclose(maps);
-	return top;
+	return rgc_vma_walk_file(OWN_MAPS, note_top, &top) ? -(uintptr_t)getpagesize() : top;
+}
+
+struct expected {
+	struct rgc_range rest;
+	const struct rgc_file *file;
+	uint64_t offset; /* of address 0, were the mapping to reach it */
+	bool writable;
+};
+
+static bool match_vma(void *arg, const struct rgc_vma *vma)
+{
+	struct expected *expected = arg;
+
+	if (vma->range.end <= expected->rest.start)
+		return false;
+	if (vma->range.start > expected->rest.start || vma->backing != RGC_BACKING_SHARED ||
+	    vma->inode != expected->file->inode ||
+	    (uint32_t)vma->device != expected->file->device ||
+	    vma->offset - vma->range.start != expected->offset)
+		return true;
+	expected->writable &= !!(vma->prot & PROT_WRITE);
+	expected->rest.start = vma->range.end;
+	return expected->rest.start >= expected->rest.end;
 }
 
 int rgc_proc_check_mapping(pid_t pid, uintptr_t addr, size_t len, const struct rgc_file *file,
 			   uint64_t offset, bool *writable)
 {
-	FILE *maps = open_maps(pid);
-	uintptr_t at = addr;
-	struct vma vma;
+	struct expected expected = { { addr, addr + len }, file, offset - addr, true };
+	char path[PATH_SIZE] = OWN_MAPS;
+	int err;
 
-	if (!maps)
-		return -errno;
-	*writable = true;
-	while (at < addr + len && next_vma(maps, &vma)) {
-		if (vma.end <= at)
-			continue;
-		if (vma.start > at || !vma.shared || vma.inode != file->inode ||
-		    vma.device != file->device ||
-		    vma.offset + (at - vma.start) != offset + (at - addr))
-			break;
-		*writable = *writable && vma.writable;
-		at = vma.end;
-	}
-	fclose(maps);
-	return at < addr + len ? -EFAULT : 0;
+	if (pid)
+		snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+	err = rgc_vma_walk_file(path, match_vma, &expected);
+	*writable = expected.writable;
+	return expected.rest.start >= expected.rest.end ? 0 : err ? err : -EFAULT;
 }
 
 int rgc_file_identify(int fd, struct rgc_file *file)

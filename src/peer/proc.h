@@ -14,8 +14,6 @@ struct rgc_file {
 	int32_t fd;
 };
 
-/* Reads the start of a small file as a string. */
-int rgc_proc_read(const char *path, char *text, size_t size);
 /* The number after `name` in our status file, or `absent`. */
 uint64_t rgc_proc_status(const char *name, int base, uint64_t absent);
 /* These two return 0 for "unknown". */
@@ -33,7 +31,7 @@ bool rgc_file_is_at(const struct rgc_file *file, int fd);
 int rgc_proc_open_file(pid_t pid, const struct rgc_file *file, int mode);
 /*
  * 0 if the whole range is a shared mapping of `file` from `offset` in `pid` (0: this process),
- * else -EFAULT or the error of reading /proc.
+ * else -EFAULT or the error of rgc_vma_walk_file().
  */
 int rgc_proc_check_mapping(pid_t pid, uintptr_t addr, size_t len, const struct rgc_file *file,
 			   uint64_t offset, bool *writable);

@@ -33,8 +33,7 @@ struct rgc_thread_holds {
 	uint64_t hits;
 	uint64_t exclusive_at; /* the count of hits at which to try */
 	uint32_t interruptions;
-	struct rgc_entry
-		*spare; /* the last that it deregistered, kept from the pool for its next miss */
+	struct rgc_entry *spare; /* the last that it deregistered, kept for its next miss */
 	/* Copies from the cache, so that a hit can do without it and spill no register. */
 	struct regcache *cache;
 	uint64_t plain_mask;

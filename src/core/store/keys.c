@@ -21,8 +21,7 @@ bool rgc_keys_rebuild(struct rgc_keys *keys, const struct rgc_tree *tree, size_t
 	fresh.buckets = rgc_map(fresh.size * sizeof(*fresh.buckets));
 	if (!fresh.buckets)
 		return false;
-	for (struct rgc_node *node = rgc_tree_first(tree, RGC_EVERYTHING); node;
-	     node = rgc_tree_next(node, RGC_EVERYTHING))
+	RGC_TREE_FOR_EACH (node, tree, RGC_EVERYTHING)
 		link_entry(&fresh, rgc_entry_at_node(node));
 	rgc_keys_destroy(keys);
 	*keys = fresh;

@@ -207,7 +207,7 @@ static long on_brk(struct plan *plan, const struct rgc_call *call,
 
 	if (!wanted)
 		return rgc_perform(call, self);
-	top = rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
+	top = rgc_heap_top();
 	if (wanted != top)
 		rgc_uffd_release_heap_top(rgc_min(wanted, top));
 	if (wanted < top)

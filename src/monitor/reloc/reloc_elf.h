@@ -43,8 +43,7 @@ bool rgc_elf_next_slot(const struct rgc_elf *elf, size_t *cursor, struct rgc_slo
 uintptr_t rgc_elf_definition(const struct rgc_elf *elf, const char *name);
 /* The PLT entry that a position-dependent program uses as that function's address, or 0. */
 uintptr_t rgc_elf_stand_in(const struct rgc_elf *elf, const char *name);
-/* The contents of the object's next note of that owner after `previous` (NULL at first), or NULL.
- */
+/* The contents of that owner's next note after `previous` (NULL at first), or NULL. */
 const void *rgc_elf_note(const struct rgc_elf *elf, const char *owner, const void *previous);
 
 #endif

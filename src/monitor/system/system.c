@@ -17,6 +17,7 @@
 #define UFFD REGCACHE_MECHANISM_UFFD
 #define PROBE REGCACHE_MECHANISM_PROBE
 #define RELOC REGCACHE_MECHANISM_RELOC
+#define AUTO_GATES (RGC_GATE_REPORTING | RGC_GATE_SUSPECT | RGC_GATE_PATCHES | RGC_GATE_DEGRADED)
 
 struct mode {
 	uint32_t wanted;
@@ -25,20 +26,18 @@ struct mode {
 	uint32_t gate_mask;
 };
 
-static const struct mode auto_mode = {
-	.wanted = HOOKS | UFFD,
-	.may_be_idle = true,
-	.gate_mask = RGC_GATE_REPORTING | RGC_GATE_SUSPECT | RGC_GATE_PATCHES | RGC_GATE_DEGRADED,
+static const struct mode modes[] = {
+	[RGC_SYSTEM_AUTO] = { .wanted = HOOKS | UFFD,
+			      .may_be_idle = true,
+			      .gate_mask = AUTO_GATES },
+	[RGC_SYSTEM_STRICT] = { .wanted = HOOKS | UFFD | PROBE,
+				.all_or_nothing = true,
+				.may_be_idle = true,
+				.gate_mask = RGC_GATE_ALWAYS },
+	[RGC_SYSTEM_UFFD] = { .wanted = UFFD | PROBE, .gate_mask = RGC_GATE_ALWAYS },
+	[RGC_SYSTEM_HOOKS] = { .wanted = HOOKS, .gate_mask = RGC_GATE_ALWAYS },
+	[RGC_SYSTEM_RELOC] = { .wanted = RELOC, .gate_mask = RGC_GATE_ALWAYS },
 };
-static const struct mode strict_mode = {
-	.wanted = HOOKS | UFFD | PROBE,
-	.all_or_nothing = true,
-	.may_be_idle = true,
-	.gate_mask = RGC_GATE_ALWAYS,
-};
-static const struct mode uffd_mode = { .wanted = UFFD | PROBE, .gate_mask = RGC_GATE_ALWAYS };
-static const struct mode hooks_mode = { .wanted = HOOKS, .gate_mask = RGC_GATE_ALWAYS };
-static const struct mode reloc_mode = { .wanted = RELOC, .gate_mask = RGC_GATE_ALWAYS };
 
 /* The mechanisms that the mode can rely on now. */
 static uint32_t live_in(const struct mode *mode)
@@ -76,7 +75,7 @@ static bool probe_range(struct rgc_range range)
 /* The probe, then the handler, then the lookup: an event moves through them in that order. */
 static bool system_admit(struct regcache_monitor *monitor, struct rgc_range range)
 {
-	const struct mode *mode = monitor->mode;
+	const struct mode *mode = &modes[monitor->mode];
 	uint32_t live = live_in(mode), gate = rgc_gate;
 	bool settled = true;
 
@@ -99,7 +98,7 @@ static bool system_admit(struct regcache_monitor *monitor, struct rgc_range rang
 
 static enum rgc_watch_result system_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
 {
-	uint32_t live = live_in(monitor->mode);
+	uint32_t live = live_in(&modes[monitor->mode]);
 	struct rgc_coverage coverage = {
 		.uffd = live & UFFD,
 		.calls = live & RGC_PATCHING,
@@ -124,7 +123,7 @@ static void system_notify(struct regcache_monitor *monitor, struct rgc_range ran
 
 static void system_query(struct regcache_monitor *monitor, struct regcache_monitor_info *info)
 {
-	const struct mode *mode = monitor->mode;
+	const struct mode *mode = &modes[monitor->mode];
 	uint32_t running;
 
 	rgc_mechanisms_check_patches();
@@ -145,9 +144,7 @@ static void system_query(struct regcache_monitor *monitor, struct regcache_monit
 
 static void system_close(struct regcache_monitor *monitor)
 {
-	const struct mode *mode = monitor->mode;
-
-	rgc_mechanisms_release(mode->wanted);
+	rgc_mechanisms_release(modes[monitor->mode].wanted);
 }
 
 static const struct rgc_monitor_class system_class = {
@@ -159,40 +156,16 @@ static const struct rgc_monitor_class system_class = {
 	.close = system_close,
 };
 
-static int system_open(struct regcache_monitor *monitor, const struct mode *mode)
+int rgc_system_open(struct regcache_monitor *monitor, int which)
 {
+	const struct mode *mode = &modes[which];
 	int err = rgc_mechanisms_acquire(mode->wanted);
 
 	if (err)
 		return err;
 	monitor->class = &system_class;
-	monitor->mode = mode;
+	monitor->mode = which;
 	monitor->subscribers = &rgc_system_subscribers;
 	monitor->gate_mask = mode->gate_mask;
 	return mode->may_be_idle || live_in(mode) ? 0 : -ENOTSUP;
-}
-
-int rgc_auto_open(struct regcache_monitor *monitor)
-{
-	return system_open(monitor, &auto_mode);
-}
-
-int rgc_strict_open(struct regcache_monitor *monitor)
-{
-	return system_open(monitor, &strict_mode);
-}
-
-int rgc_uffd_open(struct regcache_monitor *monitor)
-{
-	return system_open(monitor, &uffd_mode);
-}
-
-int rgc_hooks_open(struct regcache_monitor *monitor)
-{
-	return system_open(monitor, &hooks_mode);
-}
-
-int rgc_reloc_open(struct regcache_monitor *monitor)
-{
-	return system_open(monitor, &reloc_mode);
 }

@@ -5,14 +5,15 @@
 
 #include "monitor/track/class.h"
 
-/*
- * These complete a zeroed monitor that has its name. After -ENOTSUP it can still be queried, and
- * must be closed.
- */
-int rgc_auto_open(struct regcache_monitor *monitor);
-int rgc_strict_open(struct regcache_monitor *monitor);
-int rgc_uffd_open(struct regcache_monitor *monitor);
-int rgc_hooks_open(struct regcache_monitor *monitor);
-int rgc_reloc_open(struct regcache_monitor *monitor);
+enum {
+	RGC_SYSTEM_AUTO,
+	RGC_SYSTEM_STRICT,
+	RGC_SYSTEM_UFFD,
+	RGC_SYSTEM_HOOKS,
+	RGC_SYSTEM_RELOC,
+};
+
+/* Completes a zeroed monitor. After -ENOTSUP it can still be queried, and must be closed. */
+int rgc_system_open(struct regcache_monitor *monitor, int which);
 
 #endif

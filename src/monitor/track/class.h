@@ -41,7 +41,7 @@ struct regcache_monitor {
 	struct rgc_subscribers *subscribers;
 	uint32_t gate_mask;
 	bool any_memory;		 /* it vouches for devices' memory as well as the host's */
-	const void *mode;		 /* the class's */
+	int mode;			 /* the class's */
 	struct regcache_monitor_ops ops; /* zero unless it is the host's own */
 	char name[16];
 	_Atomic size_t users; /* caches and listeners */

@@ -26,8 +26,7 @@ void rgc_uffd_wait(void);
 
 /* True if the range is all registered, and small enough that rgc_uffd_unregister() is a saving. */
 bool rgc_uffd_worth_unregistering(struct rgc_range range);
-/* For a range that has been reported and is still marked: its unmap will not wait for the handler.
- */
+/* For a range that has been reported and is still marked: its unmap will not wait for us. */
 void rgc_uffd_unregister(struct rgc_range range);
 /* Unregisters the heap's last page, which ends at `top`, so that brk() can extend its VMA. */
 void rgc_uffd_release_heap_top(uintptr_t top);

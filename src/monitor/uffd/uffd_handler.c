@@ -146,8 +146,7 @@ static void read_one(struct handler *self)
 		uffd->saw |= RGC_UFFD_SAW_PENDING;
 	/* With no hook on brk(), now is when a shrunken heap cannot yet have grown again. */
 	if (rgc_gate & RGC_GATE_DEGRADED)
-		rgc_uffd_release_heap_top(
-			rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size()));
+		rgc_uffd_release_heap_top(rgc_heap_top());
 	copy_marks(self);
 	/* The read lets the event's thread resume, so gets must be held back from before it. */
 	uffd->round++;

@@ -99,7 +99,7 @@ static struct rgc_span classify(struct rgc_coverage coverage, const struct rgc_v
 		 * brk() can extend only an unregistered top; else each call adds a VMA. The top
 		 * page is taken if it is asked for and a hook will give it up again in time.
 		 */
-		end = rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
+		end = rgc_heap_top();
 		if (coverage.uffd && end <= span.range.end &&
 		    !(coverage.brk && addr >= end - rgc_page_size()))
 			span.range.end = end - rgc_page_size();
