@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Compiler hints and address ranges. */
-#ifndef RGC_BASE_H
-#define RGC_BASE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -106,5 +105,3 @@ static inline struct rgc_range rgc_range_round(struct rgc_range range, size_t al
 {
 	return (struct rgc_range){ range.start & ~(align - 1), rgc_round_up(range.end, align) };
 }
-
-#endif

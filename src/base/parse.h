@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Values as people type them: in any case, with spaces around them, whatever the locale. */
-#ifndef RGC_PARSE_H
-#define RGC_PARSE_H
+#pragma once
 
 #include "base/base.h"
 
@@ -15,5 +14,3 @@ bool rgc_parse_word(const char *text, const char *words);
 int rgc_parse_switch(const char *text, bool *value);
 /* "4096", "4G", "4 GiB", "1.5g", "512mb", "inf". Multiples are binary. */
 int rgc_parse_size(const char *text, size_t *value);
-
-#endif

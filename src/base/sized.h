@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Structs that start with their own size, so that fields can be appended. */
-#ifndef RGC_SIZED_H
-#define RGC_SIZED_H
+#pragma once
 
 #include <errno.h>
 #include <stddef.h>
@@ -51,5 +50,3 @@ static inline void rgc_sized_write(void *theirs, const void *ours, size_t our_si
 	memcpy(theirs, ours, size < our_size ? size : our_size);
 	memcpy(theirs, &size, sizeof(size));
 }
-
-#endif

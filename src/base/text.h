@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef RGC_TEXT_H
-#define RGC_TEXT_H
+#pragma once
 
 #include "base/base.h"
 
@@ -11,5 +10,3 @@ RGC_PRINTF(3, 4) void rgc_append(char *text, size_t size, const char *format, ..
 
 /* Like strerror(-err), without its locks and allocations. */
 const char *rgc_error_text(int err);
-
-#endif

@@ -3,8 +3,7 @@
  * An AVL tree of intervals, which may overlap. One thread changes it at a time. Others may call
  * rgc_tree_search() meanwhile, provided that nodes stay readable after their removal.
  */
-#ifndef RGC_TREE_H
-#define RGC_TREE_H
+#pragma once
 
 #include "base/base.h"
 
@@ -57,5 +56,3 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range r
 				 size_t max_offers,
 				 bool (*accept)(void *arg, struct rgc_node *node), void *arg,
 				 struct rgc_trail *trail);
-
-#endif

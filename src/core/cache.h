@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A cache, as the files of this folder share it. docs/architecture.md gives the picture. */
-#ifndef RGC_CACHE_H
-#define RGC_CACHE_H
+#pragma once
 
 #include <errno.h>
 
@@ -121,5 +120,3 @@ static inline bool rgc_rights_suit(const struct regcache *cache, uint32_t has, u
 {
 	return !((has ^ wanted) & (wanted | cache->exact_rights));
 }
-
-#endif

@@ -2,7 +2,6 @@
 #include "core/config.h"
 
 #include <regcache/inspect.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A cache's settings: the program's, then the environment's, then the defaults. */
-#ifndef RGC_CONFIG_H
-#define RGC_CONFIG_H
+#pragma once
 
 #include <regcache.h>
 
@@ -19,5 +18,3 @@ struct rgc_config {
 
 /* `config` may be NULL. Logs what is wrong, and then fails with -EINVAL. */
 int rgc_config_read(const struct regcache_config *config, struct rgc_config *ours);
-
-#endif

@@ -4,8 +4,7 @@
  * one if it is hit there, or comes back soon after its eviction. So a scan passes through probation
  * and leaves the rest alone. The main queue is a clock: a hit since its last turn earns another.
  */
-#ifndef RGC_EVICT_H
-#define RGC_EVICT_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -16,5 +15,3 @@ enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what
 			     struct rgc_removal removal, struct rgc_batch *batch);
 /* Evicts up to that many idle regions. */
 void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch);
-
-#endif

@@ -3,8 +3,7 @@
  * When a thread has its slots to itself, and so needs no locked instruction for them. Ending that
  * from outside interrupts every running thread, so each time it takes twice the hits to earn again.
  */
-#ifndef RGC_EXCLUSIVE_H
-#define RGC_EXCLUSIVE_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -24,5 +23,3 @@ static inline void rgc_count_hit(struct rgc_holds *holds, struct rgc_thread_hold
 	else
 		holds->hits_without_slots++;
 }
-
-#endif

@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Statistics, and the list of a cache's regions. */
-#ifndef RGC_INSPECT_H
-#define RGC_INSPECT_H
+#pragma once
 
 #include "core/cache.h"
 
 int rgc_print_stats(struct regcache *cache, int fd);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How news of changed pages reaches a cache. */
-#ifndef RGC_INVALIDATE_H
-#define RGC_INVALIDATE_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -31,5 +30,3 @@ static inline const struct rgc_subscription *rgc_subscription_for(const struct r
 
 /* Asks a held entry's monitor, if it is one that must be asked. Revokes the entry if it says no. */
 bool rgc_validate(struct regcache *cache, struct rgc_entry *entry);
-
-#endif

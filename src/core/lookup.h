@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Finds a region that serves a get, and takes hold of it. */
-#ifndef RGC_LOOKUP_H
-#define RGC_LOOKUP_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -27,5 +26,3 @@ bool rgc_lookup(struct rgc_lookup *lookup);
 /* Needs the lock. If it takes hold of anything, rgc_lookup_confirm() must follow without it. */
 bool rgc_lookup_locked(struct rgc_lookup *lookup);
 bool rgc_lookup_confirm(struct rgc_lookup *lookup);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing a cache, and readying it again after a fork. */
-#ifndef RGC_OPEN_H
-#define RGC_OPEN_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -12,5 +11,3 @@ static inline int rgc_cache_enter(struct regcache *cache)
 {
 	return RGC_LIKELY(cache->ready) ? 0 : rgc_cache_start(cache);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Deregistration: by the next caller, on request, or by a thread while nobody calls. */
-#ifndef RGC_REAP_H
-#define RGC_REAP_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -27,5 +26,3 @@ void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range);
 /* Starts the reaper, if the backend allows one and it has not been tried. */
 void rgc_reaper_start(struct regcache *cache);
 void rgc_reaper_stop(struct regcache *cache);
-
-#endif

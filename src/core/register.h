@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Calls the backend's reg(), and makes room for it when the device or the process is full. */
-#ifndef RGC_REGISTER_H
-#define RGC_REGISTER_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -13,5 +12,3 @@ struct rgc_tally {
 int rgc_register(struct regcache *cache, const struct regcache_request *req,
 		 const struct rgc_want *what, struct rgc_entry *entry, struct rgc_tally *tally);
 void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err);
-
-#endif

@@ -7,8 +7,7 @@
  *   revoked                      known to its holders alone
  *   in a batch                   about to be deregistered
  */
-#ifndef RGC_STAGE_H
-#define RGC_STAGE_H
+#pragma once
 
 #include "core/cache.h"
 
@@ -26,5 +25,3 @@ void rgc_entry_revoke(struct regcache *cache, struct rgc_entry *entry, struct rg
 /* For an entry whose count has reached 0, and can never rise again. */
 void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry,
 			   struct rgc_batch *batch);
-
-#endif

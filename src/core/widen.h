@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Lets a new region take the place of others: by the union of their rights, and of their ranges. */
-#ifndef RGC_WIDEN_H
-#define RGC_WIDEN_H
+#pragma once
 
 #include "core/lookup.h"
 
@@ -16,5 +15,3 @@ enum rgc_widening {
 uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what);
 /* Stops keeping the regions that `what` replaces. */
 void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct rgc_batch *batch);
-
-#endif

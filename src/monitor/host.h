@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The monitors that take the host's word: "manual", "none", and those made of its callbacks. */
-#ifndef RGC_HOST_H
-#define RGC_HOST_H
+#pragma once
 
 #include "monitor/track/class.h"
 
@@ -13,5 +12,3 @@ enum {
 
 /* Completes a zeroed monitor. Returns 0. */
 int rgc_host_open(struct regcache_monitor *monitor, int which);
-
-#endif

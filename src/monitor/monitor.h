@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the core sees of a monitor. */
-#ifndef RGC_MONITOR_H
-#define RGC_MONITOR_H
+#pragma once
 
 #include "monitor/track/class.h"
 #include "monitor/track/gate.h"
@@ -30,5 +29,3 @@ static inline bool rgc_monitor_admit(struct regcache_monitor *monitor, struct rg
 {
 	return !(rgc_gate & monitor->gate_mask) || monitor->class->admit(monitor, range);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef RGC_ISOLATE_H
-#define RGC_ISOLATE_H
+#pragma once
 
 #include "base/base.h"
 
@@ -9,5 +8,3 @@
  * False if that is impossible or might harm the host; the thread then shares the table as before.
  */
 bool rgc_fd_isolate(int fd);
-
-#endif

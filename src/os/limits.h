@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the system allows this process. */
-#ifndef RGC_LIMITS_H
-#define RGC_LIMITS_H
+#pragma once
 
 #include "base/base.h"
 
@@ -11,5 +10,3 @@ size_t rgc_share_of_ram(void);
 size_t rgc_max_vmas(void);
 /* RLIMIT_MEMLOCK in bytes; SIZE_MAX if there is none. */
 size_t rgc_memlock_limit(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The library's own memory. It comes from the kernel, never from the host's allocator. */
-#ifndef RGC_MEMORY_H
-#define RGC_MEMORY_H
+#pragma once
 
 #include "base/base.h"
 
@@ -35,5 +34,3 @@ void rgc_unmap(void *addr, size_t size);
 void rgc_discard(void *addr, size_t size);
 /* Asks for huge pages under a range that is in full use, where they waste nothing. */
 void rgc_collapse(void *addr, size_t size);
-
-#endif

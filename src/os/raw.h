@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The system-call instruction. It has an object to itself so that tests can wrap it. */
-#ifndef RGC_RAW_H
-#define RGC_RAW_H
+#pragma once
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -20,5 +19,3 @@ static inline bool rgc_failed(long result)
 {
 	return result < 0 && result > -4096;
 }
-
-#endif

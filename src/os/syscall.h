@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* System calls that bypass libc: they leave errno alone, and no hook sees them. */
-#ifndef RGC_SYSCALL_H
-#define RGC_SYSCALL_H
+#pragma once
 
 #include "os/raw.h"
 
@@ -27,5 +26,3 @@ long rgc_open_to_read(const char *path);
 /* Reads the start of a file as a string. Returns 0 or a negative errno. */
 int rgc_read_text(const char *path, char *text, size_t size);
 int rgc_write_all(int fd, const char *text, size_t len);
-
-#endif

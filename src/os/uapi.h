@@ -3,8 +3,7 @@
  * The kernel's constants that some supported headers lack, each with the version that added it.
  * They have the kernel's names behind RGC_. The running kernel decides whether it knows them.
  */
-#ifndef RGC_UAPI_H
-#define RGC_UAPI_H
+#pragma once
 
 #include <stdint.h>
 
@@ -54,5 +53,3 @@ struct rgc_procmap_query {
 	uint32_t dev_major, dev_minor, vma_name_size, build_id_size;
 	uint64_t vma_name_addr, build_id_addr;
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the kernel says of our mappings. Safe inside a hook: it neither allocates nor locks. */
-#ifndef RGC_VMA_H
-#define RGC_VMA_H
+#pragma once
 
 #include "os/syscall.h"
 
@@ -34,5 +33,3 @@ int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
 /* The same for any process, by its file in /proc. -ENOSYS: there is no such file. */
 int rgc_vma_walk_file(const char *path, bool (*visit)(void *arg, const struct rgc_vma *vma),
 		      void *arg);
-
-#endif

@@ -3,8 +3,7 @@
  * The backend whose registrations are attachments. Each export has a space of its own in the
  * cache, and ids are never used again, so no get can find a mapping of an export's predecessor.
  */
-#ifndef RGC_PEER_ATTACH_H
-#define RGC_PEER_ATTACH_H
+#pragma once
 
 #include "peer/peer.h"
 
@@ -28,5 +27,3 @@ static inline void *rgc_attach_local(const struct regcache_region *region, uintp
 {
 	return (void *)(uintptr_t)(region->iova + (remote - region->addr));
 }
-
-#endif

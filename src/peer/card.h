@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a card says, and whether it can be believed. */
-#ifndef RGC_PEER_CARD_H
-#define RGC_PEER_CARD_H
+#pragma once
 
 #include <regcache/peer.h>
 
@@ -38,5 +37,3 @@ int rgc_card_decode(const struct regcache_peer_card *blob, struct rgc_card *card
 bool rgc_card_pid_is_ours(const struct rgc_card *card);
 /* True only if /proc shows that a younger process has the pid. */
 bool rgc_card_pid_was_reused(const struct rgc_card *card);
-
-#endif

@@ -6,8 +6,7 @@
  * `generation`; a reader tries again if that moved under it. So no reader ever waits for an owner,
  * which may be stopped or killed at any instruction.
  */
-#ifndef RGC_PEER_DIRECTORY_H
-#define RGC_PEER_DIRECTORY_H
+#pragma once
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -86,5 +85,3 @@ static inline bool rgc_directory_maybe_unmapped(const struct rgc_directory *dire
 	return directory->any_maybe_unmapped &&
 	       directory->maybe_unmapped[entry->slot % RGC_EXPORTS_MAX] >= entry->id;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Trying each method on a card. A method works if it fetches the maker's nonce. */
-#ifndef RGC_PEER_LINK_H
-#define RGC_PEER_LINK_H
+#pragma once
 
 #include "peer/card.h"
 #include "peer/directory.h"
@@ -26,5 +25,3 @@ int rgc_link_probe_cma(const struct rgc_peer_link *link);
 /* Gets an XPMEM permit, and reads the nonce with it. */
 int rgc_link_get_permit(struct rgc_peer_link *link);
 bool rgc_link_has_exited(const struct rgc_peer_link *link);
-
-#endif

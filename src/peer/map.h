@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Choosing the mapping for a range. XPMEM, where it works, maps everything, exports included. */
-#ifndef RGC_PEER_MAP_H
-#define RGC_PEER_MAP_H
+#pragma once
 
 #include "peer/peer.h"
 
@@ -22,5 +21,3 @@ int rgc_map_prefix(struct regcache_peer *peer, uintptr_t remote, size_t *len, bo
 		   struct rgc_view *view);
 /* How much of the start of a range rgc_map_prefix() would not even try. */
 size_t rgc_map_gap(const struct regcache_peer *peer, uintptr_t remote, size_t len);
-
-#endif

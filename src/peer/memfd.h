@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Memory that another process can map without fear of SIGBUS. */
-#ifndef RGC_PEER_MEMFD_H
-#define RGC_PEER_MEMFD_H
+#pragma once
 
 #include <stddef.h>
 
 /* Creates a memfd whose size is sealed, and maps it shared. Returns the descriptor. */
 int rgc_memfd_map(const char *name, size_t len, void **addr);
-
-#endif

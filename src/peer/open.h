@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing a peer, and knowing that it is still there. */
-#ifndef RGC_PEER_OPEN_H
-#define RGC_PEER_OPEN_H
+#pragma once
 
 #include "peer/peer.h"
 
@@ -9,5 +8,3 @@
 int rgc_peer_enter(struct regcache_peer *peer);
 /* What to make of an error from the kernel, which may be speaking of the pid's next holder. */
 int rgc_peer_error(const struct regcache_peer *peer, int err);
-
-#endif

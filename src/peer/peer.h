@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* An open peer, as the files of this folder share it. */
-#ifndef RGC_PEER_PEER_H
-#define RGC_PEER_PEER_H
+#pragma once
 
 #include "peer/link.h"
 #include "peer/self.h"
@@ -27,5 +26,3 @@ struct regcache_peer {
 		_Alignas(64) _Atomic int64_t count;
 	} holds[RGC_HOLD_STRIPES];
 };
-
-#endif

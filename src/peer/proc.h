@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What /proc tells of this process and of its peers. */
-#ifndef RGC_PEER_PROC_H
-#define RGC_PEER_PROC_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -35,5 +34,3 @@ int rgc_proc_open_file(pid_t pid, const struct rgc_file *file, int mode);
  */
 int rgc_proc_check_mapping(pid_t pid, uintptr_t addr, size_t len, const struct rgc_file *file,
 			   uint64_t offset, bool *writable);
-
-#endif

@@ -3,8 +3,7 @@
  * This process's part in peer memory. It lives in memory that the kernel wipes at fork, so that a
  * child starts with a free lock, no identity and no exports, whatever its parent was doing.
  */
-#ifndef RGC_PEER_SELF_H
-#define RGC_PEER_SELF_H
+#pragma once
 
 #include <regcache/monitor.h>
 
@@ -31,5 +30,3 @@ int rgc_self_lock(struct rgc_self **self);
 void rgc_self_unlock(struct rgc_self *self);
 /* Creates the directory if there is none. Needs the lock. */
 int rgc_self_need_directory(struct rgc_self *self);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* libxpmem, loaded on demand. Errors are negative errnos; ids are positive. */
-#ifndef RGC_PEER_XPMEM_H
-#define RGC_PEER_XPMEM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,5 +20,3 @@ int rgc_xpmem_attach(int64_t permit, uintptr_t offset, size_t len, void **local)
 int rgc_xpmem_detach(void *local);
 /* Whether an attached word holds `value`. False where reading it would raise SIGBUS. */
 bool rgc_xpmem_holds(const void *local, uint64_t value);
-
-#endif

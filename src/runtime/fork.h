@@ -3,8 +3,7 @@
  * Memory that a forked child finds zeroed, however the fork was made. Every lock and all that it
  * guards live there, so no lock is taken around fork() and the child inherits nothing half done.
  */
-#ifndef RGC_FORK_H
-#define RGC_FORK_H
+#pragma once
 
 #include "base/base.h"
 
@@ -17,5 +16,3 @@ void *rgc_wiped_once(void *_Atomic *object, size_t size);
 
 /* True in the child of a fork that bypassed libc, where libc's locks may be held for ever. */
 bool rgc_fork_was_raw(void);
-
-#endif

@@ -3,8 +3,7 @@
  * The lock that guards the loader's list of objects. glibc does not release it in a forked child,
  * so we never hold it across a fork, and never wait for it in a child that has lost it.
  */
-#ifndef RGC_LOADER_H
-#define RGC_LOADER_H
+#pragma once
 
 #include <link.h>
 
@@ -18,5 +17,3 @@ int rgc_loader_hold(void (*run)(const struct dl_phdr_info *program, void *arg), 
 
 /* Objects are listed before they are relocated. False if that may not be finished. */
 bool rgc_loader_has_relocated(struct rgc_range extent, struct rgc_range relro);
-
-#endif

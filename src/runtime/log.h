@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Messages, for those who asked for them. Never from a hook or the userfaultfd thread. */
-#ifndef RGC_LOG_H
-#define RGC_LOG_H
+#pragma once
 
 #include <regcache.h>
 
@@ -15,5 +14,3 @@ struct rgc_log {
 };
 
 RGC_PRINTF(3, 4) void rgc_log(const struct rgc_log *log, int level, const char *format, ...);
-
-#endif

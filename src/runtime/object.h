@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The program and the shared objects that are loaded into it. */
-#ifndef RGC_OBJECT_H
-#define RGC_OBJECT_H
+#pragma once
 
 #include "base/base.h"
 
@@ -32,5 +31,3 @@ bool rgc_object_pin_self(void);
  * or another libc. It takes the loader's lock too.
  */
 bool rgc_allocator_bypasses_libc(void);
-
-#endif

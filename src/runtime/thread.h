@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the library keeps for each thread, and the threads that it starts. */
-#ifndef RGC_THREAD_H
-#define RGC_THREAD_H
+#pragma once
 
 #include <pthread.h>
 
@@ -50,5 +49,3 @@ void rgc_thread_join(pthread_t thread);
 bool rgc_thread_may_start(void);
 /* Starts a thread that takes no signals. Returns 0 or a negative errno. */
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
-
-#endif

@@ -4,8 +4,7 @@
  * thread, any of which the lock's holder may be waiting for. An event is applied at once if the
  * lock is free, and is otherwise queued for whoever takes or drops it next.
  */
-#ifndef RGC_EVENT_QUEUE_H
-#define RGC_EVENT_QUEUE_H
+#pragma once
 
 #include <stdalign.h>
 
@@ -72,5 +71,3 @@ static inline void rgc_event_queue_unlock(struct rgc_event_queue *queue,
 	if (RGC_UNLIKELY(rgc_event_queue_pending(queue)))
 		rgc_event_queue_try_drain(queue, ops);
 }
-
-#endif

@@ -3,8 +3,7 @@
  * A lock whose zero state is "free", so that it can live in memory that fork() wipes, and that can
  * be tried from a signal handler.
  */
-#ifndef RGC_LOCK_H
-#define RGC_LOCK_H
+#pragma once
 
 #include "base/base.h"
 
@@ -43,5 +42,3 @@ static inline void rgc_unlock(struct rgc_lock *lock)
 	if (RGC_UNLIKELY(atomic_exchange(&lock->word, RGC_LOCK_FREE) == RGC_LOCK_WANTED))
 		rgc_futex_wake(&lock->word, 1);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Barriers that the kernel runs on all of the process's threads. */
-#ifndef RGC_MEMBARRIER_H
-#define RGC_MEMBARRIER_H
+#pragma once
 
 #include "base/base.h"
 
@@ -9,5 +8,3 @@
 long rgc_membarrier(int command);
 /* Makes every thread fetch its instructions afresh. */
 void rgc_sync_cores(void);
-
-#endif

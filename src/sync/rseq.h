@@ -4,8 +4,7 @@
  * says otherwise. It is a restartable sequence, so the other thread need not wait for one that was
  * stopped half-way: the kernel abandons it.
  */
-#ifndef RGC_RSEQ_H
-#define RGC_RSEQ_H
+#pragma once
 
 #include "base/base.h"
 
@@ -70,5 +69,3 @@ failed:
 	(void)permit, (void)word, (void)from, (void)to;
 	return false;
 }
-
-#endif

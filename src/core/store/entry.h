@@ -4,8 +4,7 @@
  * Chunks are never freed while their cache is open, so a reader with a stale id or pointer finds
  * an entry of some kind, and can take hold first and check afterwards.
  */
-#ifndef RGC_ENTRY_H
-#define RGC_ENTRY_H
+#pragma once
 
 #include <regcache.h>
 #include <stdalign.h>
@@ -200,5 +199,3 @@ static inline uint64_t rgc_scope_hash(struct rgc_scope scope)
 {
 	return scope.space * RGC_HASH_MULTIPLIER + scope.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
 }
-
-#endif

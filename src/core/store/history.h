@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A bounded, lossy memory of the regions that have gone. It needs the cache's lock. */
-#ifndef RGC_HISTORY_H
-#define RGC_HISTORY_H
+#pragma once
 
 #include "core/store/entry.h"
 
@@ -75,5 +74,3 @@ static inline struct rgc_removal rgc_history_recall(const struct rgc_history *hi
 							       3),
 				     history->clock - (uint32_t)cell };
 }
-
-#endif

@@ -11,8 +11,7 @@
  * While a thread is exclusive, it writes its slots with no locked instruction. A sweep on another
  * thread first ends that, with a barrier that does the owner's fencing for it.
  */
-#ifndef RGC_HOLDS_H
-#define RGC_HOLDS_H
+#pragma once
 
 #include "core/store/entry.h"
 #include "runtime/thread.h"
@@ -188,5 +187,3 @@ static inline bool rgc_hold_drop(struct rgc_thread_holds *own, struct rgc_entry 
 uint64_t rgc_holds_sweep(struct rgc_holds *holds, struct rgc_entry *entry, uint64_t bits);
 /* Exact if no thread is getting or putting the entry. */
 uint32_t rgc_holds_count(struct rgc_holds *holds, struct rgc_entry *entry);
-
-#endif

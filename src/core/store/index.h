@@ -7,8 +7,7 @@
  * checked against the entry, and the interval tree answers when it is wrong. Readers may therefore
  * see any mixture of old and new cells.
  */
-#ifndef RGC_INDEX_H
-#define RGC_INDEX_H
+#pragma once
 
 #include "core/store/pool.h"
 
@@ -107,5 +106,3 @@ void rgc_index_add(struct rgc_index *index, const struct rgc_entry_pool *pool,
 		   const struct rgc_entry *entry);
 /* Safe inside a hook. */
 void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry);
-
-#endif

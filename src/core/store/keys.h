@@ -3,8 +3,7 @@
  * Regions by remote key. The table is made by the first call that needs it, so that a cache whose
  * device checks keys pays nothing. Several regions may have one key.
  */
-#ifndef RGC_KEYS_H
-#define RGC_KEYS_H
+#pragma once
 
 #include "core/store/pool.h"
 
@@ -29,5 +28,3 @@ void rgc_keys_add(struct rgc_keys *keys, const struct rgc_tree *tree, size_t ent
 void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_entry_pool *pool,
 		     struct rgc_entry *entry);
 void rgc_keys_destroy(struct rgc_keys *keys);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Where a cache's entries come from. */
-#ifndef RGC_POOL_H
-#define RGC_POOL_H
+#pragma once
 
 #include "core/store/entry.h"
 
@@ -28,5 +27,3 @@ void rgc_entry_pool_destroy(struct rgc_entry_pool *pool);
 struct rgc_entry *rgc_entry_pool_take(struct rgc_entry_pool *pool);
 /* Needs no lock. */
 void rgc_entry_pool_return(struct rgc_entry_pool *pool, struct rgc_entry *entry);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The kept regions, in the order in which eviction meets them. All of this needs the lock. */
-#ifndef RGC_QUEUE_H
-#define RGC_QUEUE_H
+#pragma once
 
 #include "core/store/pool.h"
 
@@ -26,5 +25,3 @@ void rgc_queue_park(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 /* For a parked entry whose count has reached 0. */
 void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		      struct rgc_entry *entry);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The little of the CUDA driver's interface that we use, so that no toolkit is needed to build. */
-#ifndef RGC_CUDA_DRIVER_H
-#define RGC_CUDA_DRIVER_H
+#pragma once
 
 #include <stddef.h>
 
@@ -44,5 +43,3 @@ struct rgc_cuda_driver {
 
 /* NULL if there is none. Loaded once, for good, and never initialised by us. */
 const struct rgc_cuda_driver *rgc_cuda_driver(void);
-
-#endif

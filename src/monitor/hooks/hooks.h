@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Patches the system-call sites in libc's memory functions. The patches are never removed. */
-#ifndef RGC_HOOKS_H
-#define RGC_HOOKS_H
+#pragma once
 
 #include "monitor/patch/libc.h"
 
@@ -16,5 +15,3 @@ void rgc_hooks_stop(void);
 bool rgc_hooks_are_intact(void);
 /* Another library may have taken brk() over, which the hooks can live with. */
 bool rgc_hooks_see_brk(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the hooks need to know of a processor. */
-#ifndef RGC_HOOKS_CPU_H
-#define RGC_HOOKS_CPU_H
+#pragma once
 
 #include <stdalign.h>
 
@@ -36,5 +35,3 @@ struct rgc_cpu {
 
 /* NULL for a processor that has no hooks. */
 extern RGC_HIDDEN const struct rgc_cpu *const rgc_cpu;
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The code that patched sites jump to. It is never freed: a thread may be in it at any time. */
-#ifndef RGC_STUBS_H
-#define RGC_STUBS_H
+#pragma once
 
 #include "monitor/hooks/hooks_cpu.h"
 
@@ -13,5 +12,3 @@ const struct rgc_stub *rgc_stub_of(const uint8_t *site);
 
 /* Sends the site to a stub that runs `handler`. Returns 0 or a negative errno. */
 int rgc_stub_install(uint8_t *site, long nr, struct rgc_call_handler handler);
-
-#endif

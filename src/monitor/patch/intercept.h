@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Wraps a memory system call in the reports that it calls for. */
-#ifndef RGC_INTERCEPT_H
-#define RGC_INTERCEPT_H
+#pragma once
 
 #include <setjmp.h>
 
@@ -35,5 +34,3 @@ struct rgc_selftest_record {
 long rgc_intercept(const struct rgc_call *call, const struct rgc_call_handler *self);
 /* Makes the call and reports nothing. */
 long rgc_perform(const struct rgc_call *call, const struct rgc_call_handler *self);
-
-#endif

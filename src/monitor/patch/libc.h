@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The functions of libc that make memory system calls. */
-#ifndef RGC_LIBC_H
-#define RGC_LIBC_H
+#pragma once
 
 #include "base/base.h"
 
@@ -40,5 +39,3 @@ struct rgc_libc {
 void rgc_libc_name(struct rgc_libc *libc);
 /* Takes the loader's lock, under which a constructor may be opening a cache: hold no lock. */
 void rgc_libc_find(struct rgc_libc *libc);
-
-#endif

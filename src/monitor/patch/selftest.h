@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Shows that a call really reaches rgc_intercept(), on this thread and with memory of our own. */
-#ifndef RGC_SELFTEST_H
-#define RGC_SELFTEST_H
+#pragma once
 
 #include "monitor/patch/libc.h"
 
@@ -10,5 +9,3 @@
  * on returning it would overwrite libc's record of the break with a value that may be out of date.
  */
 bool rgc_selftest_call(enum rgc_function function, rgc_code_t code);
-
-#endif

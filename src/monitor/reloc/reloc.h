@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Watches memory by patching GOT entries alone: it changes no code, and needs no userfaultfd. */
-#ifndef RGC_RELOC_H
-#define RGC_RELOC_H
+#pragma once
 
 #include "base/base.h"
 
@@ -14,5 +13,3 @@ void rgc_reloc_stop(void);
 
 /* False if an object has been loaded or unloaded, or an entry changed, since the last start. */
 bool rgc_reloc_is_intact(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a patched GOT entry leads to: a report, and then the function that it led to before. */
-#ifndef RGC_RELOC_DETOUR_H
-#define RGC_RELOC_DETOUR_H
+#pragma once
 
 #include "base/base.h"
 
@@ -50,5 +49,3 @@ uintptr_t rgc_detour_to(const struct rgc_import *import, uintptr_t next, uintptr
 
 /* Whether calls to free() and realloc() by name reach a detour. */
 bool rgc_detours_see_frees(void);
-
-#endif

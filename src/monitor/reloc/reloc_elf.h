@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads a loaded object's dynamic section. The object must not be unloaded meanwhile. */
-#ifndef RGC_RELOC_ELF_H
-#define RGC_RELOC_ELF_H
+#pragma once
 
 #include <link.h>
 
@@ -45,5 +44,3 @@ uintptr_t rgc_elf_definition(const struct rgc_elf *elf, const char *name);
 uintptr_t rgc_elf_stand_in(const struct rgc_elf *elf, const char *name);
 /* The contents of that owner's next note after `previous` (NULL at first), or NULL. */
 const void *rgc_elf_note(const struct rgc_elf *elf, const char *owner, const void *previous);
-
-#endif

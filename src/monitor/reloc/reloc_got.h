@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Sends the GOT entries of every loaded object to detours. The patches are never removed. */
-#ifndef RGC_RELOC_GOT_H
-#define RGC_RELOC_GOT_H
+#pragma once
 
 #include "base/base.h"
 
@@ -12,5 +11,3 @@
 int rgc_got_patch(char *why, size_t size);
 /* True if the last patching succeeded, and no object or entry has changed since. */
 bool rgc_got_is_intact(void);
-
-#endif

@@ -3,8 +3,7 @@
  * libc discards or unmaps a thread's stack when the thread ends, by calls that pass no GOT. These
  * find the stacks and report them as uncacheable, so that nothing in them is kept.
  */
-#ifndef RGC_RELOC_STACKS_H
-#define RGC_RELOC_STACKS_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -22,5 +21,3 @@ int rgc_stacks_create_thread(rgc_create_thread_t create, pthread_t *thread,
  * while some stack may have been missed, because /proc could not be read.
  */
 bool rgc_stacks_exclude_own(void);
-
-#endif

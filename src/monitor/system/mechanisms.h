@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Starts, repairs and stops the process-wide mechanisms that the system monitors share. */
-#ifndef RGC_MECHANISMS_H
-#define RGC_MECHANISMS_H
+#pragma once
 
 #include <regcache/monitor.h>
 
@@ -23,5 +22,3 @@ bool rgc_mechanisms_see_allocator(void);
 
 /* Appends why each of `missing` is not live. */
 void rgc_mechanisms_explain(uint32_t missing, char *text, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The monitors that watch the process by themselves. */
-#ifndef RGC_SYSTEM_H
-#define RGC_SYSTEM_H
+#pragma once
 
 #include "monitor/track/class.h"
 
@@ -15,5 +14,3 @@ enum {
 
 /* Completes a zeroed monitor. After -ENOTSUP it can still be queried, and must be closed. */
 int rgc_system_open(struct regcache_monitor *monitor, int which);
-
-#endif

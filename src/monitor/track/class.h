@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What every kind of monitor provides. */
-#ifndef RGC_CLASS_H
-#define RGC_CLASS_H
+#pragma once
 
 #include <regcache/monitor.h>
 
@@ -47,5 +46,3 @@ struct regcache_monitor {
 	_Atomic size_t users; /* caches and listeners */
 	struct rgc_subscribers own_subscribers;
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The one word by which the system monitors hold gets back. */
-#ifndef RGC_GATE_H
-#define RGC_GATE_H
+#pragma once
 
 #include "base/base.h"
 
@@ -16,5 +15,3 @@ enum {
 
 /* While any bit of a monitor's gate_mask is set here, a lookup must first be admitted. */
 extern RGC_HIDDEN _Atomic uint32_t rgc_gate;
-
-#endif

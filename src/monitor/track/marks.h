@@ -4,8 +4,7 @@
  * it is complete; a miss makes itself known to its cache before it looks at the marks. So either
  * the report finds the miss, or the miss finds the mark.
  */
-#ifndef RGC_MARKS_H
-#define RGC_MARKS_H
+#pragma once
 
 #include "base/base.h"
 
@@ -34,5 +33,3 @@ void rgc_mark_clear(uint32_t slot);
 /* Finds the first mark at or after slot `from`. */
 bool rgc_marks_next(uint32_t from, struct rgc_mark *mark);
 bool rgc_marks_overlap(struct rgc_range range);
-
-#endif

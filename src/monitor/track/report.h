@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The way from a page change to those who must know. Safe inside a hook: nothing here waits. */
-#ifndef RGC_REPORT_H
-#define RGC_REPORT_H
+#pragma once
 
 #include "monitor/track/marks.h"
 #include "monitor/track/subscribers.h"
@@ -16,5 +15,3 @@ void rgc_report(struct rgc_range range, enum rgc_change change);
 /* Tells everyone that the range can no longer be vouched for. */
 void rgc_report_maybe_changed(struct rgc_range range);
 void rgc_report_to_listeners(uint32_t event, struct rgc_range range);
-
-#endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Who gets a monitor's events. The lists are read inside hooks, so readers never wait. */
-#ifndef RGC_SUBSCRIBERS_H
-#define RGC_SUBSCRIBERS_H
+#pragma once
 
 #include "base/base.h"
 
@@ -33,5 +32,3 @@ void rgc_subscribers_notify(struct rgc_subscriber_list *list, uint32_t event,
 uint32_t rgc_reader_enter(void);
 void rgc_reader_leave(uint32_t phase);
 void rgc_readers_wait(void);
-
-#endif

@@ -5,8 +5,7 @@
  * Every region that a cache keeps on a system monitor's word lies in spans of this set. So a change
  * that touches none concerns no cache, and a span is erased only after the caches have been told.
  */
-#ifndef RGC_WATCHSET_H
-#define RGC_WATCHSET_H
+#pragma once
 
 #include "monitor/track/marks.h"
 
@@ -67,5 +66,3 @@ void rgc_watchset_record(struct rgc_range range, uint32_t flags);
 void rgc_watchset_reset(void);
 /* Grows whenever a span is unmapped. */
 uint64_t rgc_watchset_erasures(void);
-
-#endif

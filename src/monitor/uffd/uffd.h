@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The process's one userfaultfd: write-protect mode with nothing protected, so it never faults. */
-#ifndef RGC_UFFD_H
-#define RGC_UFFD_H
+#pragma once
 
 #include "base/base.h"
 
@@ -36,5 +35,3 @@ void rgc_uffd_release_heap_top(uintptr_t top);
  * registers it too, so that the two merge as they would have: the host may mremap() them as one.
  */
 void rgc_uffd_extend_over(struct rgc_range range);
-
-#endif

@@ -4,10 +4,7 @@
  * event is read, perhaps holding any lock in the process. So nothing here allocates, unmaps, logs,
  * calls a backend or waits for a lock.
  */
-#ifndef RGC_UFFD_HANDLER_H
-#define RGC_UFFD_HANDLER_H
+#pragma once
 
 /* Takes a struct rgc_uffd. */
 void *rgc_uffd_handler(void *uffd);
-
-#endif

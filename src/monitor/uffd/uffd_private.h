@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The userfaultfd, as the files of this folder share it. */
-#ifndef RGC_UFFD_PRIVATE_H
-#define RGC_UFFD_PRIVATE_H
+#pragma once
 
 #include <linux/userfaultfd.h>
 #include <pthread.h>
@@ -50,5 +49,3 @@ int rgc_uffd_ioctl_unregister(int fd, struct rgc_range range);
 int rgc_uffd_ioctl_probe(int fd);
 /* -ENOENT unless the range lies within one registered VMA. */
 int rgc_uffd_ioctl_continue(int fd, struct rgc_range range);
-
-#endif

@@ -3,12 +3,9 @@
  * A registered VMA no longer merges with its neighbours, and a process that reaches
  * vm.max_map_count cannot mmap() or mprotect(). So the VMAs that we cause are rationed.
  */
-#ifndef RGC_BUDGET_H
-#define RGC_BUDGET_H
+#pragma once
 
 #include "base/base.h"
 
 /* Asked before each registration. Needs the watch set's lock. */
 bool rgc_budget_allows_a_vma(struct rgc_range range);
-
-#endif

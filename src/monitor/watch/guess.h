@@ -4,8 +4,7 @@
  * proved slow, private anonymous VMAs are guessed instead, from one copy of the list and from the
  * mappings that the hooks have seen since. A guess is confirmed after its registration.
  */
-#ifndef RGC_GUESS_H
-#define RGC_GUESS_H
+#pragma once
 
 #include "os/vma.h"
 
@@ -21,5 +20,3 @@ void rgc_guess_give_up(void);
 bool rgc_guess_vma(uintptr_t addr, struct rgc_vma *vma);
 /* True if the range, which has just been registered, lies in one private anonymous VMA. */
 bool rgc_guess_confirm(struct rgc_range range);
-
-#endif

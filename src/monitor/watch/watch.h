@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Decides whether memory can be kept, and has the kernel watch it. */
-#ifndef RGC_WATCH_H
-#define RGC_WATCH_H
+#pragma once
 
 #include "monitor/track/class.h"
 
@@ -18,5 +17,3 @@ int rgc_watch_init(void);
 void rgc_watch_release(void);
 
 enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *watch);
-
-#endif
