@@ -8,7 +8,13 @@ project('regcache', 'c',
 
 cc = meson.get_compiler('c')
 pkgconfig = import('pkgconfig')
-add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+# The tests see these too, since they include the library's own headers.
+config_args = ['-D_GNU_SOURCE']
+foreach name : ['reloc', 'rseq']
+  config_args += '-DRGC_WITH_@0@=@1@'.format(name.to_upper(), get_option(name).to_int())
+endforeach
+add_project_arguments(config_args, language: 'c')
 
 public_inc = include_directories('include')
 private_inc = include_directories('include', 'src')

@@ -9,7 +9,7 @@
 #include "base/base.h"
 
 /* ThreadSanitizer sees neither the sequence nor the barrier. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(RGC_THREAD_SANITIZER)
+#if RGC_WITH_RSEQ && defined(__x86_64__) && defined(__GLIBC__) && !defined(RGC_THREAD_SANITIZER)
 #define RGC_HAVE_RSEQ 1
 #else
 #define RGC_HAVE_RSEQ 0

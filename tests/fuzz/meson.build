@@ -14,7 +14,7 @@ if not clang.found() or run_command(clang, '-fsanitize=fuzzer,address,undefined'
   subdir_done()
 endif
 
-fuzz_compile = [clang, '-std=c11', '-D_GNU_SOURCE', '-O1', '-gline-tables-only',
+fuzz_compile = [clang, '-std=c11', config_args, '-O1', '-gline-tables-only',
   '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all', core_args,
   '-I' + meson.project_source_root() / 'include', '-I' + meson.project_source_root() / 'src']
 

@@ -41,7 +41,7 @@ void require_monitor(const char *name)
 
 	if (regcache_monitor_try(name, &info) == 0 && !info.missing)
 		return;
-	if (sanitized)
+	if (sanitized || (!RGC_WITH_RELOC && strcmp(name, "reloc") == 0))
 		skip_because(info.reason);
 	skip_unless_ci(info.reason);
 }

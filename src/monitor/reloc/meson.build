@@ -1,2 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-core_sources += files('reloc.c', 'reloc_detour.c', 'reloc_elf.c', 'reloc_got.c', 'reloc_stacks.c')
+if get_option('reloc') and host_machine.cpu_family() in ['x86_64', 'aarch64']
+  core_sources += files('reloc.c', 'reloc_detour.c', 'reloc_elf.c', 'reloc_got.c', 'reloc_stacks.c')
+else
+  core_sources += files('reloc_none.c')
+endif

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "monitor/patch/selftest.h"
 #include "monitor/reloc/reloc_detour.h"
-#include "monitor/reloc/reloc_elf.h"
 #include "monitor/reloc/reloc_got.h"
 #include "monitor/reloc/reloc_stacks.h"
 #include "runtime/object.h"
@@ -56,10 +55,8 @@ int rgc_reloc_start(char *why, size_t size)
 {
 	int err;
 
-	if (!rgc_elf_is_supported || rgc_program_is_static()) {
-		rgc_append(why, size,
-			   rgc_elf_is_supported ? "a static program calls libc through no GOT"
-						: "not written for this processor");
+	if (rgc_program_is_static()) {
+		rgc_append(why, size, "a static program calls libc through no GOT");
 		return -ENOTSUP;
 	}
 	rgc_detours_report(true);

@@ -12,12 +12,6 @@ static const uint32_t slot_types[] = { R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT, 
 static const uint32_t slot_types[] = { R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_64 };
 #endif
 
-#if defined(__aarch64__) || defined(__x86_64__)
-const bool rgc_elf_is_supported = true;
-#else
-const bool rgc_elf_is_supported = false;
-#endif
-
 static struct rgc_range range_of(const struct rgc_elf *elf, const ElfW(Phdr) * header)
 {
 	return rgc_range_of(elf->info->dlpi_addr + header->p_vaddr, header->p_memsz);

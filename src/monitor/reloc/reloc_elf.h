@@ -31,9 +31,6 @@ struct rgc_slot {
 	enum rgc_slot_kind kind;
 };
 
-/* False on a processor whose relocations are not known here. */
-extern RGC_HIDDEN const bool rgc_elf_is_supported;
-
 struct rgc_elf rgc_elf_read(const struct dl_phdr_info *info);
 /* `*cursor` starts at 0. False when there are no more. */
 bool rgc_elf_next_slot(const struct rgc_elf *elf, size_t *cursor, struct rgc_slot *slot);

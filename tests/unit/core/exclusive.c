@@ -233,6 +233,18 @@ static void sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put(void)
 	race(true);
 }
 
+static void a_build_without_rseq_has_no_exclusive_thread(void)
+{
+	void *state;
+
+	assert_int_equal(rig_set_up(&state), 0);
+	rig = state;
+	rig_open(rig);
+	assert_false(hit_until_exclusive());
+	assert_hold_withstands(flush_in_vain);
+	rig_close(rig);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -248,6 +260,10 @@ int main(int argc, char **argv)
 		SCENARIO(sweeps_in_a_signal_handler_neither_miss_a_hold_nor_lose_a_put,
 			 UNDER_DEFAULT),
 	};
+	static const struct scenario without =
+		SCENARIO(a_build_without_rseq_has_no_exclusive_thread, UNDER_DEFAULT);
 
+	if (!RGC_WITH_RSEQ)
+		return run_scenarios(&without, 1, argc, argv);
 	return run_scenarios(scenarios, COUNT(scenarios), argc, argv);
 }

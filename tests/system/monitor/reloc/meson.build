@@ -5,6 +5,12 @@ if sanitized
   subdir_done()
 endif
 
+if not get_option('reloc')
+  test('reloc_left_out', executable('test_left_out', 'test_left_out.c', dependencies: faults_dep),
+    suite: 'ports')
+  subdir_done()
+endif
+
 late_objects = []
 foreach name, flags : {
   'lazy': ['-Wl,-z,lazy'],
