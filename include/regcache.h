@@ -78,7 +78,7 @@ enum {
 	REGCACHE_LOG_ERROR = 1,
 	REGCACHE_LOG_WARN = 2,
 	REGCACHE_LOG_INFO = 3,
-	REGCACHE_LOG_DEBUG = 4,
+	REGCACHE_LOG_DEBUG = 4, /* each reg() and dereg() */
 };
 
 struct regcache_request {

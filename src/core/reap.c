@@ -32,6 +32,8 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 	int err;
 
 	rgc_thread.callbacks++;
+	RGC_LOG_DEBUG(&cache->config.log, "dereg: addr=%#lx len=%zu rkey=%#lx", range.start,
+		      rgc_range_len(range), entry->region.rkey);
 	err = cache->backend.dereg(cache->backend.ctx, &entry->region);
 	rgc_unwatch(entry, range);
 	rgc_thread.callbacks--;

@@ -42,12 +42,17 @@ static int call_reg(struct regcache *cache, const struct regcache_request *req,
 		memset(regcache_region_data(region), 0, cache->backend.data_size);
 	rgc_thread.callbacks++;
 	err = cache->backend.reg(cache->backend.ctx, req, region);
-	rgc_thread.callbacks--;
 	set_bounds(region, what); /* the tree and the watch rest on them */
 	if (timed)
 		tally->ns += rgc_now_ns() - start;
 	tally->errors += err != 0;
-	return err > 0 ? -err : err;
+	err = err > 0 ? -err : err;
+	RGC_LOG_DEBUG(&cache->config.log,
+		      "reg: addr=%#lx len=%zu access=%#x space=%lu memory=%#x rkey=%#lx result=%d",
+		      region->addr, region->len, region->access, req->space, req->memory,
+		      region->rkey, err);
+	rgc_thread.callbacks--; /* after the log, whose callback must not wait for this miss */
+	return err;
 }
 
 /* Returns true if anything has been deregistered, by any thread, since `done_before`. */

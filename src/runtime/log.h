@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Messages, for those who asked for them. Never from a hook or the userfaultfd thread. */
+/* Messages, for those who asked for them. Never from a hook, the userfaultfd thread or a lock. */
 #pragma once
 
 #include <regcache.h>
@@ -14,3 +14,9 @@ struct rgc_log {
 };
 
 RGC_PRINTF(3, 4) void rgc_log(const struct rgc_log *log, int level, const char *format, ...);
+
+/* For the path of a miss, which must not pay for a call. */
+#define RGC_LOG_DEBUG(log, ...)                                                                    \
+	(RGC_UNLIKELY((log)->level >= REGCACHE_LOG_DEBUG)                                          \
+		 ? rgc_log(log, REGCACHE_LOG_DEBUG, __VA_ARGS__)                                   \
+		 : (void)0)

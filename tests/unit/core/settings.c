@@ -102,6 +102,80 @@ static void an_unknown_variable_gets_a_warning(void **state)
 	rig_assert_logged(*state, "2: REGCACHE_MAX_BYTE is not a setting");
 }
 
+static void the_debug_level_shows_each_reg_and_dereg_and_no_hit(void **state)
+{
+	struct rig *rig = *state;
+	char expected[128];
+	uint64_t rkey;
+
+	setenv("REGCACHE_LOG", "debug", 1);
+	rig_open(rig);
+	rkey = cycle(rig->cache, buffer(0), PAGE, REGCACHE_REMOTE_READ);
+	snprintf(expected, sizeof(expected),
+		 "4: reg: addr=%p len=%zu access=%#x space=0 memory=0 rkey=%#lx result=0\n",
+		 (void *)buffer(0), PAGE, REGCACHE_REMOTE_READ, rkey);
+	rig_assert_logged(rig, expected);
+	assert_true(hits(rig, 0));
+	assert_string_equal(rig->log, "");
+	regcache_invalidate(rig->cache, 0, 0, SIZE_MAX); /* as a hook would */
+	assert_string_equal(rig->log, "");
+	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_DEAD), 1);
+	snprintf(expected, sizeof(expected), "4: dereg: addr=%p len=%zu rkey=%#lx\n",
+		 (void *)buffer(0), PAGE, rkey);
+	assert_string_equal(rig->log, expected);
+}
+
+static int refuse_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	(void)ctx, (void)req, (void)region;
+	return -EFAULT;
+}
+
+static void the_debug_level_shows_a_reg_that_fails(void **state)
+{
+	const struct regcache_region *region;
+	struct rig *rig = *state;
+
+	setenv("REGCACHE_LOG", "debug", 1);
+	rig->backend.reg = refuse_reg;
+	assert_int_equal(regcache_get(rig_open(rig), buffer(0), PAGE, 0, &region), -EFAULT);
+	rig_assert_logged(rig, "result=-14\n");
+}
+
+static void get_the_same_buffer(void *arg, int level, const char *message)
+{
+	static bool inside;
+
+	(void)message;
+	if (level != REGCACHE_LOG_DEBUG || inside)
+		return;
+	inside = true;
+	hits(arg, 0);
+}
+
+static void a_log_callback_may_get_the_buffer_that_is_being_registered(void **state)
+{
+	struct rig *rig = *state;
+
+	setenv("REGCACHE_LOG", "debug", 1);
+	rig->config.log = get_the_same_buffer;
+	rig_open(rig);
+	assert_false(hits(rig, 0));
+	assert_int_equal(rig->counter.regs, 2);
+	assert_true(hits(rig, 0));
+}
+
+static void lower_levels_show_no_reg_or_dereg(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_open(rig);
+	rig->log[0] = '\0';
+	hits(rig, 0);
+	rig_close(rig);
+	assert_string_equal(rig->log, "");
+}
+
 static void the_program_outranks_our_variables_which_outrank_libfabrics(void **state)
 {
 	struct regcache_config config = { .size = sizeof(config) };
@@ -190,6 +264,10 @@ int main(void)
 		TEST(values_are_read_as_people_type_them),
 		TEST(a_bad_value_fails_the_open_and_is_named),
 		TEST(an_unknown_variable_gets_a_warning),
+		TEST(the_debug_level_shows_each_reg_and_dereg_and_no_hit),
+		TEST(the_debug_level_shows_a_reg_that_fails),
+		TEST(a_log_callback_may_get_the_buffer_that_is_being_registered),
+		TEST(lower_levels_show_no_reg_or_dereg),
 		TEST(the_program_outranks_our_variables_which_outrank_libfabrics),
 		TEST(a_limit_from_the_environment_is_obeyed),
 		TEST(disable_beats_the_program),
