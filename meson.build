@@ -9,10 +9,11 @@ project('regcache', 'c',
 cc = meson.get_compiler('c')
 pkgconfig = import('pkgconfig')
 
+with_reloc = get_option('reloc') and host_machine.cpu_family() in ['x86_64', 'aarch64']
 # The tests see these too, since they include the library's own headers.
 config_args = ['-D_GNU_SOURCE']
-foreach name : ['reloc', 'rseq']
-  config_args += '-DRGC_WITH_@0@=@1@'.format(name.to_upper(), get_option(name).to_int())
+foreach name, on : {'RELOC': with_reloc, 'RSEQ': get_option('rseq')}
+  config_args += '-DRGC_WITH_@0@=@1@'.format(name, on.to_int())
 endforeach
 add_project_arguments(config_args, language: 'c')
 

@@ -14,7 +14,6 @@
 #define BACKEND_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_backend, dereg)
 #define BACKEND_FLAGS ((uint32_t)(REGCACHE_BACKEND_ANY_THREAD | REGCACHE_BACKEND_FLUSH_ON_FORK))
 #define MAX_DATA_SIZE ((size_t)64 << 10)
-#define NAP_NS 50000
 
 /* Spells out its defaults. Returns NULL, or what is wrong. */
 static const char *read_backend(const struct regcache_backend *theirs,
@@ -183,7 +182,7 @@ static void await_inflight_ops(struct regcache *cache)
 	begun = cache->inflight_ops_begun;
 	rgc_cache_unlock(cache);
 	while (cache->inflight_ops_done < begun)
-		rgc_nap(NAP_NS);
+		rgc_nap(RGC_NAP_NS);
 }
 
 int regcache_close(struct regcache *cache)

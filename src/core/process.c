@@ -11,8 +11,6 @@
 #include "os/syscall.h"
 #include "runtime/fork.h"
 
-#define NAP_NS 50000
-
 /* Written under `*lock`, which fork wipes. The list is whole after each store, for a child. */
 static struct process_state {
 	struct rgc_lock *_Atomic lock;
@@ -113,7 +111,7 @@ void rgc_process_remove(struct regcache *cache)
 	rgc_lock(process.lock);
 	while (cache->visitors) {
 		rgc_unlock(process.lock);
-		rgc_nap(NAP_NS);
+		rgc_nap(RGC_NAP_NS);
 		rgc_lock(process.lock);
 	}
 	while (*link != cache)

@@ -11,7 +11,6 @@
 
 /* Other threads can take the room that we make, but not for ever. */
 #define MAX_ROUNDS 1000
-#define NAP_NS 50000
 
 static bool means_full(int err)
 {
@@ -70,7 +69,7 @@ static RGC_NOINLINE bool free_some(struct regcache *cache, size_t count, uint64_
 	/* Inside a callback, the unfinished dereg() may be this thread's own. */
 	while (!rgc_thread.callbacks && cache->inflight_ops_done == done_before &&
 	       begun > done_before)
-		rgc_nap(NAP_NS);
+		rgc_nap(RGC_NAP_NS);
 	return cache->inflight_ops_done != done_before;
 }
 

@@ -8,6 +8,7 @@
 bool rgc_is_single_threaded(void);
 uint64_t rgc_now_ns(void);
 void rgc_nap(uint64_t ns);
+#define RGC_NAP_NS 50000 /* between looks at what another thread is about to finish */
 
 /* A descriptor of ours. The host may close it and reuse its number at any time. */
 struct rgc_fd {

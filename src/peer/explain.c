@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/sized.h"
+#include "base/text.h"
 #include "peer/link.h"
 #include "peer/xpmem.h"
 
@@ -26,8 +27,7 @@ static void say_errno(struct regcache_peer_method_info *info, const char *what, 
 	else if (err == -ENOMEM)
 		remedy = "free some memory, or raise the limit on address space (ulimit -v)";
 	say(info, "", remedy);
-	errno = -err;
-	snprintf(info->reason, sizeof(info->reason), "%s: %m", what);
+	rgc_append(info->reason, sizeof(info->reason), "%s: %s", what, rgc_error_text(err));
 }
 
 static bool explain_card(struct regcache_peer_method_info *info, int err)
@@ -50,7 +50,6 @@ static void explain_xpmem(struct regcache_peer_method_info *info, const struct r
 {
 	bool theirs = link->card.segment < 0;
 	int err = theirs ? (int)link->card.segment : link->xpmem_error;
-	size_t len;
 
 	if (err == -ECANCELED)
 		say(info, "the card was made with REGCACHE_PEER_NO_XPMEM", "leave that flag out");
@@ -67,9 +66,8 @@ static void explain_xpmem(struct regcache_peer_method_info *info, const struct r
 		say(info, "the peer runs as another user", "run both processes as the same user");
 	else
 		say_errno(info, "XPMEM failed", err);
-	len = strlen(info->reason);
 	if (theirs)
-		snprintf(info->reason + len, sizeof(info->reason) - len, " (in the peer)");
+		rgc_append(info->reason, sizeof(info->reason), " (in the peer)");
 }
 
 static bool may_trace_all(void)

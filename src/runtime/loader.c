@@ -9,7 +9,6 @@
 #include "runtime/thread.h"
 #include "sync/lock.h"
 
-#define NAP_NS 50000
 #define TIMEOUT_NS UINT64_C(2000000000)
 
 enum health {
@@ -58,7 +57,7 @@ static void before_fork(void)
 #endif
 	state->forking++;
 	while (state->inside && rgc_now_ns() < deadline)
-		rgc_nap(NAP_NS);
+		rgc_nap(RGC_NAP_NS);
 }
 
 static void after_fork_in_parent(void)
@@ -91,7 +90,7 @@ static void examine(struct loader_lock *state)
 		state->health = SOUND;
 	} else if (rgc_thread_start(&thread, try_lock, state) == 0) {
 		while (state->health == UNKNOWN && rgc_now_ns() < deadline)
-			rgc_nap(NAP_NS);
+			rgc_nap(RGC_NAP_NS);
 		if (state->health == SOUND)
 			pthread_join(thread, NULL);
 		else

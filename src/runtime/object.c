@@ -15,7 +15,6 @@ static struct object_state {
 	atomic_bool pinned;
 } own_object;
 
-/* The pages of a loaded object. */
 static struct rgc_range extent_of(uintptr_t bias, const ElfW(Phdr) * headers, size_t count)
 {
 	struct rgc_range extent = { UINTPTR_MAX, 0 };

@@ -16,8 +16,7 @@
 
 /* Written under the mechanisms' lock, and read under the loader's. A forked child inherits it. */
 static struct got_state {
-	/* Each GOT entry as it was left. They may be read only while the same objects are loaded.
-	 */
+	/* Each GOT entry as it was left. Readable only while the same objects are loaded. */
 	struct got_guard {
 		const uintptr_t *at;
 		uintptr_t value;

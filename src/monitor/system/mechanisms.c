@@ -48,7 +48,7 @@ static const struct mechanism {
 	uint32_t bit;
 	const char *name;
 	struct status *status;
-	int (*start)(char *why, size_t size);
+	int (*start)(char *why, size_t size); /* NULL: not built */
 	void (*stop)(void);
 	bool (*is_intact)(void); /* optional */
 } all[] = {
@@ -56,8 +56,12 @@ static const struct mechanism {
 	  rgc_hooks_are_intact },
 	{ REGCACHE_MECHANISM_UFFD, "userfaultfd", &mechanisms.uffd, rgc_uffd_start, rgc_uffd_stop,
 	  NULL },
+#if RGC_WITH_RELOC
 	{ REGCACHE_MECHANISM_RELOC, "reloc", &mechanisms.reloc, rgc_reloc_start, rgc_reloc_stop,
 	  rgc_reloc_is_intact },
+#else
+	{ REGCACHE_MECHANISM_RELOC, "reloc", &mechanisms.reloc, NULL, NULL, NULL },
+#endif
 };
 
 #define FOR_EACH(m) for (const struct mechanism *(m) = all; (m) < all + RGC_COUNT(all); (m)++)
@@ -76,7 +80,10 @@ static bool can_start(const struct mechanism *mechanism, char *why, size_t size)
 	struct rgc_vma vma;
 	int err = rgc_vma_find(NULL, (uintptr_t)&vma, &vma);
 
-	if (err)
+	if (!mechanism->start)
+		rgc_append(why, size,
+			   "left out of this build, by -Dreloc=false or for its processor");
+	else if (err)
 		rgc_append(why, size, "/proc/self/maps cannot be read (%s); mount /proc",
 			   rgc_error_text(err));
 	else if (mechanism->bit & RGC_PATCHING && !mechanisms.know_libc)

@@ -107,9 +107,7 @@ static enum rgc_watch_result system_watch(struct regcache_monitor *monitor, stru
 	};
 
 	/* libc gives free pages back unseen, so reloc needs a live block in every page. */
-	if (live & RELOC && watch->padded)
-		return RGC_UNWATCHED_REFUSED;
-	if (live & RELOC && !rgc_stacks_exclude_own())
+	if (RGC_WITH_RELOC && live & RELOC && (watch->padded || !rgc_stacks_exclude_own()))
 		return RGC_UNWATCHED_REFUSED;
 	return live ? rgc_watch(coverage, watch) : RGC_UNWATCHED_NO_MONITOR;
 }

@@ -24,8 +24,7 @@ struct vma_count {
 static struct budget_state {
 	size_t credit;
 	uint64_t refused_at, erasures_then;
-	/* Some of the ranges that have been paid for since the last count, by a hash of the start.
-	 */
+	/* Some of the ranges paid for since the last count, by a hash of their start. */
 	struct rgc_range charged[1 << CHARGED_BITS];
 } budget = { .credit = FIRST_CREDIT };
 

@@ -7,4 +7,4 @@ endif
 
 # `run` builds the same program for other systems.
 test('portable', executable('portable', 'portable.c', dependencies: check_dep),
-  args: ['uffd', 'hooks', get_option('reloc') ? 'reloc' : []], suite: 'ports', timeout: 900)
+  args: ['uffd', 'hooks', with_reloc ? 'reloc' : []], suite: 'ports', timeout: 900)

@@ -5,7 +5,7 @@ if sanitized
   subdir_done()
 endif
 
-if not get_option('reloc')
+if not with_reloc
   test('reloc_left_out', executable('test_left_out', 'test_left_out.c', dependencies: faults_dep),
     suite: 'ports')
   subdir_done()
