@@ -10,9 +10,12 @@ cc = meson.get_compiler('c')
 pkgconfig = import('pkgconfig')
 
 with_reloc = get_option('reloc') and host_machine.cpu_family() in ['x86_64', 'aarch64']
+# A project that embeds us chooses its build type for its own sake, and must not be aborted for it.
+with_assertions = get_option('assertions') == 'true' or (get_option('assertions') == 'auto' and
+  get_option('buildtype') == 'debug' and not meson.is_subproject())
 # The tests see these too, since they include the library's own headers.
 config_args = ['-D_GNU_SOURCE']
-foreach name, on : {'RELOC': with_reloc, 'RSEQ': get_option('rseq')}
+foreach name, on : {'RELOC': with_reloc, 'RSEQ': get_option('rseq'), 'ASSERTIONS': with_assertions}
   config_args += '-DRGC_WITH_@0@=@1@'.format(name, on.to_int())
 endforeach
 add_project_arguments(config_args, language: 'c')

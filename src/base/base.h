@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
+#include <stdint.h> /* and __GLIBC__ */
 
 _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 
@@ -32,6 +32,13 @@ _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 #define RGC_UNINSTRUMENTED __attribute__((no_sanitize_thread))
 #endif
 #define RGC_HIDDEN __attribute__((visibility("hidden")))
+
+/* glibc has static TLS to spare for objects that are loaded later; musl has none. */
+#ifdef __GLIBC__
+#define RGC_TLS _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define RGC_TLS _Thread_local
+#endif
 
 /*
  * For a value that has one writer at a time and is read without its lock. They pair with nothing:

@@ -51,6 +51,7 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 
 static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc_batch *batch)
 {
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	/* Hits can renew references as fast as we clear them, so they count for two laps only. */
 	for (size_t turns = 0;; turns++) {
 		const struct rgc_queue *queue = choose_queue(cache, spare_main);
@@ -96,6 +97,7 @@ enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what
 		removal.reason == RGC_REMOVAL_EVICTED_UNPROVEN && removal.age <= kept->regions;
 	bool spare_main = !came_back && is_giant(cache, len);
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (kept->regions >= cache->history.size)
 		rgc_history_grow(&cache->history);
 	if (len > config->max_bytes)

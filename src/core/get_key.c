@@ -40,6 +40,7 @@ static int find_and_hold(struct regcache *cache, const struct access *access,
 	struct rgc_entry *entry;
 	int result = -ENOENT;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (!cache->keys.buckets && !rgc_keys_rebuild(&cache->keys, &cache->tree, cache->entries))
 		return -ENOMEM;
 	for (uint32_t id = *rgc_keys_bucket(&cache->keys, access->rkey); id;

@@ -109,6 +109,7 @@ static struct regcache_region_info describe(struct regcache *cache, struct rgc_e
 	bool hot = stage == RGC_STAGE_MAIN || stage == RGC_STAGE_PARKED_MAIN ||
 		   (rgc_is_kept(entry) && entry->state & RGC_REFERENCED);
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	return (struct regcache_region_info){
 		.size = sizeof(struct regcache_region_info),
 		.region = entry->region,

@@ -49,6 +49,7 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 {
 	struct regcache *cache = RGC_OWNER(events, struct regcache, events);
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
 		if (rgc_range_overlaps(pending->what.range, event->range) &&
 		    concerns(cache, event, pending->what.scope))
@@ -148,6 +149,7 @@ bool rgc_validate(struct regcache *cache, struct rgc_entry *entry)
 {
 	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
 
+	RGC_ASSERT_NO_LOCKS();
 	if (!watcher || !watcher->ops.valid ||
 	    watcher->ops.valid(watcher->ops.ctx, entry->region.addr, entry->region.len,
 			       rgc_side_of(entry)->token))

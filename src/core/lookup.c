@@ -113,6 +113,7 @@ bool rgc_lookup_locked(struct rgc_lookup *lookup)
 {
 	struct rgc_tree *tree = &lookup->cache->tree;
 
+	RGC_ASSERT_LOCKED(&lookup->cache->events.lock);
 	lookup->wrong_rights = false;
 	lookup->their_rights = 0;
 	if (lookup->saw_nothing && lookup->version == tree->version)

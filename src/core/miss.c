@@ -62,6 +62,7 @@ static struct rgc_pending *find_leader(const struct miss *miss)
 	const struct rgc_want *want = &miss->lookup->want;
 	struct rgc_pending *other;
 
+	RGC_ASSERT_LOCKED(&miss->cache->events.lock);
 	/* Inside a callback, the leader may be this very thread. */
 	if (rgc_thread.callbacks || miss->waits == MAX_WAITS)
 		return NULL;
@@ -107,6 +108,7 @@ static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_ho
 {
 	struct rgc_entry *spare = own ? own->spare : NULL;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (!spare)
 		return rgc_entry_pool_take(&cache->pool);
 	own->spare = NULL;
@@ -154,6 +156,7 @@ static void unlist(struct miss *miss)
 	struct regcache *cache = miss->cache;
 	struct rgc_pending **link = &cache->pending;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	while (*link != &miss->pending)
 		link = &(*link)->next;
 	*link = miss->pending.next;
@@ -223,6 +226,7 @@ static void count_miss(struct miss *miss, struct rgc_removal removal)
 {
 	struct regcache_stats *stats = &miss->cache->stats;
 
+	RGC_ASSERT_LOCKED(&miss->cache->events.lock);
 	stats->misses++;
 	if (is_private(miss))
 		stats->miss_private++;
@@ -263,6 +267,7 @@ static void abandon(struct miss *miss, bool for_good)
 	unlist(miss);
 	if (for_good)
 		count_miss(miss, recall(miss));
+	RGC_ASSERT(cache->entries > 0);
 	cache->entries--;
 	rgc_entry_pool_return(&cache->pool, miss->entry);
 	rgc_cache_unlock(cache);
@@ -276,6 +281,7 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	struct regcache *cache = miss->cache;
 	enum rgc_stage stage;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (is_private(miss))
 		return RGC_STAGE_UNCACHED;
 	if (miss->watch_result != RGC_WATCHED) {

@@ -207,6 +207,8 @@ int regcache_close(struct regcache *cache)
 	while (regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0)
 		;
 	await_inflight_ops(cache);
+	RGC_ASSERT(!cache->entries && !cache->queues.regions && !cache->queues.bytes &&
+		   !cache->pending);
 	unsubscribe(cache);
 	if (cache->backend.close)
 		cache->backend.close(cache->backend.ctx);

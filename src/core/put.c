@@ -58,6 +58,7 @@ void regcache_put(struct regcache *cache, const struct regcache_region *region)
 
 void regcache_hold(struct regcache *cache, const struct regcache_region *region)
 {
+	RGC_ASSERT(!cache || !region || rgc_entry_of(region)->state & RGC_COUNT_MASK);
 	if (cache && region)
 		rgc_entry_of(region)->state++;
 }

@@ -31,6 +31,8 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 	struct rgc_thread_holds *own = rgc_own_holds(&cache->holds);
 	int err;
 
+	RGC_ASSERT_NO_LOCKS();
+	RGC_ASSERT(rgc_stage_of(entry) == RGC_STAGE_REVOKED);
 	rgc_thread.callbacks++;
 	RGC_LOG_DEBUG(&cache->config.log, "dereg: addr=%#lx len=%zu rkey=%#lx", range.start,
 		      rgc_range_len(range), entry->region.rkey);

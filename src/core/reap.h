@@ -9,6 +9,7 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 {
 	struct rgc_batch batch = cache->dead;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (batch.count) {
 		cache->dead = (struct rgc_batch){ 0 };
 		cache->stats.dead_bytes = 0;

@@ -33,6 +33,7 @@ static int call_reg(struct regcache *cache, const struct regcache_request *req,
 	uint64_t start = timed ? rgc_now_ns() : 0;
 	int err;
 
+	RGC_ASSERT_NO_LOCKS();
 	set_bounds(region, what);
 	region->iova = what->range.start;
 	region->lkey = region->rkey = 0;

@@ -4,6 +4,8 @@
 void rgc_entry_insert(struct regcache *cache, struct rgc_entry *entry,
 		      const struct rgc_trail *trail)
 {
+	RGC_ASSERT_LOCKED(&cache->events.lock);
+	RGC_ASSERT(!(entry->state & RGC_LIVE));
 	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry), trail);
 }
 
@@ -12,6 +14,10 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 	uint64_t state = entry->state + 1;
 	uint32_t seq;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
+	RGC_ASSERT((state & RGC_COUNT_MASK) == 1 && !(state & RGC_LIVE));
+	RGC_ASSERT(stage <= RGC_STAGE_MAIN || stage == RGC_STAGE_WHILE_HELD ||
+		   stage == RGC_STAGE_UNCACHED);
 	rgc_set_stage(entry, stage);
 	state |= rgc_is_kept(entry) ? RGC_BIAS : RGC_UNBIASED;
 	if (stage != RGC_STAGE_UNCACHED)
@@ -33,6 +39,7 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 /* For an entry that is no longer live. */
 static void mark_uncached(struct regcache *cache, struct rgc_entry *entry)
 {
+	RGC_ASSERT(!(entry->state & RGC_LIVE));
 	if (rgc_stage_of(entry) >= RGC_STAGE_UNCACHED)
 		return;
 	if (rgc_is_kept(entry))
@@ -46,6 +53,7 @@ static void take_out(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (rgc_stage_of(entry) == RGC_STAGE_REVOKED)
 		return;
+	RGC_ASSERT(rgc_stage_of(entry) == RGC_STAGE_UNCACHED);
 	rgc_tree_remove(&cache->tree, &rgc_links_of(entry)->node);
 	if (cache->keys.buckets)
 		rgc_keys_remove(&cache->keys, &cache->pool, entry);
@@ -54,6 +62,9 @@ static void take_out(struct regcache *cache, struct rgc_entry *entry)
 
 void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
 {
+	RGC_ASSERT_LOCKED(&cache->events.lock);
+	RGC_ASSERT(entry->state & RGC_UNBIASED && !(entry->state & RGC_COUNT_MASK));
+	RGC_ASSERT(cache->entries > 0);
 	if (entry->state & RGC_LIVE)
 		entry->state &= ~RGC_LIVE;
 	mark_uncached(cache, entry);
@@ -70,6 +81,7 @@ void rgc_entry_uncache(struct regcache *cache, struct rgc_entry *entry, struct r
 {
 	uint64_t state;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (rgc_stage_of(entry) >= RGC_STAGE_UNCACHED)
 		return;
 	state = rgc_holds_sweep(&cache->holds, entry, RGC_LIVE);

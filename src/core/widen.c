@@ -40,6 +40,7 @@ uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
 	struct regcache *cache = lookup->cache;
 	uint32_t how = 0;
 
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (lookup->wrong_rights) {
 		what->access |= lookup->their_rights & ~cache->exact_rights;
 		how = RGC_WIDENED_BY_UPGRADE;
@@ -52,6 +53,7 @@ uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
 
 void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct rgc_batch *batch)
 {
+	RGC_ASSERT_LOCKED(&cache->events.lock);
 	RGC_TREE_FOR_EACH (node, &cache->tree, what->range) {
 		struct rgc_entry *entry = rgc_entry_at_node(node);
 

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/host.h"
 
+#include "sync/lock.h"
+
 static enum rgc_watch_result host_watch(struct regcache_monitor *monitor, struct rgc_watch *watch)
 {
 	const struct regcache_monitor_ops *ops = &monitor->ops;
 
+	RGC_ASSERT_NO_LOCKS();
 	if (monitor->mode == RGC_HOST_NONE)
 		return RGC_UNWATCHED_NO_MONITOR;
 	if (ops->watch &&

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "monitor/host.h"
 #include "monitor/system/system.h"
+#include "os/assert.h"
 #include "os/memory.h"
 #include "runtime/object.h"
 
@@ -174,6 +175,7 @@ void rgc_monitor_subscribe(struct regcache_monitor *monitor, struct rgc_subscrib
 void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_subscriber *cache)
 {
 	rgc_subscriber_remove(&monitor->subscribers->caches, cache);
+	RGC_ASSERT(monitor->users > 0);
 	monitor->users--;
 }
 

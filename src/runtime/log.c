@@ -8,6 +8,7 @@
 
 #include "os/syscall.h"
 #include "runtime/thread.h"
+#include "sync/lock.h"
 
 void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
 {
@@ -15,6 +16,7 @@ void rgc_log(const struct rgc_log *log, int level, const char *format, ...)
 	char message[768], line[sizeof(message) + 128] = "";
 	va_list args;
 
+	RGC_ASSERT_NO_LOCKS();
 	if (level > log->level)
 		return;
 	va_start(args, format);

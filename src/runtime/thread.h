@@ -4,16 +4,9 @@
 
 #include <pthread.h>
 
-#include "base/base.h"
+#include "os/assert.h"
 
 #define RGC_THREAD_NUMBERS 1024
-
-/* glibc has static TLS to spare for objects that are loaded later; musl has none. */
-#ifdef __GLIBC__
-#define RGC_TLS _Thread_local __attribute__((tls_model("initial-exec")))
-#else
-#define RGC_TLS _Thread_local
-#endif
 
 struct rgc_thread {
 	uint32_t number;	/* no two living threads have the same one, other than 0 */
@@ -39,6 +32,7 @@ static inline void rgc_cancel_off(void)
 
 static inline void rgc_cancel_restore(void)
 {
+	RGC_ASSERT(rgc_thread.uncancellable > 0);
 	if (!--rgc_thread.uncancellable)
 		pthread_setcancelstate(rgc_thread.cancel_state, NULL);
 }

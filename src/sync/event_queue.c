@@ -47,6 +47,7 @@ bool rgc_event_queue_drain(struct rgc_event_queue *queue, const struct rgc_event
 	uint64_t head = queue->head, done = 0;
 	uint32_t kinds_lost;
 
+	RGC_ASSERT_LOCKED(&queue->lock);
 	for (uint64_t ticket = queue->tail; ticket != head; ticket++) {
 		struct rgc_event_slot *slot = &queue->slots[ticket % RGC_EVENT_QUEUE_SLOTS];
 
@@ -65,6 +66,7 @@ bool rgc_event_queue_drain(struct rgc_event_queue *queue, const struct rgc_event
 	if (kinds_lost)
 		ops->overflow(queue, kinds_lost,
 			      (struct rgc_range){ ~queue->lost_start_inverted, queue->lost_end });
+	RGC_ASSERT(queue->pending / RGC_EVENT_QUEUE_ONE >= done);
 	queue->pending -= done * RGC_EVENT_QUEUE_ONE;
 	return done;
 }

@@ -8,6 +8,10 @@
 
 #define SPINS 128
 
+#if RGC_WITH_ASSERTIONS
+RGC_TLS uint32_t rgc_locks_held;
+#endif
+
 void rgc_futex_wait(_Atomic uint32_t *word, uint32_t value, uint32_t timeout_ms)
 {
 	struct timespec limit = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
@@ -36,8 +40,10 @@ bool rgc_spin_while(_Atomic uint32_t *word, uint32_t value)
 
 void rgc_lock_slowly(struct rgc_lock *lock)
 {
+	RGC_ASSERT_NOT_LOCKED(lock);
 	if (rgc_spin_while(&lock->word, RGC_LOCK_HELD) && rgc_trylock(lock))
 		return;
 	while (atomic_exchange(&lock->word, RGC_LOCK_WANTED) != RGC_LOCK_FREE)
 		rgc_futex_wait(&lock->word, RGC_LOCK_WANTED, 0);
+	rgc_lock_note(lock, true);
 }

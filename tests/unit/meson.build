@@ -5,15 +5,19 @@ unit_lib = static_library('unit', 'core/rig.c', cache_model_sources,
   include_directories: public_inc, dependencies: support_dep)
 
 # Linked statically, so that they can reach what the shared library hides.
-foreach path : ['base/tree', 'os/uapi', 'monitor/track/watchset', 'core/store/index',
-                'core/bad_input', 'core/eviction', 'core/exclusive', 'core/model', 'core/regions',
-                'core/settings', 'core/threads']
+unit_tests = []
+foreach path : ['base/tree', 'os/assertions', 'os/uapi', 'monitor/track/watchset',
+                'core/store/index', 'core/bad_input', 'core/eviction', 'core/exclusive',
+                'core/model', 'core/regions', 'core/settings', 'core/threads']
   name = path.split('/')[-1]
   program = executable(name, path + '.c', include_directories: private_inc, link_with: unit_lib,
     dependencies: [regcache_static_dep, name == 'exclusive' ? scenario_dep : support_dep])
+  unit_tests += program
   test(name, program, suite: 'unit', timeout: 300)
   if name == 'threads'
     test('threads_without_rseq', program, env: {'GLIBC_TUNABLES': 'glibc.pthread.rseq=0'},
       suite: 'unit', timeout: 300)
   endif
 endforeach
+
+alias_target('unit-tests', unit_tests)

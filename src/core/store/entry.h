@@ -10,6 +10,7 @@
 #include <stdalign.h>
 
 #include "base/tree.h"
+#include "os/assert.h"
 #include "os/memory.h"
 
 /*

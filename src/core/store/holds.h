@@ -170,6 +170,8 @@ RGC_INLINE enum rgc_hold_result rgc_hold_try(struct rgc_thread_holds *own, struc
 /* Drops a hold. True if it was the last of an unbiased entry. `own` may be NULL. */
 static inline bool rgc_hold_drop(struct rgc_thread_holds *own, struct rgc_entry *entry)
 {
+	uint64_t before;
+
 	if (own) {
 		_Atomic uint64_t *slot = rgc_slot_for(own, entry);
 		uint64_t value = *slot, count = rgc_slot_holds(value, entry);
@@ -178,7 +180,9 @@ static inline bool rgc_hold_drop(struct rgc_thread_holds *own, struct rgc_entry 
 		if (count && rgc_slot_swap(own, slot, value, count > 1 ? value - 1 : 0))
 			return false;
 	}
-	return (atomic_fetch_sub(&entry->state, 1) & RGC_COUNT_MASK) == 1;
+	before = atomic_fetch_sub(&entry->state, 1) & RGC_COUNT_MASK;
+	RGC_ASSERT(before > 0);
+	return before == 1;
 }
 
 /* These need the cache's lock. */

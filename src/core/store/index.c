@@ -261,6 +261,7 @@ void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry)
 {
 	struct item item = item_of(entry);
 
+	RGC_ASSERT(rgc_is_indexed(entry) && index->regions > 0);
 	index->regions--;
 	rgc_set_indexed(entry, false);
 	clear_item(index, &item, ROOT, item.first, PLACES - 1, RGC_INDEX_ROOT_SHIFT);

@@ -40,6 +40,7 @@ void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_entry_pool *pool,
 {
 	uint32_t *link = rgc_keys_bucket(keys, entry->region.rkey);
 
+	RGC_ASSERT(keys->count > 0);
 	while (*link != rgc_id_of(entry))
 		link = &rgc_side_of(rgc_entry_at(pool, *link))->next_with_key;
 	*link = rgc_side_of(entry)->next_with_key;

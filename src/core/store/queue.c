@@ -37,6 +37,7 @@ void rgc_queue_join(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 {
 	struct rgc_queue *queue = &queues->of[queued_stage(entry)];
 
+	RGC_ASSERT(rgc_stage_of(entry) <= RGC_STAGE_MAIN);
 	queue->regions++;
 	queue->bytes += entry->region.len;
 	queues->regions++;
@@ -49,6 +50,8 @@ void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *poo
 {
 	struct rgc_queue *queue = &queues->of[queued_stage(entry)];
 
+	RGC_ASSERT(rgc_is_kept(entry));
+	RGC_ASSERT(queue->regions > 0 && queue->bytes >= entry->region.len);
 	queue->regions--;
 	queue->bytes -= entry->region.len;
 	queues->regions--;
@@ -62,6 +65,7 @@ void rgc_queue_park(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 {
 	enum rgc_stage stage = queued_stage(entry);
 
+	RGC_ASSERT(rgc_stage_of(entry) == stage);
 	unlink_entry(&queues->of[stage], pool, entry);
 	rgc_set_stage(entry, stage + RGC_STAGE_PARKED_PROBATION);
 }
@@ -69,6 +73,8 @@ void rgc_queue_park(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		      struct rgc_entry *entry)
 {
+	RGC_ASSERT(rgc_stage_of(entry) == queued_stage(entry) + RGC_STAGE_PARKED_PROBATION);
+	RGC_ASSERT(entry->state & RGC_UNBIASED && !(entry->state & RGC_COUNT_MASK));
 	entry->state -= RGC_UNBIASED - RGC_BIAS;
 	rgc_set_stage(entry, queued_stage(entry));
 	link_last(&queues->of[queued_stage(entry)], pool, entry);

@@ -68,6 +68,7 @@ static const struct mechanism {
 
 static void set_live(struct running *running, uint32_t live)
 {
+	RGC_ASSERT_LOCKED(&running->lock);
 	if ((live & BOTH) != BOTH)
 		rgc_gate |= RGC_GATE_DEGRADED;
 	running->live = live;
@@ -101,6 +102,7 @@ static void start(struct running *running, const struct mechanism *mechanism)
 	char *why = mechanism->status->why;
 	size_t size = sizeof(mechanism->status->why);
 
+	RGC_ASSERT_LOCKED(&running->lock);
 	why[0] = '\0';
 	if (!can_start(mechanism, why, size) || mechanism->start(why, size))
 		return;
@@ -194,6 +196,7 @@ void rgc_mechanisms_release(uint32_t wanted)
 	size_t users = 0;
 
 	FOR_EACH (mechanism) {
+		RGC_ASSERT(!(wanted & mechanism->bit) || mechanism->status->users > 0);
 		if (wanted & mechanism->bit && !--mechanism->status->users &&
 		    running->live & mechanism->bit) {
 			withdraw(running, mechanism);

@@ -69,6 +69,7 @@ static void put_span(struct row *row, struct rgc_span span)
 
 static void set_count(struct set *set, size_t count)
 {
+	RGC_ASSERT(count <= CAPACITY);
 	__atomic_store_n(&set->count, count, __ATOMIC_RELEASE);
 }
 
@@ -268,6 +269,8 @@ static void edit(struct set *set, struct rgc_range range, enum edit how, uint32_
 {
 	size_t from, to;
 
+	RGC_ASSERT_LOCKED(&set->events.lock);
+	RGC_ASSERT(!(set->version & 1));
 	range = rgc_range_round(range, rgc_page_size());
 	if (range.start >= range.end)
 		return;
@@ -338,6 +341,11 @@ void rgc_watchset_lock(void)
 void rgc_watchset_unlock(void)
 {
 	rgc_event_queue_unlock(&watchset.set->events, &event_ops);
+}
+
+void rgc_watchset_assert_locked(void)
+{
+	RGC_ASSERT_LOCKED(&watchset.set->events.lock);
 }
 
 bool rgc_watchset_reserve(struct rgc_range range)

@@ -213,6 +213,7 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	struct rgc_span span;
 	struct rgc_vma vma;
 
+	rgc_watchset_assert_locked();
 	if (may_guess && rgc_guess_vma(addr, &vma)) {
 		if (!rgc_budget_allows_a_vma(vma.range))
 			return RGC_UNWATCHED_REFUSED;
