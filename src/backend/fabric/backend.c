@@ -14,6 +14,7 @@
 #include "backend/describe.h"
 #include "backend/ibverbs_fork.h"
 #include "error.h"
+#include "padded_attr.h"
 
 /* FI_MR_BASIC and FI_MR_SCALABLE, whose names draw a warning from libfabric 2. */
 #define MODE_BASIC (1 << 0)
@@ -44,15 +45,6 @@ struct fabric {
 	uint64_t reg_flags;
 	uint64_t first_key, key_count;
 	_Atomic uint64_t keys_drawn;
-};
-
-/*
- * A provider reads as much of fi_mr_attr as the application's API version has, which may be more
- * than the headers of our build had.
- */
-union padded_attr {
-	unsigned char room[256];
-	struct fi_mr_attr attr;
 };
 
 static uint64_t access_of(const struct fabric *fabric, uint32_t rights)

@@ -50,7 +50,7 @@ bool rgc_changes_add(struct rgc_changes *changes, uintptr_t addr, size_t len)
 		return false;
 
 	for (size_t i = 0; i < RGC_CHANGES_SLOTS; i++) {
-		struct rgc_change *slot = &changes->slots[i];
+		struct rgc_changes_slot *slot = &changes->slots[i];
 		int expected = SLOT_FREE;
 
 		if (slot->state != SLOT_FREE ||
@@ -79,7 +79,7 @@ bool rgc_changes_touch(struct rgc_changes *changes, uintptr_t addr, size_t len)
 	if (!changes->used)
 		return false;
 	for (size_t i = 0; i < RGC_CHANGES_SLOTS; i++) {
-		struct rgc_change *slot = &changes->slots[i];
+		struct rgc_changes_slot *slot = &changes->slots[i];
 
 		if (slot->state == SLOT_READY && slot->first <= last && addr <= slot->last)
 			return true;
@@ -97,7 +97,7 @@ void rgc_changes_drain(struct rgc_changes *changes,
 		changes->lost -= lost;
 	}
 	for (size_t i = 0; i < RGC_CHANGES_SLOTS && changes->used; i++) {
-		struct rgc_change *slot = &changes->slots[i];
+		struct rgc_changes_slot *slot = &changes->slots[i];
 
 		if (slot->state != SLOT_READY)
 			continue;

@@ -14,7 +14,7 @@
 #define RGC_CHANGES_SLOTS 256
 #define RGC_CHANGES_FILTER_WORDS 4096
 
-struct rgc_change {
+struct rgc_changes_slot {
 	atomic_int state;
 	_Atomic uintptr_t first, last;
 };
@@ -22,7 +22,7 @@ struct rgc_change {
 struct rgc_changes {
 	atomic_uint used; /* never less than the slots that are ready */
 	atomic_uint lost; /* changes that found no slot: each stands for every address */
-	struct rgc_change slots[RGC_CHANGES_SLOTS];
+	struct rgc_changes_slot slots[RGC_CHANGES_SLOTS];
 	/*
 	 * A bit for each granule that was ever of interest, modulo the filter's size. It spares
 	 * most of the host's unrelated mmap() and munmap() calls the waking of a thread.

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "../../backend/fabric/padded_attr.h"
 #include "hook.h"
 
 #define ACCESS_LOCAL_READ (FI_SEND | FI_WRITE)
@@ -27,12 +28,6 @@ struct attr_tail {
 };
 
 #define ATTR_TAIL_OFFSET (offsetof(struct fi_mr_attr, device) + sizeof(uint64_t))
-
-/* Providers copy as much of the structure as they know of, so ours has zeroes to spare. */
-union padded_attr {
-	char bytes[256];
-	struct fi_mr_attr attr;
-};
 
 /*
  * Set during a miss. A layered provider then registers with the domain below, and counts on

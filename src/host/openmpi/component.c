@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "component.h"
+/* An rcache component for Open MPI 4.1. */
+#include "module.h"
 
 #include <opal/constants.h>
 #include <opal/mca/base/mca_base_var.h>
 #include <opal/util/output.h>
 
-bool rgc_ompi_print_stats;
+/* Open MPI makes this name from the file's. */
+extern REGCACHE_API mca_rcache_base_component_t mca_rcache_grdma_component;
 
 static int component_register(void)
 {
@@ -31,6 +33,11 @@ static int component_open(void)
 	return OPAL_ERR_NOT_AVAILABLE;
 }
 
+static mca_rcache_base_module_t *component_init(mca_rcache_base_resources_t *resources)
+{
+	return rgc_ompi_module_create(&mca_rcache_grdma_component, resources);
+}
+
 mca_rcache_base_component_t mca_rcache_grdma_component = {
 	.rcache_version = {
 		MCA_RCACHE_BASE_VERSION_3_0_0,
@@ -40,5 +47,5 @@ mca_rcache_base_component_t mca_rcache_grdma_component = {
 		.mca_open_component = component_open,
 		.mca_register_component_params = component_register,
 	},
-	.rcache_init = rgc_ompi_module_create,
+	.rcache_init = component_init,
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "component.h"
+#include "module.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -35,10 +35,12 @@ struct module {
 };
 
 /* What passes between a get and its reg(). */
-struct miss {
+struct reg_call {
 	uint32_t flags;
 	int error; /* the transport's own */
 };
+
+bool rgc_ompi_print_stats;
 
 static struct module *module_of(mca_rcache_base_module_t *rcache)
 {
@@ -51,26 +53,26 @@ static int backend_reg(void *ctx, const struct regcache_request *req,
 {
 	mca_rcache_base_registration_t *reg = regcache_region_data(region);
 	struct module *module = ctx;
-	struct miss *miss = req->arg;
+	struct reg_call *call = req->arg;
 
 	OBJ_CONSTRUCT(reg, mca_rcache_base_registration_t);
 	reg->rcache = &module->super;
 	reg->base = (unsigned char *)region->addr;
 	reg->bound = reg->base + region->len - 1;
-	reg->flags = miss->flags;
+	reg->flags = call->flags;
 	reg->access_flags = (int32_t)region->access;
 	reg->rcache_context = region;
 	/* The cache counts references without a shared write; only PERSIST needs them here too. */
-	reg->ref_count = miss->flags & MCA_RCACHE_FLAGS_PERSIST ? 0 : 1;
+	reg->ref_count = call->flags & MCA_RCACHE_FLAGS_PERSIST ? 0 : 1;
 
-	miss->error = module->resources.register_mem(module->resources.reg_data, reg->base,
+	call->error = module->resources.register_mem(module->resources.reg_data, reg->base,
 						     region->len, reg);
-	if (miss->error == OPAL_SUCCESS) {
+	if (call->error == OPAL_SUCCESS) {
 		rgc_host_note(RGC_USAGE_SERVED);
 		return 0;
 	}
 	OBJ_DESTRUCT(reg);
-	return miss->error == OPAL_ERR_OUT_OF_RESOURCE ? -ENOMEM : -EIO;
+	return call->error == OPAL_ERR_OUT_OF_RESOURCE ? -ENOMEM : -EIO;
 }
 
 static int backend_dereg(void *ctx, struct regcache_region *region)
@@ -108,7 +110,7 @@ static bool evict_from_sibling(struct module *module)
 	{
 		struct module *other = module_of(each->rcache_module);
 
-		if (each->rcache_component == &mca_rcache_grdma_component && other != module &&
+		if (each->rcache_component == module->super.rcache_component && other != module &&
 		    !strcmp(other->pool, module->pool) &&
 		    regcache_flush(other->cache, REGCACHE_FLUSH_OLDEST) > 0)
 			return true;
@@ -120,14 +122,14 @@ static int module_register(mca_rcache_base_module_t *rcache, void *addr, size_t 
 			   uint32_t flags, int32_t access, mca_rcache_base_registration_t **reg)
 {
 	struct module *module = module_of(rcache);
-	struct miss miss = { .flags = flags };
+	struct reg_call call = { .flags = flags };
 	struct regcache_request req = {
 		.size = sizeof(req),
 		.addr = (uintptr_t)addr,
 		.len = size ? size : 1,
 		.access = (uint32_t)access & MCA_RCACHE_ACCESS_ANY,
 		.space = flags & KEY_FLAGS,
-		.arg = &miss,
+		.arg = &call,
 	};
 	int ret;
 
@@ -154,8 +156,8 @@ static int module_register(mca_rcache_base_module_t *rcache, void *addr, size_t 
 	while (ret == -ENOMEM && evict_from_sibling(module));
 	if (!ret)
 		return OPAL_SUCCESS;
-	if (miss.error != OPAL_SUCCESS)
-		return miss.error;
+	if (call.error != OPAL_SUCCESS)
+		return call.error;
 	return ret == -ENOMEM ? OPAL_ERR_OUT_OF_RESOURCE : OPAL_ERR_BAD_PARAM;
 }
 
@@ -227,7 +229,8 @@ static void module_finalize(mca_rcache_base_module_t *rcache)
 	free(module);
 }
 
-mca_rcache_base_module_t *rgc_ompi_module_create(mca_rcache_base_resources_t *resources)
+mca_rcache_base_module_t *rgc_ompi_module_create(mca_rcache_base_component_t *component,
+						 mca_rcache_base_resources_t *resources)
 {
 	const char *pool = resources->cache_name ? resources->cache_name : "";
 	size_t pool_size = strlen(pool) + 1;
@@ -262,7 +265,7 @@ mca_rcache_base_module_t *rgc_ompi_module_create(mca_rcache_base_resources_t *re
 	}
 
 	module->super = (mca_rcache_base_module_t){
-		.rcache_component = &mca_rcache_grdma_component,
+		.rcache_component = component,
 		.rcache_register = module_register,
 		.rcache_deregister = module_deregister,
 		.rcache_find = module_find,
