@@ -15,8 +15,6 @@ struct hook_fabric {
 	unsigned int opens; /* under rgc_hook_lock: some providers hand one fid to every opener */
 };
 
-pthread_mutex_t rgc_hook_lock = PTHREAD_MUTEX_INITIALIZER;
-
 static struct hook_fabric *fabric_of(struct fid_fabric *fid)
 {
 	return container_of(fid->ops, struct hook_fabric, ops);

@@ -20,6 +20,7 @@ static const char *const reason_names[HOOK_REASONS] = {
 	[HOOK_FAILED] = "failed",
 };
 
+pthread_mutex_t rgc_hook_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, hook_domain) open_domains; /* under rgc_hook_lock */
 
 static void report(struct hook_domain *domain)
