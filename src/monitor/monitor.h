@@ -22,7 +22,7 @@ void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_subscr
 static inline void rgc_monitor_reinit_after_fork(struct regcache_monitor *monitor)
 {
 	if (monitor->class->reinit_after_fork)
-		monitor->class->reinit_after_fork(monitor);
+		monitor->class->reinit_after_fork();
 }
 
 static inline bool rgc_monitor_admit(struct regcache_monitor *monitor, struct rgc_range range)

@@ -26,8 +26,8 @@ static uint64_t boot_id(void)
 {
 	char text[64];
 
-	if (rgc_read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text)))
-		return 0;
+	if (rgc_read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text)) || !text[0])
+		return 0; /* a container may have masked it */
 	return digest(text, strlen(text));
 }
 

@@ -12,7 +12,7 @@ RGC_TLS struct rgc_thread rgc_thread;
 
 extern void rgc_tsan_init(void) __asm__("__tsan_init") __attribute__((weak));
 
-/* Atomics. A forked child inherits them, so its parent's other threads keep their numbers. */
+/* Atomic, or set once. A forked child inherits it, so the threads that it lacks keep numbers. */
 static struct threads_state {
 	_Atomic pid_t last_starter;
 	_Atomic uint32_t unjoined;

@@ -40,7 +40,7 @@ bool rgc_spin_while(_Atomic uint32_t *word, uint32_t value)
 
 void rgc_lock_slowly(struct rgc_lock *lock)
 {
-	RGC_ASSERT_NOT_LOCKED(lock);
+	RGC_ASSERT(!rgc_lock_is_ours(lock));
 	if (rgc_spin_while(&lock->word, RGC_LOCK_HELD) && rgc_trylock(lock))
 		return;
 	while (atomic_exchange(&lock->word, RGC_LOCK_WANTED) != RGC_LOCK_FREE)

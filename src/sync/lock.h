@@ -30,15 +30,14 @@ static inline void rgc_lock_note(struct rgc_lock *lock, bool taken)
 	rgc_locks_held += taken ? 1 : UINT32_MAX;
 }
 
-#define RGC_ASSERT_LOCKED(lock) RGC_ASSERT(RGC_READ_ONCE(&(lock)->owner) == &rgc_locks_held)
-#define RGC_ASSERT_NOT_LOCKED(lock) RGC_ASSERT(RGC_READ_ONCE(&(lock)->owner) != &rgc_locks_held)
+#define rgc_lock_is_ours(lock) (RGC_READ_ONCE(&(lock)->owner) == &rgc_locks_held)
 #define RGC_ASSERT_NO_LOCKS() RGC_ASSERT(rgc_locks_held == 0)
 #else
 #define rgc_lock_note(lock, taken) ((void)0)
-#define RGC_ASSERT_LOCKED(lock) ((void)(lock))
-#define RGC_ASSERT_NOT_LOCKED(lock) ((void)(lock))
+#define rgc_lock_is_ours(lock) ((lock)->word != RGC_LOCK_FREE)
 #define RGC_ASSERT_NO_LOCKS() ((void)0)
 #endif
+#define RGC_ASSERT_LOCKED(lock) RGC_ASSERT(rgc_lock_is_ours(lock))
 
 /* Sleeps while `word` holds `value`, but may return early. `timeout_ms` 0: no limit. */
 void rgc_futex_wait(_Atomic uint32_t *word, uint32_t value, uint32_t timeout_ms);

@@ -26,7 +26,7 @@ struct running {
 	_Atomic uint32_t live;
 };
 
-/* Guarded by `running->lock`. A forked child inherits it, and restarts those that have users. */
+/* Once `running` is set, written under its lock. A child inherits it, and restarts those in use. */
 static struct mechanisms_state {
 	struct running *_Atomic running;
 	pthread_once_t fork_once;

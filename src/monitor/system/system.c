@@ -51,12 +51,6 @@ static uint32_t live_in(const struct mode *mode)
 	return live & HOOKS ? live | (mode->wanted & PROBE) : live | PROBE;
 }
 
-static void system_reinit_after_fork(struct regcache_monitor *monitor)
-{
-	(void)monitor;
-	rgc_mechanisms_reinit_after_fork();
-}
-
 /* Asking about the range itself also catches a SysV segment that came or went with no event. */
 static bool probe_range(struct rgc_range range)
 {
@@ -146,7 +140,7 @@ static void system_close(struct regcache_monitor *monitor)
 }
 
 static const struct rgc_monitor_class system_class = {
-	.reinit_after_fork = system_reinit_after_fork,
+	.reinit_after_fork = rgc_mechanisms_reinit_after_fork,
 	.admit = system_admit,
 	.watch = system_watch,
 	.notify = system_notify,

@@ -25,7 +25,7 @@ struct rgc_watch {
 
 struct rgc_monitor_class {
 	/* Before each use in a new process. Optional. */
-	void (*reinit_after_fork)(struct regcache_monitor *monitor);
+	void (*reinit_after_fork)(void);
 	/* Returns once finished changes have been reported. False: trust nothing. Optional. */
 	bool (*admit)(struct regcache_monitor *monitor, struct rgc_range range);
 	/* The caller must already be noting reports of the range. */

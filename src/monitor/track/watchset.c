@@ -26,7 +26,7 @@ struct set {
 	struct rgc_event_queue events;
 };
 
-/* Written under the lock of `set->events`. Fork wipes `*set`. */
+/* Each is set once, and leads to what the lock of `set->events` guards. Fork wipes `*set`. */
 static struct watchset_state {
 	struct set *_Atomic set;
 	struct row *_Atomic rows; /* those beyond the count mean nothing */
@@ -343,9 +343,9 @@ void rgc_watchset_unlock(void)
 	rgc_event_queue_unlock(&watchset.set->events, &event_ops);
 }
 
-void rgc_watchset_assert_locked(void)
+bool rgc_watchset_is_locked(void)
 {
-	RGC_ASSERT_LOCKED(&watchset.set->events.lock);
+	return rgc_lock_is_ours(&watchset.set->events.lock);
 }
 
 bool rgc_watchset_reserve(struct rgc_range range)

@@ -55,7 +55,7 @@ void rgc_watchset_post(struct rgc_range range, enum rgc_change change);
 
 void rgc_watchset_lock(void);
 void rgc_watchset_unlock(void);
-void rgc_watchset_assert_locked(void);
+bool rgc_watchset_is_locked(void); /* for assertions */
 
 /* These need the lock. */
 

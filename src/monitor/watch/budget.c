@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "monitor/track/watchset.h"
+#include "os/assert.h"
 #include "os/limits.h"
 #include "os/vma.h"
 
@@ -68,7 +69,7 @@ bool rgc_budget_allows_a_vma(struct rgc_range range)
 		&budget.charged[range.start * RGC_HASH_MULTIPLIER >> (64 - CHARGED_BITS)];
 	size_t room;
 
-	rgc_watchset_assert_locked();
+	RGC_ASSERT(rgc_watchset_is_locked());
 	/* An unmapped range has no borders left, so buffers that come and go need no count. */
 	if (slot->end && !rgc_watchset_may_touch(*slot))
 		budget.credit++;

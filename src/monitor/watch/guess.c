@@ -28,7 +28,7 @@ struct guesses {
 	struct rgc_range listed[LISTED];
 };
 
-/* Guarded by the watch set's lock, but for `recent`. Fork wipes `*guesses`. */
+/* Under the watch set's lock, but for what hooks write. Fork wipes `*guesses`. */
 static struct guess_state {
 	struct guesses *_Atomic guesses;
 	bool given_up;

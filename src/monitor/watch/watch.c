@@ -8,6 +8,7 @@
 #include "monitor/uffd/uffd.h"
 #include "monitor/watch/budget.h"
 #include "monitor/watch/guess.h"
+#include "os/assert.h"
 #include "os/memory.h"
 #include "os/vma.h"
 #include "runtime/object.h"
@@ -15,7 +16,7 @@
 #define UNDECIDED RGC_WATCH_RESULTS
 #define TRIES 3
 
-/* Guarded by the watch set's lock. A forked child closes its copy. */
+/* Used under the watch set's lock; closed when no watch is under way, and by a forked child. */
 static struct rgc_fd maps;
 
 int rgc_watch_init(void)
@@ -213,7 +214,7 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	struct rgc_span span;
 	struct rgc_vma vma;
 
-	rgc_watchset_assert_locked();
+	RGC_ASSERT(rgc_watchset_is_locked());
 	if (may_guess && rgc_guess_vma(addr, &vma)) {
 		if (!rgc_budget_allows_a_vma(vma.range))
 			return RGC_UNWATCHED_REFUSED;

@@ -224,6 +224,22 @@ static void a_seccomp_filter_is_named_as_such(void **state)
 	play(under_seccomp, be_user, 0);
 }
 
+static void mask_boot_id(void *owner)
+{
+	assert_int_equal(unshare(CLONE_NEWNS), 0);
+	assert_int_equal(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+	assert_int_equal(mount("/dev/null", "/proc/sys/kernel/random/boot_id", NULL, MS_BIND, NULL),
+			 0);
+	be_user();
+	assert_int_equal(regcache_peer_close(open_peer(owner, FD)), 0);
+}
+
+static void a_masked_boot_id_does_not_make_a_peer_remote(void **state)
+{
+	(void)state;
+	play(mask_boot_id, be_user, 0);
+}
+
 static void start_owner_in_pid_namespace(void *arg)
 {
 	struct owner owner;
@@ -354,6 +370,7 @@ int main(void)
 		SCENE(a_peer_of_another_user_is_named_as_such),
 		SCENE(an_owner_that_stops_being_dumpable_gives_eperm),
 		SCENE(a_seccomp_filter_is_named_as_such),
+		SCENE(a_masked_boot_id_does_not_make_a_peer_remote),
 		SCENE(a_peer_in_another_pid_namespace_is_named_as_such),
 		SCENE(the_next_holder_of_a_pid_is_never_touched),
 	};
