@@ -133,9 +133,9 @@ int regcache_walk(struct regcache *cache,
 	settle_and_lock(cache);
 	size = (cache->entries + 1) * sizeof(*infos);
 	infos = rgc_map(size);
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING); node && infos;
-	     node = rgc_tree_next(node, RGC_EVERYTHING))
-		infos[count++] = describe(cache, rgc_entry_at_node(node));
+	if (infos)
+		RGC_TREE_FOR_EACH (node, &cache->tree, RGC_EVERYTHING)
+			infos[count++] = describe(cache, rgc_entry_at_node(node));
 	rgc_cache_unlock(cache);
 	if (!infos)
 		return -ENOMEM;

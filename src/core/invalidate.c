@@ -64,8 +64,7 @@ static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct
 {
 	struct rgc_event everything = { RGC_EVERYTHING, 0, EVENT_MONITOR };
 
-	(void)kinds_lost;
-	(void)hull;
+	(void)kinds_lost, (void)hull;
 	apply(events, &everything);
 }
 

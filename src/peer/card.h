@@ -4,8 +4,6 @@
 
 #include <regcache/peer.h>
 
-#include <stdbool.h>
-
 #include "peer/proc.h"
 
 /* Every version keeps `magic` and `version` first and `checksum` last. */

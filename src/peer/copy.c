@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads and writes: through a mapping where there is one, and CMA elsewhere. */
-#include <errno.h>
 #include <string.h>
 
 #include "peer/attach.h"

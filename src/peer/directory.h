@@ -10,7 +10,6 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "peer/proc.h"
 

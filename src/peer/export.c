@@ -2,7 +2,6 @@
 /* The owner's side of the fd method. */
 #include <regcache/peer.h>
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/map.h"
 
-#include <errno.h>
-
 #include "peer/attach.h"
 #include "peer/open.h"
 

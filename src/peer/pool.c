@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/pool.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "peer/attach.h"

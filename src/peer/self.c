@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/self.h"
 
-#include <errno.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <unistd.h>

@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -123,16 +122,10 @@ int rgc_xpmem_attach(int64_t permit, uintptr_t offset, size_t len, void **local)
 		*local = at;
 		return 0;
 	}
-	switch (errno) {
-	case ENOENT:
-		return -ESRCH;
-	case EACCES:
-		return -EPERM;
-	case ENOMEM:
-		return -ENOMEM;
-	default:
-		return -EFAULT;
-	}
+	return errno == ENOENT	 ? -ESRCH
+	       : errno == EACCES ? -EPERM
+	       : errno == ENOMEM ? -ENOMEM
+				 : -EFAULT;
 }
 
 int rgc_xpmem_detach(void *local)

@@ -2,9 +2,7 @@
 /* libxpmem, loaded on demand. Errors are negative errnos; ids are positive. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/base.h"
 
 #define RGC_XPMEM_LIBRARY "libxpmem.so.0"
 

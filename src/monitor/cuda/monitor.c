@@ -129,9 +129,7 @@ fail:
 
 static void cuda_unwatch(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 {
-	(void)ctx;
-	(void)addr;
-	(void)len;
+	(void)ctx, (void)addr, (void)len;
 	free((void *)(uintptr_t)token);
 }
 
@@ -140,8 +138,7 @@ static int cuda_valid(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 	const struct watch *watch = (const struct watch *)(uintptr_t)token;
 	const struct cuda_monitor *cuda = ctx;
 
-	(void)addr;
-	(void)len;
+	(void)addr, (void)len;
 	for (size_t i = 0; i < watch->count; i++) {
 		const struct chunk *chunk = &watch->chunks[i];
 		unsigned long long id;

@@ -21,9 +21,7 @@ static struct rgc_fd maps;
 
 int rgc_watch_init(void)
 {
-	int err = rgc_marks_init();
-
-	return err ? err : rgc_watchset_init();
+	return rgc_marks_init() || rgc_watchset_init() ? -ENOMEM : 0;
 }
 
 void rgc_watch_release(void)

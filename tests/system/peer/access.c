@@ -231,7 +231,7 @@ static void mask_boot_id(void *owner)
 	assert_int_equal(mount("/dev/null", "/proc/sys/kernel/random/boot_id", NULL, MS_BIND, NULL),
 			 0);
 	be_user();
-	assert_int_equal(regcache_peer_close(open_peer(owner, FD)), 0);
+	assert_int_equal(regcache_peer_close(open_peer(owner, DEFAULTS)), 0);
 }
 
 static void a_masked_boot_id_does_not_make_a_peer_remote(void **state)
