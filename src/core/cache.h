@@ -88,8 +88,8 @@ struct regcache {
 	struct rgc_entry_pool pool;
 	alignas(RGC_LINE) struct rgc_index index;
 	alignas(RGC_LINE) atomic_bool ready;
-	struct rgc_lock setup; /* for getting ready, and for attaching monitors */
-	_Atomic uint32_t visitors;
+	struct rgc_lock setup;	   /* for getting ready, and for attaching monitors */
+	_Atomic uint32_t visitors; /* fork and exit handlers that are at work on it */
 	struct rgc_reaper reaper;
 
 	/* Its lock is "the cache's lock". Nothing that allocates or unmaps runs under it. */

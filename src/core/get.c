@@ -107,7 +107,7 @@ RGC_INLINE bool serves(const struct rgc_entry *entry, uint64_t access_seq, uint6
 	       RGC_LIKELY(len - 1 < room);
 }
 
-/* In the order in which an event passes them; the entry's state is read last. */
+/* In the order in which an event passes them. The caller reads the entry's state afterwards. */
 RGC_INLINE bool gates_are_open(struct regcache *cache)
 {
 	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->events.pending);

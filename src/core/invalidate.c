@@ -43,7 +43,7 @@ static void note_dead(struct regcache *cache)
 
 /*
  * Runs inside munmap(), perhaps under the allocator's lock: it must not allocate, log or call a
- * backend. The next caller deregisters what is marked here.
+ * backend. The next caller deregisters what dies here.
  */
 static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 {

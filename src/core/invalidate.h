@@ -18,10 +18,10 @@ static inline void rgc_cache_unlock(struct regcache *cache)
 
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
 		   struct regcache_monitor *monitor, uint32_t kind);
-/* The subscription whose monitor vouches for this memory, or NULL. */
 const struct rgc_subscription *rgc_device_subscription(const struct regcache *cache,
 						       uint32_t memory);
 
+/* The subscription whose monitor vouches for this memory, or NULL. */
 static inline const struct rgc_subscription *rgc_subscription_for(const struct regcache *cache,
 								  uint32_t memory)
 {

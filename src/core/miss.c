@@ -103,7 +103,6 @@ static void plan(struct miss *miss)
 		miss->widening = rgc_widen(miss->lookup, what);
 }
 
-/* Needs the lock. */
 static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_holds *own)
 {
 	struct rgc_entry *spare = own ? own->spare : NULL;
@@ -150,7 +149,6 @@ static int begin(struct miss *miss)
 	return miss->entry ? 0 : -ENOMEM;
 }
 
-/* Needs the lock. */
 static void unlist(struct miss *miss)
 {
 	struct regcache *cache = miss->cache;
@@ -221,7 +219,6 @@ static int watch(struct miss *miss)
 	return AGAIN;
 }
 
-/* Needs the lock. */
 static void count_miss(struct miss *miss, struct rgc_removal removal)
 {
 	struct regcache_stats *stats = &miss->cache->stats;
@@ -273,7 +270,6 @@ static void abandon(struct miss *miss, bool for_good)
 	rgc_cache_unlock(cache);
 }
 
-/* Needs the lock. */
 static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal,
 				   struct rgc_batch *batch)
 {
@@ -320,7 +316,7 @@ static void publish(struct miss *miss)
 
 	rgc_cache_lock(cache);
 	unlist(miss);
-	/* The second: a monitor was attached meanwhile, which has not been asked. */
+	/* The monitor differs if one was attached meanwhile, which has not been asked. */
 	if (miss->watch_result == RGC_WATCHED &&
 	    (miss->pending.invalidated ||
 	     rgc_subscription_for(cache, miss->req->memory)->monitor != miss->monitor))

@@ -2,7 +2,7 @@
 /*
  * The life of an entry. It only moves down this list:
  *
- *   kept, or shared while held   in the tree and the index; live
+ *   kept, or shared while held   in the tree, and usually the index; live
  *   uncached                     in the tree, for its key and for invalidation
  *   revoked                      known to its holders alone
  *   in a batch                   about to be deregistered

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The files that a miss runs through, compiled as one so that get_any() can inline them all: calls
- * were a sixth of its time. Link-time optimisation would tie the archive to one compiler.
+ * Most files of a get, a put and a miss, compiled as one so that get_any() can inline them: calls
+ * cost a sixth of a miss. Link-time optimisation would tie the archive to one compiler.
  */
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "base/tree.c"

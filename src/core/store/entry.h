@@ -23,7 +23,7 @@
 #define RGC_UNBIASED (UINT64_C(1) << 33) /* no slots: the put that leaves 0 is the last */
 #define RGC_SPECIAL (UINT64_C(1) << 34)	 /* its side record has a scope or a watch */
 #define RGC_USED (UINT64_C(1) << 35)	 /* hit, without a slot, since the last sweep */
-#define RGC_GROUP_SHIFT 36		 /* one bit for each group of threads that hit it since */
+#define RGC_GROUP_SHIFT 36		 /* a bit for each group that hit it since that sweep */
 #define RGC_GROUPS 27
 #define RGC_GROUP_MASK (((UINT64_C(1) << RGC_GROUPS) - 1) << RGC_GROUP_SHIFT)
 #define RGC_REFERENCED (RGC_USED | RGC_GROUP_MASK)

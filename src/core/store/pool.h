@@ -5,7 +5,7 @@
 #include "core/store/entry.h"
 
 struct rgc_entry_pool {
-	uintptr_t origins[RGC_MAX_CHUNKS]; /* where id 0 would be, by each chunk */
+	uintptr_t origins[RGC_MAX_CHUNKS]; /* each chunk's address, less its first id's offset */
 	uint32_t next_id;		   /* the first that has never been used */
 	uint32_t free;			   /* a list, for the lock's holder */
 	_Atomic uint32_t returned; /* a list that anyone may push on; it is only taken whole */

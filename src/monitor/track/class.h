@@ -41,7 +41,7 @@ struct regcache_monitor {
 	uint32_t gate_mask;
 	bool any_memory;		 /* it vouches for devices' memory as well as the host's */
 	int mode;			 /* the class's */
-	struct regcache_monitor_ops ops; /* zero unless it is the host's own */
+	struct regcache_monitor_ops ops; /* zero unless it is a custom monitor */
 	char name[16];
 	_Atomic size_t users; /* caches and listeners */
 	struct rgc_subscribers own_subscribers;

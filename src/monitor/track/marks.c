@@ -72,7 +72,7 @@ void rgc_mark_clear(uint32_t slot)
 	marks->taken[slot / 64] &= ~(UINT64_C(1) << slot % 64);
 }
 
-/* A slot that changes hands meanwhile may be misread: neither of those marks lasted the call. */
+/* A slot that changes hands meanwhile may be misread: neither mark was set for all of this call. */
 bool rgc_marks_next(uint32_t from, struct rgc_mark *mark)
 {
 	for (uint32_t word = from / 64; word <= marks->last_word; word++) {

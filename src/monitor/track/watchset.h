@@ -47,7 +47,7 @@ bool rgc_watchset_is_current(void);
 /* True only if it is current, and all of the range has `flags` among those in `mask`. */
 bool rgc_watchset_has(struct rgc_range range, uint32_t mask, uint32_t flags);
 
-/* True at least if a region that rests on userfaultfd covers the range. May wait for the lock. */
+/* Never false if a region that rests on userfaultfd covers the range. May wait for the lock. */
 bool rgc_watchset_was_registered(struct rgc_range range);
 
 /* Never waits. */

@@ -44,7 +44,7 @@ static bool wait_for_event(int fd, uint64_t timeout_ns)
 
 	if (ready >= 0 || ready == -EINTR)
 		return ready > 0;
-	/* A sandbox has set RLIMIT_NOFILE to 0. An event must still be pending before its marks. */
+	/* A sandbox has set RLIMIT_NOFILE to 0. Marks are copied only once an event is pending. */
 	rgc_nap(BLIND_NAP_NS);
 	return rgc_uffd_ioctl_probe(fd) == -EAGAIN;
 }
@@ -82,7 +82,7 @@ static bool was_announced(struct handler *self, struct rgc_range range, enum rgc
 /* The event comes before the pages go, and only a hook can tell when they have. */
 static void on_remove(struct handler *self, struct rgc_range range)
 {
-	/* Even then: the call may be another thread's, whose hook has yet to report. */
+	/* Even an announced one is reported: that hook may be another's, and yet to report. */
 	if (was_announced(self, range, RGC_CHANGE_DISCARD)) {
 		rgc_report(range, RGC_CHANGE_DISCARD);
 		return;
