@@ -147,6 +147,8 @@ static size_t expand(const struct scenario *scenario, char **patterns, struct in
 
 		if (scenario->monitors ? !one.monitor : i > 0)
 			continue;
+		if (one.monitor == UNDER_RELOC && !RGC_WITH_RELOC)
+			continue;
 		snprintf(one.name, sizeof(one.name), "%s/%s", scenario->name,
 			 one.monitor ? monitor_names[i] : "default");
 		if (is_wanted(one.name, patterns))

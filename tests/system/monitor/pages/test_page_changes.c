@@ -155,6 +155,8 @@ static void a_recent_kernel_runs_every_case_on_real_pins(void **state)
 
 			if (result->verdict != RGC_SKIPPED && result->pinned)
 				continue;
+			if (monitor == RELOC && !RGC_WITH_RELOC)
+				continue;
 			print_message("%s, under %s:\n", row->what->name, monitor_names[monitor]);
 			skip_unless_ci(result->verdict == RGC_SKIPPED ? result->why
 								      : "io_uring refused it");
