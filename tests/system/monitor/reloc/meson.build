@@ -5,9 +5,10 @@ if sanitized
   subdir_done()
 endif
 
+# Built in any case, so that it is linted.
+test_left_out = executable('test_left_out', 'test_left_out.c', dependencies: faults_dep)
 if not with_reloc
-  test('reloc_left_out', executable('test_left_out', 'test_left_out.c', dependencies: faults_dep),
-    suite: 'ports')
+  test('reloc_left_out', test_left_out, suite: 'ports')
   subdir_done()
 endif
 
