@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "os/memory.h"
 
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "os/syscall.h"
 
 #define LARGE ((size_t)1 << 20)
+
+struct rgc_memory_state rgc_memory;
+
+size_t rgc_learn_page_size(void)
+{
+	RGC_WRITE_ONCE(&rgc_memory.page_size, getauxval(AT_PAGESZ));
+	return RGC_READ_ONCE(&rgc_memory.page_size);
+}
 
 uintptr_t rgc_heap_top(void)
 {

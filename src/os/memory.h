@@ -2,15 +2,22 @@
 /* The library's own memory. It comes from the kernel, never from the host's allocator. */
 #pragma once
 
-#include <unistd.h>
-
 #include "base/base.h"
 
 #define RGC_HUGE_PAGE ((size_t)2 << 20)
 
+/* Needs no lock, since every thread would store the same. A forked child inherits it. */
+extern RGC_HIDDEN struct rgc_memory_state {
+	size_t page_size; /* 0: not yet known */
+} rgc_memory;
+
+size_t rgc_learn_page_size(void);
+
 static inline size_t rgc_page_size(void)
 {
-	return (size_t)getpagesize();
+	size_t size = RGC_READ_ONCE(&rgc_memory.page_size);
+
+	return RGC_LIKELY(size) ? size : rgc_learn_page_size();
 }
 
 /* The program break, rounded up to a page. */

@@ -111,5 +111,7 @@ static RGC_NOINLINE bool any_overlaps(struct rgc_range range)
 
 bool rgc_marks_overlap(struct rgc_range range)
 {
-	return RGC_UNLIKELY(marks->taken[0] || marks->last_word) && any_overlaps(range);
+	const struct marks_state *all = marks;
+
+	return RGC_UNLIKELY(all->taken[0] || all->last_word) && any_overlaps(range);
 }
