@@ -123,11 +123,21 @@ static const char *next_field(const char *text)
 	return text;
 }
 
+static void parse_file(const char *text, struct rgc_vma *vma)
+{
+	unsigned major;
+
+	vma->offset = take_number(&text, 16);
+	text = next_field(text);
+	major = (unsigned)take_number(&text, 16);
+	text += *text == ':';
+	vma->device = makedev(major, (unsigned)take_number(&text, 16));
+}
+
 /* Parses "START-END PERMS OFFSET DEVICE INODE NAME". */
 static bool parse_line(const char *text, struct rgc_vma *vma)
 {
 	const char *perms;
-	unsigned major;
 
 	vma->range.start = take_number(&text, 16);
 	if (*text++ != '-')
@@ -136,13 +146,9 @@ static bool parse_line(const char *text, struct rgc_vma *vma)
 	perms = next_field(text);
 	if (strnlen(perms, 4) < 4)
 		return false;
-	text = next_field(perms);
-	vma->offset = take_number(&text, 16);
-	text = next_field(text);
-	major = (unsigned)take_number(&text, 16);
-	text += *text == ':';
-	vma->device = makedev(major, (unsigned)take_number(&text, 16));
-	text = next_field(text);
+	if (perms[3] == 's')
+		parse_file(next_field(perms), vma);
+	text = next_field(next_field(next_field(perms)));
 	vma->inode = take_number(&text, 10);
 	text = next_field(text);
 	vma->backing = backing_of(perms[3] == 's', vma->inode, text);

@@ -14,7 +14,7 @@ enum rgc_backing {
 struct rgc_vma {
 	struct rgc_range range;
 	uint64_t inode;		 /* for SysV memory, its id */
-	uint64_t offset, device; /* in and of that file; only a walk gives them */
+	uint64_t offset, device; /* of a shared mapping's file; only a walk gives them */
 	size_t page_size;
 	size_t lines_read; /* to find it; 0 if the kernel could be asked */
 	enum rgc_backing backing;
