@@ -25,7 +25,8 @@ _Static_assert(sizeof(void *) == 8, "regcache needs a 64-bit address space");
 #define RGC_UNLIKELY(x) __builtin_expect(!!(x), 0)
 #define RGC_INLINE static inline __attribute__((always_inline))
 #define RGC_NOINLINE __attribute__((noinline))
-#define RGC_FLATTEN __attribute__((noinline, flatten)) /* inlines all but what is RGC_NOINLINE */
+/* Inlines all but what is RGC_NOINLINE. Aligned, or the size of other code would move its speed. */
+#define RGC_FLATTEN __attribute__((noinline, flatten, aligned(RGC_LINE)))
 #if defined(RGC_THREAD_SANITIZER) && defined(__clang__)
 #define RGC_UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
 #else
