@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -122,10 +123,16 @@ int rgc_xpmem_attach(int64_t permit, uintptr_t offset, size_t len, void **local)
 		*local = at;
 		return 0;
 	}
-	return errno == ENOENT	 ? -ESRCH
-	       : errno == EACCES ? -EPERM
-	       : errno == ENOMEM ? -ENOMEM
-				 : -EFAULT;
+	switch (errno) {
+	case ENOENT:
+		return -ESRCH;
+	case EACCES:
+		return -EPERM;
+	case ENOMEM:
+		return -ENOMEM;
+	default:
+		return -EFAULT;
+	}
 }
 
 int rgc_xpmem_detach(void *local)

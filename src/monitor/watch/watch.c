@@ -21,7 +21,9 @@ static struct rgc_fd maps;
 
 int rgc_watch_init(void)
 {
-	return rgc_marks_init() || rgc_watchset_init() ? -ENOMEM : 0;
+	int err = rgc_marks_init();
+
+	return err ? err : rgc_watchset_init();
 }
 
 void rgc_watch_release(void)
