@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 project('regcache', 'c',
-  version: '1.0.0',
+  version: '1.1.0',
   license: 'BSD-2-Clause',
   meson_version: '>= 1.0',
   # werror: or a parent project's would apply to us, under compilers that we have never seen.

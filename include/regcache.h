@@ -15,7 +15,7 @@
 
 /* Of these headers. regcache_version() gives that of the library that is running. */
 #define REGCACHE_VERSION_MAJOR 1
-#define REGCACHE_VERSION_MINOR 0
+#define REGCACHE_VERSION_MINOR 1
 #define REGCACHE_VERSION_AT_LEAST(major, minor)                                                    \
 	(REGCACHE_VERSION_MAJOR * 1000 + REGCACHE_VERSION_MINOR >= (major)*1000 + (minor))
 
@@ -79,6 +79,16 @@ enum {
 	REGCACHE_LOG_WARN = 2,
 	REGCACHE_LOG_INFO = 3,
 	REGCACHE_LOG_DEBUG = 4, /* each reg() and dereg() */
+};
+
+/* regcache_stats.fallbacks: why the cache keeps less, or hits more slowly, than it could */
+enum {
+	REGCACHE_FALLBACK_DISCARD = 1 << 0, /* a discard that no hook saw may be under way */
+	REGCACHE_FALLBACK_CALL = 1 << 1,    /* a hooked memory call has not returned */
+	REGCACHE_FALLBACK_PROBE = 1 << 2, /* after an unmap that no hook saw, hits ask the kernel */
+	REGCACHE_FALLBACK_VMAS = 1 << 3,  /* our share of vm.max_map_count is spent */
+	REGCACHE_FALLBACK_DESCRIPTOR = 1 << 4, /* the host has closed the userfaultfd */
+	REGCACHE_FALLBACK_PATCHES = 1 << 5,    /* another library has undone the patches */
 };
 
 struct regcache_request {
@@ -171,6 +181,10 @@ struct regcache_stats {
 
 	uint64_t over_limit; /* registrations that were not kept for want of room */
 	uint64_t reg_ns;     /* time in reg(), with REGCACHE_TIME_REG or REGCACHE_STATS=1 */
+
+	/* Since 1.1 */
+	uint64_t fallbacks; /* the REGCACHE_FALLBACK_* that are in force now */
+	uint64_t misuses;   /* puts that were ignored: one too many, or to the wrong cache */
 };
 
 enum regcache_flush {

@@ -102,6 +102,12 @@ static inline struct rgc_range rgc_range_hull(struct rgc_range a, struct rgc_ran
 	return (struct rgc_range){ rgc_min(a.start, b.start), rgc_max(a.end, b.end) };
 }
 
+/* For ranges that overlap. */
+static inline struct rgc_range rgc_range_common(struct rgc_range a, struct rgc_range b)
+{
+	return (struct rgc_range){ rgc_max(a.start, b.start), rgc_min(a.end, b.end) };
+}
+
 /* `align` is a power of two. A value that would wrap becomes the last multiple instead. */
 static inline uintptr_t rgc_round_up(uintptr_t value, size_t align)
 {

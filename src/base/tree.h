@@ -13,7 +13,7 @@ struct rgc_node {
 	struct rgc_node *child[2];
 	struct rgc_node *parent;
 	int8_t balance;	  /* the right subtree's height less the left's */
-	uint8_t spare[2]; /* the owner's */
+	uint8_t spare[3]; /* the owner's */
 };
 
 struct rgc_tree {

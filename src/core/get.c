@@ -48,7 +48,7 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	const char *problem = check_request(cache, req);
 	const struct rgc_subscription *subscription;
 	struct rgc_lookup lookup;
-	bool trusted;
+	bool admitted;
 	int err;
 
 	if (problem)
@@ -61,14 +61,14 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	rgc_lookup_init(&lookup, cache, req);
 
 	subscription = rgc_subscription_for(cache, req->memory);
-	trusted = subscription && !(req->flags & UNSHARED) &&
-		  rgc_monitor_admit(subscription->monitor, lookup.want.range);
+	/* A private get too, or the report of an earlier change would end its key. */
+	admitted = subscription && rgc_monitor_admit(subscription->monitor, lookup.want.range);
 	if (cache->events.pending)
 		rgc_reap(cache);
-	if (trusted && rgc_lookup(&lookup))
+	if (admitted && !(req->flags & UNSHARED) && rgc_lookup(&lookup))
 		rgc_count_hit(&cache->holds, lookup.own);
 	else
-		err = rgc_miss(&lookup, req, subscription ? subscription->monitor : NULL, trusted);
+		err = rgc_miss(&lookup, req, subscription ? subscription->monitor : NULL, admitted);
 	if (!err)
 		*region = &lookup.held->region;
 	return err;

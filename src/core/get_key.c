@@ -75,6 +75,9 @@ static int confirm(struct regcache *cache, struct rgc_entry *entry)
 	} else if (!rgc_event_queue_pending(&cache->events) && entry->state & RGC_LIVE) {
 		return rgc_validate(cache, entry) ? 0 : -ESTALE;
 	}
+	/* Such a call ends the key only once it has succeeded. */
+	if (subscription && rgc_monitor_is_changing(subscription->monitor, rgc_entry_range(entry)))
+		return -EAGAIN;
 	rgc_cache_lock(cache);
 	revoked = rgc_stage_of(entry) == RGC_STAGE_REVOKED;
 	rgc_cache_unlock(cache);

@@ -37,6 +37,8 @@ int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats)
 	rgc_cache_unlock(cache);
 	ours.hits = rgc_holds_hits(&cache->holds);
 	ours.dereg_errors = cache->dereg_errors;
+	if (cache->ready && cache->host.monitor->class->fallbacks)
+		ours.fallbacks |= cache->host.monitor->class->fallbacks(cache->host.monitor);
 	rgc_sized_write(stats, &ours, sizeof(ours));
 	return 0;
 }
@@ -99,7 +101,9 @@ int rgc_print_stats(struct regcache *cache, int fd)
 		rgc_append(line, sizeof(line), " %s=%" PRIu64, fields[i].name, value);
 	}
 	value = stats.misses ? stats.reg_ns / stats.misses * stats.hits / 1000 : 0;
-	rgc_append(line, sizeof(line), " saved_us=%" PRIu64 "\n", value);
+	rgc_append(line, sizeof(line), " saved_us=%" PRIu64, value);
+	rgc_append(line, sizeof(line), " fallbacks=%" PRIu64 " misuses=%" PRIu64 "\n",
+		   stats.fallbacks, stats.misuses);
 	return rgc_write_all(fd, line, strlen(line));
 }
 

@@ -3,11 +3,11 @@
 
 #include "core/stage.h"
 
-/* rgc_event.kind */
-enum {
-	EVENT_SPACE = 1 << 0,	/* the detail is a space */
-	EVENT_MONITOR = 1 << 1, /* the detail is the subscription that received it */
-};
+/*
+ * An event's kind is this, and its detail a space. Or it is an RGC_EVENT_*, and its detail is the
+ * subscription that received it, or 0 for all of them.
+ */
+#define EVENT_SPACE 1u
 
 static bool concerns(const struct regcache *cache, const struct rgc_event *event,
 		     struct rgc_scope scope)
@@ -18,14 +18,24 @@ static bool concerns(const struct regcache *cache, const struct rgc_event *event
 	       (uintptr_t)rgc_subscription_for(cache, scope.memory) == event->detail;
 }
 
-static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry)
+static bool ends_key(const struct rgc_event *event, const struct rgc_entry *entry)
+{
+	if (event->kind == RGC_EVENT_LATE && rgc_is_racing(entry))
+		return rgc_has_hole(rgc_range_common(event->range, rgc_entry_range(entry)));
+	return event->kind != RGC_EVENT_MAYBE;
+}
+
+static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry, bool end_key)
 {
 	if (entry->state & RGC_LIVE) {
 		cache->stats.invalidations++;
 		rgc_history_note(&cache->history, rgc_entry_scope(entry), entry->region.addr,
 				 RGC_REMOVAL_INVALIDATED);
 	}
-	rgc_entry_revoke(cache, entry, &cache->dead);
+	if (end_key)
+		rgc_entry_revoke(cache, entry, &cache->dead);
+	else
+		rgc_entry_uncache(cache, entry, &cache->dead);
 }
 
 /* Tells the next caller, and the reaper, that there are dead regions. */
@@ -54,21 +64,25 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 		if (rgc_range_overlaps(pending->what.range, event->range) &&
 		    concerns(cache, event, pending->what.scope))
 			pending->invalidated = true;
-	RGC_TREE_FOR_EACH (node, &cache->tree, event->range)
-		if (concerns(cache, event, rgc_entry_scope(rgc_entry_at_node(node))))
-			invalidate_entry(cache, rgc_entry_at_node(node));
+	RGC_TREE_FOR_EACH (node, &cache->tree, event->range) {
+		struct rgc_entry *entry = rgc_entry_at_node(node);
+
+		if (concerns(cache, event, rgc_entry_scope(entry)))
+			invalidate_entry(cache, entry, ends_key(event, entry));
+	}
 	note_dead(cache);
 }
 
+/* An owner that has withdrawn a key must be obeyed, even at the cost of other keys. */
 static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct rgc_range hull)
 {
-	struct rgc_event everything = { RGC_EVERYTHING, 0, EVENT_MONITOR };
+	struct rgc_event lost = { hull, 0,
+				  kinds_lost & EVENT_SPACE ? RGC_EVENT_CHANGED : RGC_EVENT_MAYBE };
 
-	(void)kinds_lost, (void)hull;
-	apply(events, &everything);
+	apply(events, &lost);
 }
 
-const struct rgc_event_ops rgc_cache_event_ops = { apply, overflow };
+const struct rgc_event_ops rgc_cache_event_ops = { apply, overflow, .in_any_order = true };
 
 static void post(struct regcache *cache, uint32_t kind, uint64_t detail, uintptr_t addr, size_t len)
 {
@@ -88,14 +102,13 @@ static void on_event(void *arg, uint32_t event, uintptr_t addr, size_t len)
 {
 	const struct rgc_subscription *subscription = arg;
 
-	(void)event;
-	post(subscription->cache, EVENT_MONITOR, (uintptr_t)subscription, addr, len);
+	post(subscription->cache, event, (uintptr_t)subscription, addr, len);
 }
 
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
 		   struct regcache_monitor *monitor, uint32_t kind)
 {
-	subscription->subscriber.events = REGCACHE_EVENT_UNMAP;
+	subscription->subscriber.events = RGC_EVENT_MAYBE | RGC_EVENT_CHANGED | RGC_EVENT_LATE;
 	subscription->subscriber.notify = on_event;
 	subscription->subscriber.arg = subscription;
 	subscription->cache = cache;
@@ -138,7 +151,7 @@ int regcache_monitor_attach(struct regcache *cache, uint32_t kind, struct regcac
 		rgc_subscribe(cache, subscription, monitor, kind);
 		cache->device_count = count + 1;
 		/* What the host's monitor vouched for until now, it no longer reports. */
-		on_event(subscription, REGCACHE_EVENT_UNMAP, 0, SIZE_MAX);
+		on_event(subscription, RGC_EVENT_MAYBE, 0, SIZE_MAX);
 	}
 	rgc_unlock(&cache->setup);
 	return err;
@@ -154,7 +167,7 @@ bool rgc_validate(struct regcache *cache, struct rgc_entry *entry)
 			       rgc_side_of(entry)->token))
 		return true;
 	rgc_cache_lock(cache);
-	invalidate_entry(cache, entry);
+	invalidate_entry(cache, entry, true);
 	rgc_cache_unlock(cache);
 	return false;
 }

@@ -20,7 +20,8 @@ struct miss {
 	struct regcache *cache;
 	struct rgc_lookup *lookup;
 	const struct regcache_request *req;
-	struct regcache_monitor *monitor; /* NULL: it cannot be kept */
+	struct regcache_monitor *monitor;  /* NULL: it cannot be kept */
+	struct regcache_monitor *admitter; /* NULL: none has admitted the get */
 	struct rgc_want exact;
 	size_t align; /* 0: no more widening of any kind */
 	int waits;
@@ -40,8 +41,8 @@ static const char *const remedies[RGC_WATCH_RESULTS] = {
 	[RGC_UNWATCHED_SHARED] = "it is a shared or file mapping; if nobody truncates those or "
 				 "punches holes in them, set REGCACHE_KEEP_SHARED=1",
 	[RGC_UNWATCHED_CHANGING] =
-		"its pages were changing, or have been discarded by a call that bypassed the "
-		"hooks; use libc's madvise() and the auto monitor",
+		"its pages were changing, or had just been discarded by a call that bypassed the "
+		"hooks; it is kept again once that is over",
 	[RGC_UNWATCHED_REFUSED] =
 		"the monitor cannot watch it: it is unmapped, another userfaultfd's, at the top of "
 		"the heap, or beyond our share of vm.max_map_count; see the manual's monitors page",
@@ -306,9 +307,18 @@ static void warn_once(const struct miss *miss)
 			(unsigned long)miss->req->addr, remedies[miss->watch_result]);
 }
 
+/* Asked before the lock: a change that is over by now is applied before the entry is there. */
+static bool is_racing(const struct miss *miss)
+{
+	return miss->watch_result != RGC_WATCHED &&
+	       (!miss->admitter ||
+		rgc_monitor_is_changing(miss->admitter, miss->pending.what.range));
+}
+
 static void publish(struct miss *miss)
 {
 	struct regcache *cache = miss->cache;
+	bool racing = is_racing(miss);
 	struct rgc_batch batch;
 	struct rgc_removal removal;
 	enum rgc_stage stage;
@@ -329,6 +339,7 @@ static void publish(struct miss *miss)
 	rgc_entry_insert(cache, miss->entry,
 			 miss->lookup->version == cache->tree.version ? &miss->lookup->trail
 								      : NULL);
+	rgc_set_racing(miss->entry, racing);
 	stage = choose_stage(miss, removal, &batch);
 	rgc_entry_publish(cache, miss->entry, stage);
 	/* Under pressure most newcomers go unhit, so their first hit is left to index them. */
@@ -382,7 +393,7 @@ static size_t first_alignment(const struct miss *miss)
 }
 
 int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
-	     struct regcache_monitor *monitor, bool trusted)
+	     struct regcache_monitor *monitor, bool admitted)
 {
 	struct regcache *cache = lookup->cache;
 	struct miss miss; /* too large to zero on this path; begin() fills in the rest */
@@ -391,7 +402,8 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	miss.cache = cache;
 	miss.lookup = lookup;
 	miss.req = req;
-	miss.monitor = trusted ? monitor : NULL;
+	miss.admitter = admitted ? monitor : NULL;
+	miss.monitor = is_private(&miss) ? NULL : miss.admitter;
 	miss.watch_result = monitor ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
 	miss.waits = 0;
 	miss.tally = (struct rgc_tally){ 0 };

@@ -7,6 +7,6 @@
 
 #include "core/lookup.h"
 
-/* `monitor` may be NULL. `trusted`: it has admitted the get, so what is cached may be used. */
+/* `monitor` may be NULL. `admitted`: it has admitted the get, so what is cached may be used. */
 int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
-	     struct regcache_monitor *monitor, bool trusted);
+	     struct regcache_monitor *monitor, bool admitted);

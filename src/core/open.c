@@ -104,6 +104,7 @@ static void destroy(struct regcache *cache)
 {
 	if (cache->owns_monitor && cache->host.monitor)
 		regcache_monitor_close(cache->host.monitor);
+	rgc_event_queue_destroy(&cache->events);
 	rgc_keys_destroy(&cache->keys);
 	rgc_history_destroy(&cache->history);
 	rgc_index_destroy(&cache->index);

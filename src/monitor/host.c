@@ -18,7 +18,7 @@ static enum rgc_watch_result host_watch(struct regcache_monitor *monitor, struct
 
 static void host_notify(struct regcache_monitor *monitor, struct rgc_range range)
 {
-	rgc_subscribers_notify(&monitor->subscribers->caches, REGCACHE_EVENT_UNMAP, range);
+	rgc_subscribers_notify(&monitor->subscribers->caches, RGC_EVENT_CHANGED, range);
 }
 
 static void host_query(struct regcache_monitor *monitor, struct regcache_monitor_info *info)

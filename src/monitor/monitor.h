@@ -29,3 +29,9 @@ static inline bool rgc_monitor_admit(struct regcache_monitor *monitor, struct rg
 {
 	return !(rgc_gate & monitor->gate_mask) || monitor->class->admit(monitor, range);
 }
+
+static inline bool rgc_monitor_is_changing(const struct regcache_monitor *monitor,
+					   struct rgc_range range)
+{
+	return monitor->class->is_changing && monitor->class->is_changing(range);
+}

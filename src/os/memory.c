@@ -21,6 +21,12 @@ uintptr_t rgc_heap_top(void)
 	return rgc_round_up((uintptr_t)RGC_SYSCALL(SYS_brk, 0), rgc_page_size());
 }
 
+bool rgc_has_hole(struct rgc_range range)
+{
+	range = rgc_range_round(range, rgc_page_size());
+	return RGC_SYSCALL(SYS_msync, range.start, rgc_range_len(range), MS_ASYNC) == -ENOMEM;
+}
+
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)
 {
 	flags |= MAP_PRIVATE | MAP_ANONYMOUS;

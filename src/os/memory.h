@@ -23,6 +23,9 @@ static inline size_t rgc_page_size(void)
 /* The program break, rounded up to a page. */
 uintptr_t rgc_heap_top(void);
 
+/* True if the kernel says that some page of the range is not mapped. */
+bool rgc_has_hole(struct rgc_range range);
+
 /* A private mmap() with further flags. Returns the address, or a negative errno. */
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags);
 /* Zeroed pages that cost nothing until they are touched, or NULL. */

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "sync/event_queue.h"
 
+#include "os/memory.h"
+
+#define SPARE_BYTES (RGC_EVENT_QUEUE_SPARE_SLOTS * sizeof(struct rgc_event_slot))
+
 enum {
 	SLOT_EMPTY,
 	SLOT_READY,
@@ -15,52 +19,89 @@ static void raise_to(_Atomic uintptr_t *bound, uintptr_t value)
 		;
 }
 
-static void enqueue(struct rgc_event_queue *queue, const struct rgc_event *event)
+static bool push(struct rgc_event_ring *ring, struct rgc_event_slot *slots, size_t count,
+		 const struct rgc_event *event)
 {
-	struct rgc_event_slot *slot;
 	uint64_t ticket;
 
-	queue->pending += RGC_EVENT_QUEUE_ONE;
 	do {
-		uint64_t tail = queue->tail;
+		uint64_t tail = ring->tail;
 
-		ticket = queue->head;
-		if (ticket - tail >= RGC_EVENT_QUEUE_SLOTS) {
-			raise_to(&queue->lost_start_inverted, ~event->range.start);
-			raise_to(&queue->lost_end, event->range.end);
-			queue->kinds_lost |= event->kind;
-			queue->lost++;
-			return;
-		}
-	} while (!atomic_compare_exchange_weak(&queue->head, &ticket, ticket + 1));
-	slot = &queue->slots[ticket % RGC_EVENT_QUEUE_SLOTS];
-	slot->event = *event;
-	slot->state = SLOT_READY;
+		ticket = ring->head;
+		if (!slots || ticket - tail >= count)
+			return false;
+	} while (!atomic_compare_exchange_weak(&ring->head, &ticket, ticket + 1));
+	slots[ticket % count].event = *event;
+	slots[ticket % count].state = SLOT_READY;
+	return true;
+}
+
+static struct rgc_event_slot *spare_slots(struct rgc_event_queue *queue)
+{
+	struct rgc_event_slot *none = NULL, *fresh;
+
+	if (!queue->spare_slots) {
+		fresh = rgc_map(SPARE_BYTES);
+		if (!atomic_compare_exchange_strong(&queue->spare_slots, &none, fresh))
+			rgc_unmap(fresh, SPARE_BYTES);
+	}
+	return queue->spare_slots;
+}
+
+void rgc_event_queue_destroy(struct rgc_event_queue *queue)
+{
+	rgc_unmap(queue->spare_slots, SPARE_BYTES);
+}
+
+static void enqueue(struct rgc_event_queue *queue, const struct rgc_event_ops *ops,
+		    const struct rgc_event *event)
+{
+	queue->pending += RGC_EVENT_QUEUE_ONE;
+	if (push(&queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS, event) ||
+	    (ops->in_any_order &&
+	     push(&queue->spare_ring, spare_slots(queue), RGC_EVENT_QUEUE_SPARE_SLOTS, event)))
+		return;
+	raise_to(&queue->lost_start_inverted, ~event->range.start);
+	raise_to(&queue->lost_end, event->range.end);
+	queue->kinds_lost |= event->kind;
+	queue->lost++;
 }
 
 /*
  * A poster may be stopped between taking its ticket and filling its slot, even by a signal on this
  * thread. It has not returned, so its event can wait; those behind it cannot.
  */
-bool rgc_event_queue_drain(struct rgc_event_queue *queue, const struct rgc_event_ops *ops)
+static uint64_t drain_ring(struct rgc_event_queue *queue, const struct rgc_event_ops *ops,
+			   struct rgc_event_ring *ring, struct rgc_event_slot *slots, size_t count)
 {
-	uint64_t head = queue->head, done = 0;
-	uint32_t kinds_lost;
+	uint64_t head = ring->head, done = 0;
 
-	RGC_ASSERT_LOCKED(&queue->lock);
-	for (uint64_t ticket = queue->tail; ticket != head; ticket++) {
-		struct rgc_event_slot *slot = &queue->slots[ticket % RGC_EVENT_QUEUE_SLOTS];
+	for (uint64_t ticket = ring->tail; ticket != head; ticket++) {
+		struct rgc_event_slot *slot = &slots[ticket % count];
 
 		if (slot->state == SLOT_READY) {
 			ops->apply(queue, &slot->event);
 			slot->state = SLOT_APPLIED;
 			done++;
 		}
-		if (ticket == queue->tail && slot->state == SLOT_APPLIED) {
+		if (ticket == ring->tail && slot->state == SLOT_APPLIED) {
 			slot->state = SLOT_EMPTY;
-			queue->tail = ticket + 1;
+			ring->tail = ticket + 1;
 		}
 	}
+	return done;
+}
+
+bool rgc_event_queue_drain(struct rgc_event_queue *queue, const struct rgc_event_ops *ops)
+{
+	uint32_t kinds_lost;
+	uint64_t done;
+
+	RGC_ASSERT_LOCKED(&queue->lock);
+	done = drain_ring(queue, ops, &queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS);
+	if (queue->spare_slots)
+		done += drain_ring(queue, ops, &queue->spare_ring, queue->spare_slots,
+				   RGC_EVENT_QUEUE_SPARE_SLOTS);
 	done += atomic_exchange(&queue->lost, 0);
 	kinds_lost = atomic_exchange(&queue->kinds_lost, 0);
 	if (kinds_lost)
@@ -87,7 +128,7 @@ void rgc_event_queue_post(struct rgc_event_queue *queue, const struct rgc_event_
 	bool locked = rgc_trylock(&queue->lock);
 
 	if (!locked) {
-		enqueue(queue, event);
+		enqueue(queue, ops, event);
 		if (!rgc_trylock(&queue->lock))
 			return;
 	}

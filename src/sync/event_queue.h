@@ -11,6 +11,8 @@
 #include "sync/lock.h"
 
 #define RGC_EVENT_QUEUE_SLOTS 1024
+/* For events that may be applied in any order. They are mapped when they are first needed. */
+#define RGC_EVENT_QUEUE_SPARE_SLOTS ((size_t)1 << 18)
 
 /* In `pending`. The bits below it are the owner's. */
 #define RGC_EVENT_QUEUE_ONE UINT64_C(0x100)
@@ -27,6 +29,16 @@ struct rgc_event_ops {
 	/* Both run with the lock held, perhaps inside munmap(). */
 	void (*apply)(struct rgc_event_queue *queue, const struct rgc_event *event);
 	void (*overflow)(struct rgc_event_queue *queue, uint32_t kinds_lost, struct rgc_range hull);
+	bool in_any_order;
+};
+
+struct rgc_event_slot {
+	_Atomic uint32_t state;
+	struct rgc_event event;
+};
+
+struct rgc_event_ring {
+	_Atomic uint64_t head, tail;
 };
 
 /* All zero when empty. */
@@ -36,12 +48,13 @@ struct rgc_event_queue {
 	alignas(RGC_LINE) struct rgc_lock lock;
 	_Atomic uint32_t kinds_lost;
 	_Atomic uintptr_t lost_start_inverted, lost_end; /* round all that were ever lost */
-	_Atomic uint64_t lost, head, tail;
-	struct rgc_event_slot {
-		_Atomic uint32_t state;
-		struct rgc_event event;
-	} slots[RGC_EVENT_QUEUE_SLOTS];
+	_Atomic uint64_t lost;
+	struct rgc_event_ring ring, spare_ring;
+	struct rgc_event_slot *_Atomic spare_slots;
+	struct rgc_event_slot slots[RGC_EVENT_QUEUE_SLOTS];
 };
+
+void rgc_event_queue_destroy(struct rgc_event_queue *queue);
 
 void rgc_event_queue_post(struct rgc_event_queue *queue, const struct rgc_event_ops *ops,
 			  const struct rgc_event *event);

@@ -166,6 +166,17 @@ static inline void rgc_set_indexed(const struct rgc_entry *entry, bool indexed)
 	RGC_WRITE_ONCE(&rgc_links_of(entry)->node.spare[1], indexed);
 }
 
+/* It was registered while a change was being reported, so it may have the pages from after it. */
+static inline bool rgc_is_racing(const struct rgc_entry *entry)
+{
+	return rgc_links_of(entry)->node.spare[2];
+}
+
+static inline void rgc_set_racing(const struct rgc_entry *entry, bool racing)
+{
+	rgc_links_of(entry)->node.spare[2] = racing;
+}
+
 static inline struct rgc_range rgc_entry_range(const struct rgc_entry *entry)
 {
 	return (struct rgc_range){ entry->region.addr, entry->region.addr + entry->region.len };

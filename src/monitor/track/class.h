@@ -30,6 +30,10 @@ struct rgc_monitor_class {
 	bool (*admit)(struct regcache_monitor *monitor, struct rgc_range range);
 	/* The caller must already be noting reports of the range. */
 	enum rgc_watch_result (*watch)(struct regcache_monitor *monitor, struct rgc_watch *watch);
+	/* True while a call that may change the range is under way. Optional. */
+	bool (*is_changing)(struct rgc_range range);
+	/* The REGCACHE_FALLBACK_* that are in force. Optional. */
+	uint32_t (*fallbacks)(struct regcache_monitor *monitor);
 	void (*notify)(struct regcache_monitor *monitor, struct rgc_range range);
 	void (*query)(struct regcache_monitor *monitor, struct regcache_monitor_info *info);
 	void (*close)(struct regcache_monitor *monitor);

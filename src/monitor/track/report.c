@@ -20,7 +20,9 @@ uint32_t rgc_report_begin(struct rgc_range range, enum rgc_change change)
 	uint32_t mark = rgc_mark_set(range, change);
 
 	if (matters(range, change)) {
-		rgc_subscribers_notify(&rgc_system_subscribers.caches, REGCACHE_EVENT_UNMAP, range);
+		rgc_subscribers_notify(
+			&rgc_system_subscribers.caches,
+			change == RGC_CHANGE_MAYBE ? RGC_EVENT_MAYBE : RGC_EVENT_CHANGED, range);
 		rgc_watchset_post(range, change);
 	}
 	return mark;

@@ -4,9 +4,16 @@
 
 #include "base/base.h"
 
+/* What a cache is told. Each stops hits on the range; they differ in the keys that they end. */
+enum {
+	RGC_EVENT_MAYBE = 1 << 8,   /* a precaution, which ends none */
+	RGC_EVENT_CHANGED = 1 << 9, /* the pages have gone from under every region there */
+	RGC_EVENT_LATE = 1 << 10,   /* the same, but the address may be in use again already */
+};
+
 struct rgc_subscriber {
 	struct rgc_subscriber *_Atomic next;
-	uint32_t events; /* REGCACHE_EVENT_* */
+	uint32_t events; /* a cache's RGC_EVENT_*, or a listener's REGCACHE_EVENT_* */
 	void (*notify)(void *arg, uint32_t event, uintptr_t addr, size_t len);
 	void *arg;
 };

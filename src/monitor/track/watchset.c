@@ -323,7 +323,7 @@ static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct
 		edit(set, hull, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_UNCACHEABLE);
 }
 
-static const struct rgc_event_ops event_ops = { apply, overflow };
+static const struct rgc_event_ops event_ops = { apply, overflow, .in_any_order = false };
 
 void rgc_watchset_post(struct rgc_range range, enum rgc_change change)
 {

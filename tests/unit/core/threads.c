@@ -131,21 +131,60 @@ static void hits_need_no_lock(void **state)
 	assert_int_equal(stats_of(rig->cache).hits, 204);
 }
 
-static void an_event_that_cannot_be_queued_invalidates_everything(void **state)
+#define QUEUE_ROOM (RGC_EVENT_QUEUE_SLOTS + RGC_EVENT_QUEUE_SPARE_SLOTS)
+
+static void tell(bool by_owner, size_t number)
+{
+	if (by_owner)
+		regcache_invalidate(rig->cache, 0, (uintptr_t)buffer(number), 1);
+	else
+		regcache_monitor_notify(rig->config.monitor, (uintptr_t)buffer(number), 1);
+}
+
+/* Holds buffers 1 to 3, and while the lock is taken tells of `flood` others and then of 1 and 3. */
+static void flood_and_check(size_t flood, bool by_owner, const bool keyed[3], bool middle_hits)
+{
+	const struct regcache_region *held[3], *found;
+
+	rig_open(rig);
+	for (size_t i = 0; i < 3; i++)
+		held[i] = get(rig->cache, buffer(i + 1), PAGE, 0);
+	hits(rig, 4);
+	rgc_cache_lock(rig->cache);
+	while (flood--)
+		tell(by_owner, 0);
+	tell(by_owner, 1);
+	tell(by_owner, 3);
+	rgc_unlock(&rig->cache->events.lock); /* without applying them */
+	assert_false(hits(rig, 1) || hits(rig, 3));
+	assert_int_equal(hits(rig, 2), middle_hits);
+	assert_true(hits(rig, 4));
+	for (size_t i = 0; i < 3; i++) {
+		found = NULL;
+		regcache_get_key(rig->cache, held[i]->rkey, held[i]->iova, 1, 0, &found);
+		assert_ptr_equal(found, keyed[i] ? held[i] : NULL);
+		regcache_put(rig->cache, found);
+		regcache_put(rig->cache, held[i]);
+	}
+}
+
+static void a_flood_of_events_ends_exactly_the_keys_that_it_names(void **state)
 {
 	rig = *state;
-	rig_open(rig);
-	for (int queued = RGC_EVENT_QUEUE_SLOTS - 1; queued <= RGC_EVENT_QUEUE_SLOTS; queued++) {
-		hits(rig, 0);
-		hits(rig, 1);
-		rgc_cache_lock(rig->cache);
-		for (int i = 0; i < queued; i++)
-			regcache_invalidate(rig->cache, 0, (uintptr_t)buffer(2), 1);
-		regcache_invalidate(rig->cache, 0, (uintptr_t)buffer(0), 1);
-		rgc_unlock(&rig->cache->events.lock); /* without applying them */
-		assert_false(hits(rig, 0));
-		assert_int_equal(hits(rig, 1), queued < RGC_EVENT_QUEUE_SLOTS);
-	}
+	flood_and_check(RGC_EVENT_QUEUE_SLOTS - 1, true, (bool[]){ false, true, false }, true);
+	flood_and_check(QUEUE_ROOM - 2, false, (bool[]){ false, true, false }, true);
+}
+
+static void lost_page_changes_stop_hits_between_them_and_end_no_key(void **state)
+{
+	rig = *state;
+	flood_and_check(QUEUE_ROOM, false, (bool[]){ true, true, true }, false);
+}
+
+static void a_lost_invalidation_still_ends_its_keys(void **state)
+{
+	rig = *state;
+	flood_and_check(QUEUE_ROOM, true, (bool[]){ false, false, false }, false);
 }
 
 /* Each registration remembers how often its buffer had changed, and counts its users. */
@@ -290,7 +329,9 @@ int main(void)
 		RIG_TEST(threads_that_miss_together_cause_one_registration),
 		RIG_TEST(a_change_during_a_registration_keeps_it_out_and_others_do_not_wait),
 		RIG_TEST(hits_need_no_lock),
-		RIG_TEST(an_event_that_cannot_be_queued_invalidates_everything),
+		RIG_TEST(a_flood_of_events_ends_exactly_the_keys_that_it_names),
+		RIG_TEST(lost_page_changes_stop_hits_between_them_and_end_no_key),
+		RIG_TEST(a_lost_invalidation_still_ends_its_keys),
 		RIG_TEST(racing_gets_puts_evictions_and_changes_never_yield_a_stale_or_dead_region),
 		RIG_TEST(holds_outlive_their_threads_however_many_there_are),
 	};
