@@ -5,8 +5,31 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "os/placement.h"
 #include "runtime/fork.h"
+#include "sync/lock.h"
 #include "sync/rseq.h"
+
+/* mlockall() fails if all that is mapped exceeds a limit, which is often that of one usual stack.
+ */
+#define STACK_NEEDED ((size_t)448 << 10)
+#define FIRST_STACK ((size_t)512 << 10)
+#define MOST_STACK ((size_t)1 << 30)
+
+enum {
+	START_CREATED,
+	START_PLACED,
+	START_RUNNING,
+	START_CRAMPED
+};
+
+/* On the creator's stack, until the thread has answered. */
+struct start {
+	void *(*run)(void *arg);
+	void *arg;
+	uintptr_t stack_bottom; /* 0: not known */
+	_Atomic uint32_t phase;
+};
 
 RGC_TLS struct rgc_thread rgc_thread;
 
@@ -63,19 +86,77 @@ bool rgc_thread_may_start(void)
 	return !rgc_fork_was_raw() && !sanitizer_objects;
 }
 
+static void *begin_thread(void *arg)
+{
+	struct start *start = arg;
+	void *(*run)(void *arg) = start->run;
+	bool has_room;
+
+	arg = start->arg;
+	while (start->phase == START_CREATED)
+		rgc_futex_wait(&start->phase, START_CREATED, 0);
+	has_room = (uintptr_t)__builtin_frame_address(0) - start->stack_bottom >= STACK_NEEDED;
+	start->phase = has_room ? START_RUNNING : START_CRAMPED;
+	rgc_futex_wake(&start->phase, 1); /* harmless if the creator has already left */
+	return has_room ? run(arg) : NULL;
+}
+
+static uintptr_t stack_bottom_of(pthread_t thread)
+{
+	pthread_attr_t attributes;
+	void *bottom = NULL;
+	size_t size;
+
+	if (pthread_getattr_np(thread, &attributes) == 0) {
+		pthread_attr_getstack(&attributes, &bottom, &size);
+		pthread_attr_destroy(&attributes);
+	}
+	return (uintptr_t)bottom;
+}
+
+/* EINVAL: the host's thread-local storage, which glibc takes out of the stack, leaves too little.
+ */
+static int start_with_stack(pthread_t *thread, struct start start, size_t size)
+{
+	pthread_attr_t attributes;
+	int err = pthread_attr_init(&attributes);
+
+	if (err)
+		return err;
+	pthread_attr_setstacksize(&attributes, size);
+	err = pthread_create(thread, &attributes, begin_thread, &start);
+	pthread_attr_destroy(&attributes);
+	if (err)
+		return err;
+	rgc_place_thread(*thread);
+	start.stack_bottom = stack_bottom_of(*thread);
+	start.phase = START_PLACED;
+	rgc_futex_wake(&start.phase, 1);
+	while (start.phase == START_PLACED)
+		rgc_futex_wait(&start.phase, START_PLACED, 0);
+	if (start.phase == START_RUNNING)
+		return 0;
+	pthread_join(*thread, NULL);
+	return EINVAL;
+}
+
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 {
 	sigset_t all, before;
-	int err;
+	int err = EINVAL, saved = errno;
 
 	if (!rgc_thread_may_start())
 		return -ECHILD;
 	threads.last_starter = getpid();
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(thread, NULL, run, arg);
+	rgc_cancel_off();
+	for (size_t size = FIRST_STACK; err == EINVAL && size <= MOST_STACK; size *= 2)
+		err = start_with_stack(thread, (struct start){ .run = run, .arg = arg }, size);
+	rgc_cancel_restore();
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	threads.unjoined += !err;
+	errno = saved;
 	return -err;
 }
 

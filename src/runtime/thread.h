@@ -15,6 +15,10 @@ struct rgc_thread {
 	uint32_t uncancellable; /* how many sections it is inside */
 	int cancel_state;	/* outside them */
 	uint32_t stack_round;	/* in which reloc last excluded its stack */
+	int32_t id, id_process; /* the kernel's number for it, and the process where that holds */
+	uint32_t mark_slot;	/* of its last interruptible mark */
+	uint32_t in_watchset;	/* not 0 while it may have the watch set's lock */
+	bool has_turn;		/* in a hooked call, which another hook may pass on */
 	void *selftest;		/* set while it runs a self-test */
 };
 
@@ -41,5 +45,5 @@ void rgc_thread_join(pthread_t thread);
 
 /* False in a forked child where that would be unsafe. */
 bool rgc_thread_may_start(void);
-/* Starts a thread that takes no signals. Returns 0 or a negative errno. */
+/* Starts a thread that takes no signals, on a small stack. Returns 0 or a negative errno. */
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);

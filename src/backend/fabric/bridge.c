@@ -25,6 +25,7 @@
 
 #include "changes.h"
 #include "error.h"
+#include "os/placement.h"
 
 /* The first version with fi_open("mr_cache"). */
 #define IMPORT_VERSION FI_VERSION(1, 13)
@@ -160,9 +161,11 @@ static int start_thread(struct regcache_fabric_bridge *bridge)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	ret = -pthread_create(&bridge->thread, NULL, deliver_changes, bridge);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!ret)
-		pthread_setname_np(bridge->thread, "regcache-fi");
-	return ret;
+	if (ret)
+		return ret;
+	rgc_place_thread(bridge->thread);
+	pthread_setname_np(bridge->thread, "regcache-fi");
+	return 0;
 }
 
 static void stop_thread(struct regcache_fabric_bridge *bridge)
