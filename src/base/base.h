@@ -108,6 +108,13 @@ static inline struct rgc_range rgc_range_common(struct rgc_range a, struct rgc_r
 	return (struct rgc_range){ rgc_max(a.start, b.start), rgc_min(a.end, b.end) };
 }
 
+/* With one more byte on either side, where there is one. */
+static inline struct rgc_range rgc_range_with_borders(struct rgc_range range)
+{
+	return (struct rgc_range){ range.start - (range.start > 0),
+				   rgc_range_of(range.end, 1).end };
+}
+
 /* `align` is a power of two. A value that would wrap becomes the last multiple instead. */
 static inline uintptr_t rgc_round_up(uintptr_t value, size_t align)
 {

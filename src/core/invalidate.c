@@ -82,7 +82,7 @@ static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct
 	apply(events, &lost);
 }
 
-const struct rgc_event_ops rgc_cache_event_ops = { apply, overflow, .in_any_order = true };
+const struct rgc_event_ops rgc_cache_event_ops = { apply, overflow };
 
 static void post(struct regcache *cache, uint32_t kind, uint64_t detail, uintptr_t addr, size_t len)
 {

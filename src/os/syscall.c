@@ -2,6 +2,7 @@
 #include "os/syscall.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,6 +29,25 @@ void rgc_nap(uint64_t ns)
 	struct timespec span = { (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
 
 	RGC_SYSCALL(SYS_nanosleep, &span);
+}
+
+#define SIGNAL(number) (UINT64_C(1) << ((number)-1))
+
+/* The kernel kills for a blocked fault or seccomp trap, and libc has 32 and 33 for itself. */
+uint64_t rgc_signals_block(void)
+{
+	uint64_t before = UINT64_MAX;
+	uint64_t set = ~(SIGNAL(SIGSEGV) | SIGNAL(SIGBUS) | SIGNAL(SIGILL) | SIGNAL(SIGFPE) |
+			 SIGNAL(SIGTRAP) | SIGNAL(SIGSYS) | SIGNAL(32) | SIGNAL(33));
+
+	RGC_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &set, &before, sizeof(set));
+	return before;
+}
+
+void rgc_signals_restore(uint64_t before)
+{
+	if (before != UINT64_MAX) /* which no mask is: SIGKILL cannot be blocked */
+		RGC_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(before));
 }
 
 long rgc_fd_raise(long fd, int least)

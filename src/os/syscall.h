@@ -10,6 +10,10 @@ uint64_t rgc_now_ns(void);
 void rgc_nap(uint64_t ns);
 #define RGC_NAP_NS 50000 /* between looks at what another thread is about to finish */
 
+/* Blocks the signals that can wait. Returns what rgc_signals_restore() needs. */
+uint64_t rgc_signals_block(void);
+void rgc_signals_restore(uint64_t before);
+
 /* A descriptor of ours. The host may close it and reuse its number at any time. */
 struct rgc_fd {
 	int number; /* 0: not open. The standard streams' numbers are never kept */

@@ -37,6 +37,9 @@
 #define RGC_UFFD_FEATURE_WP_HUGETLBFS_SHMEM (UINT64_C(1) << 12) /* 5.19 */
 #define RGC_UFFD_FEATURE_WP_ASYNC (UINT64_C(1) << 15)		/* 6.7 */
 
+/* MAKE_THREAD_CPUCLOCK(id, CPUCLOCK_VIRT): 2.6.12 */
+#define RGC_THREAD_USER_CLOCK(id) ((int32_t)(~(uint32_t)(id) << 3 | 5))
+
 #define RGC_IB_UVERBS_MAJOR 231			  /* 2.6.13 */
 #define RGC_F_SEAL_FUTURE_WRITE 0x10		  /* 5.1 */
 #define RGC_CLOSE_RANGE_UNSHARE 2		  /* 5.9 */

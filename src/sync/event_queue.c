@@ -53,13 +53,16 @@ void rgc_event_queue_destroy(struct rgc_event_queue *queue)
 	rgc_unmap(queue->spare_slots, SPARE_BYTES);
 }
 
-static void enqueue(struct rgc_event_queue *queue, const struct rgc_event_ops *ops,
-		    const struct rgc_event *event)
+/* No event overtakes one that waits in the spare ring. */
+static void enqueue(struct rgc_event_queue *queue, const struct rgc_event *event)
 {
+	struct rgc_event_ring *spare = &queue->spare_ring;
+	uint64_t tail = spare->tail;
+
 	queue->pending += RGC_EVENT_QUEUE_ONE;
-	if (push(&queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS, event) ||
-	    (ops->in_any_order &&
-	     push(&queue->spare_ring, spare_slots(queue), RGC_EVENT_QUEUE_SPARE_SLOTS, event)))
+	if ((spare->head == tail &&
+	     push(&queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS, event)) ||
+	    push(spare, spare_slots(queue), RGC_EVENT_QUEUE_SPARE_SLOTS, event))
 		return;
 	raise_to(&queue->lost_start_inverted, ~event->range.start);
 	raise_to(&queue->lost_end, event->range.end);
@@ -72,9 +75,12 @@ static void enqueue(struct rgc_event_queue *queue, const struct rgc_event_ops *o
  * thread. It has not returned, so its event can wait; those behind it cannot.
  */
 static uint64_t drain_ring(struct rgc_event_queue *queue, const struct rgc_event_ops *ops,
-			   struct rgc_event_ring *ring, struct rgc_event_slot *slots, size_t count)
+			   struct rgc_event_ring *ring, uint64_t head)
 {
-	uint64_t head = ring->head, done = 0;
+	bool spare = ring == &queue->spare_ring;
+	struct rgc_event_slot *slots = spare ? queue->spare_slots : queue->slots;
+	size_t count = spare ? RGC_EVENT_QUEUE_SPARE_SLOTS : RGC_EVENT_QUEUE_SLOTS;
+	uint64_t done = 0;
 
 	for (uint64_t ticket = ring->tail; ticket != head; ticket++) {
 		struct rgc_event_slot *slot = &slots[ticket % count];
@@ -94,14 +100,13 @@ static uint64_t drain_ring(struct rgc_event_queue *queue, const struct rgc_event
 
 bool rgc_event_queue_drain(struct rgc_event_queue *queue, const struct rgc_event_ops *ops)
 {
+	/* First, so that the other ring has all that came before these. */
+	uint64_t spare_head = queue->spare_ring.head, done;
 	uint32_t kinds_lost;
-	uint64_t done;
 
 	RGC_ASSERT_LOCKED(&queue->lock);
-	done = drain_ring(queue, ops, &queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS);
-	if (queue->spare_slots)
-		done += drain_ring(queue, ops, &queue->spare_ring, queue->spare_slots,
-				   RGC_EVENT_QUEUE_SPARE_SLOTS);
+	done = drain_ring(queue, ops, &queue->ring, queue->ring.head);
+	done += drain_ring(queue, ops, &queue->spare_ring, spare_head);
 	done += atomic_exchange(&queue->lost, 0);
 	kinds_lost = atomic_exchange(&queue->kinds_lost, 0);
 	if (kinds_lost)
@@ -128,7 +133,7 @@ void rgc_event_queue_post(struct rgc_event_queue *queue, const struct rgc_event_
 	bool locked = rgc_trylock(&queue->lock);
 
 	if (!locked) {
-		enqueue(queue, ops, event);
+		enqueue(queue, event);
 		if (!rgc_trylock(&queue->lock))
 			return;
 	}

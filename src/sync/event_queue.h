@@ -11,7 +11,7 @@
 #include "sync/lock.h"
 
 #define RGC_EVENT_QUEUE_SLOTS 1024
-/* For events that may be applied in any order. They are mapped when they are first needed. */
+/* For while the lock's holder is stalled. They are mapped when they are first needed. */
 #define RGC_EVENT_QUEUE_SPARE_SLOTS ((size_t)1 << 18)
 
 /* In `pending`. The bits below it are the owner's. */
@@ -29,7 +29,6 @@ struct rgc_event_ops {
 	/* Both run with the lock held, perhaps inside munmap(). */
 	void (*apply)(struct rgc_event_queue *queue, const struct rgc_event *event);
 	void (*overflow)(struct rgc_event_queue *queue, uint32_t kinds_lost, struct rgc_range hull);
-	bool in_any_order;
 };
 
 struct rgc_event_slot {

@@ -127,10 +127,12 @@ static void patch_function(struct install *install, enum rgc_function which)
 {
 	const struct rgc_libc_function *function = &install->libc->functions[which];
 	uint8_t *code = (uint8_t *)(uintptr_t)function->own;
+	bool needed = which != RGC_FN_MPROTECT;
 
 	if (!code)
 		return;
-	guard(install, code);
+	if (needed)
+		guard(install, code);
 	for (size_t at = 0; !install->err && at + rgc_cpu->site_size <= function->size;
 	     at += rgc_cpu->step) {
 		const struct rgc_stub *theirs = rgc_stub_of(code + at);
@@ -140,10 +142,12 @@ static void patch_function(struct install *install, enum rgc_function which)
 		if (theirs ? theirs->nr != function->nr
 			   : !rgc_cpu->is_site(code + at, function->nr))
 			continue;
-		if (!leads_to_us(handler.next))
+		if (!leads_to_us(handler.next) && needed)
 			install->err = rgc_stub_install(code + at, function->nr, handler);
+		else if (!leads_to_us(handler.next))
+			rgc_stub_install(code + at, function->nr, handler);
 		install->patched[which] = true;
-		if (at)
+		if (at && needed)
 			guard(install, code + at);
 	}
 }

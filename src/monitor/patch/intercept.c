@@ -6,9 +6,12 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
-#include "monitor/track/report.h"
+#include "monitor/patch/change.h"
+#include "monitor/track/gate.h"
+#include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
 #include "monitor/watch/guess.h"
+#include "monitor/watch/join.h"
 #include "os/memory.h"
 #include "os/vma.h"
 #include "runtime/thread.h"
@@ -16,10 +19,10 @@
 #define NOTHING ((struct rgc_range){ 0, 0 })
 #define MAX_VECTORS 1024
 
-/* What a call is about to do. Each range stays marked until the call has returned. */
-struct plan {
-	uint32_t marks[2];
-	size_t count;
+struct hooked_call {
+	const struct rgc_call *call;
+	const struct rgc_call_handler *self;
+	struct rgc_hooked_change change;
 };
 
 static struct rgc_range pages_of(long addr, long len)
@@ -35,35 +38,6 @@ static struct rgc_range pages_at(long addr, long len)
 	return (uintptr_t)addr & (rgc_page_size() - 1) ? NOTHING : pages_of(addr, len);
 }
 
-static void announce(struct plan *plan, struct rgc_range range, enum rgc_change change)
-{
-	if (range.start >= range.end)
-		return;
-	plan->marks[plan->count++] = rgc_report_begin(range, change);
-	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
-}
-
-/* Saves the trip to the userfaultfd thread, which would have nothing new to report. */
-static void announce_and_unregister(struct plan *plan, struct rgc_range range)
-{
-	bool registered = rgc_uffd_worth_unregistering(range);
-
-	announce(plan, range, RGC_CHANGE_UNMAP);
-	if (registered)
-		rgc_uffd_unregister(range);
-}
-
-/*
- * Whatever was at these addresses has gone. If that bypassed the hooks, its event may still be on
- * its way while the caller starts to use the new mapping.
- */
-static void mapped(struct rgc_range range, bool plain)
-{
-	rgc_guess_note_mapping(range, plain);
-	rgc_report(range, RGC_CHANGE_UNMAP);
-	rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
-}
-
 long rgc_perform(const struct rgc_call *call, const struct rgc_call_handler *self)
 {
 	/* A handler is published by patching code, which no race detector follows. */
@@ -75,10 +49,21 @@ long rgc_perform(const struct rgc_call *call, const struct rgc_call_handler *sel
 	return rgc_syscall(call->nr, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }
 
-/* Lists the harmless advice, so that any that a later kernel adds counts as a change. */
-static bool advice_drops_pages(long advice)
+static long perform(const struct hooked_call *hooked)
+{
+	return rgc_perform(hooked->call, hooked->self);
+}
+
+/* What the advice does if it succeeds, or 0. Any that a later kernel adds may be a discard. */
+static enum rgc_change effect_of(long advice)
 {
 	switch ((int)advice) {
+	case MADV_DONTNEED:
+	case MADV_FREE:
+	case MADV_REMOVE:
+	case RGC_MADV_DONTNEED_LOCKED:
+	case RGC_MADV_GUARD_INSTALL:
+		return RGC_CHANGE_DISCARD;
 	case MADV_NORMAL:
 	case MADV_RANDOM:
 	case MADV_SEQUENTIAL:
@@ -99,30 +84,41 @@ static bool advice_drops_pages(long advice)
 	case RGC_MADV_POPULATE_WRITE:
 	case RGC_MADV_COLLAPSE:
 	case RGC_MADV_GUARD_REMOVE:
-		return false;
+		return 0;
 	default:
-		return true;
+		return RGC_CHANGE_MAYBE_DISCARD;
 	}
 }
 
-/* The kernel does the reading, since a bad pointer must give the caller EFAULT and no signal. */
-static RGC_NOINLINE struct rgc_range hull_of_vectors(uintptr_t vectors, size_t count)
+/*
+ * The hull of process_madvise()'s ranges. It also reports those that the first `done` bytes cover.
+ * The kernel does the reading, since a bad pointer must give the caller EFAULT and no signal.
+ */
+static RGC_NOINLINE struct rgc_range walk_vectors(struct hooked_call *hooked, size_t done,
+						  enum rgc_change effect)
 {
+	size_t vectors = (size_t)hooked->call->arg[1], count = (size_t)hooked->call->arg[2];
 	struct rgc_range hull = { UINTPTR_MAX, 0 };
 	long self = RGC_SYSCALL(SYS_gettid, 0);
 	struct iovec batch[16] = { 0 };
 
-	for (size_t done = 0; done < count && count <= MAX_VECTORS; done += RGC_COUNT(batch)) {
-		size_t n = rgc_min(count - done, RGC_COUNT(batch));
+	for (size_t at = 0; at < count && count <= MAX_VECTORS; at += RGC_COUNT(batch)) {
+		size_t n = rgc_min(count - at, RGC_COUNT(batch));
 		struct iovec to = { batch, n * sizeof(*batch) };
-		struct iovec from = { (void *)(vectors + done * sizeof(*batch)), to.iov_len };
+		struct iovec from = { (void *)(vectors + at * sizeof(*batch)), to.iov_len };
 
 		if (RGC_SYSCALL(SYS_process_vm_readv, self, &to, 1, &from, 1) != (long)to.iov_len)
 			return RGC_EVERYTHING;
-		for (size_t i = 0; i < n; i++)
+		for (size_t i = 0; i < n; i++) {
+			struct rgc_range range =
+				pages_of((long)batch[i].iov_base, (long)batch[i].iov_len);
+
 			if (batch[i].iov_len)
-				hull = rgc_range_hull(hull, pages_of((long)batch[i].iov_base,
-								     (long)batch[i].iov_len));
+				hull = rgc_range_hull(hull, range);
+			if (done)
+				rgc_change_report(&hooked->change, range, effect);
+			done -= rgc_min(done, batch[i].iov_len);
+		}
 	}
 	return hull;
 }
@@ -147,132 +143,308 @@ static RGC_NOINLINE struct rgc_range segment_at(long id, long addr)
 	return widen_to_huge_pages(pages_of(addr, (long)status.shm_segsz));
 }
 
-static RGC_NOINLINE struct rgc_range attached_segment(long addr)
+/* Returns as much as shmdt() may unmap. It unmaps at least `first`. */
+static RGC_NOINLINE struct rgc_range attached_segment(long addr, struct rgc_range *first)
 {
 	struct rgc_vma vma;
 	int err = rgc_vma_find(NULL, (uintptr_t)addr, &vma);
 
+	*first = NOTHING;
 	if (err == -ENOENT)
 		return NOTHING;
 	/* If the segment's head has been unmapped or replaced, the kernel looks further on. */
 	if (err || vma.backing != RGC_BACKING_SHARED || vma.range.start != (uintptr_t)addr)
 		return pages_at(addr, -1);
+	*first = vma.range;
 	return rgc_range_hull(vma.range, segment_at((long)vma.inode, addr));
 }
 
-static long on_mmap(struct plan *plan, const struct rgc_call *call,
-		    const struct rgc_call_handler *self)
+/* A fact, unless the range of segment_at() is only a bound. */
+static enum rgc_change if_exact(struct rgc_range range, enum rgc_change fact)
 {
-	long len = call->arg[1], flags = call->arg[3], result;
-	bool anonymous = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS;
-	struct rgc_range range;
+	return range.end < UINTPTR_MAX - rgc_page_size() ? fact : RGC_CHANGE_MAYBE;
+}
 
-	if (flags & MAP_FIXED)
-		announce(plan, pages_at(call->arg[0], len), RGC_CHANGE_UNMAP);
-	result = rgc_perform(call, self);
-	if (rgc_failed(result))
+/*
+ * Whatever was at these addresses has gone. If that bypassed the hooks, its event is still on its
+ * way, and the regions that are made before it comes must know that it is not about them.
+ */
+static void mapped(struct hooked_call *hooked, struct rgc_range range, bool plain)
+{
+	rgc_guess_note_mapping(range, plain);
+	if (RGC_UNLIKELY(rgc_watchset_may_touch(range))) {
+		struct rgc_span run;
+
+		if (!rgc_marks_overlap(range) && rgc_watchset_is_current() &&
+		    rgc_watchset_next_registered(range, &run))
+			rgc_gate_suspect();
+		rgc_change_report(&hooked->change, range, RGC_CHANGE_MAP);
+	}
+	rgc_change_tell_listeners(&hooked->change, REGCACHE_EVENT_MAP, range);
+}
+
+/* Where the kernel chose the address, only an arena that has been seen to grow is worth it. */
+static void join_mapping(struct hooked_call *hooked, struct rgc_range range, bool host_chose)
+{
+	const long *arg = hooked->call->arg;
+
+	if (host_chose)
+		rgc_watchset_await(range);
+	else if (arg[2] != (PROT_READ | PROT_WRITE) || arg[3] & MAP_STACK)
+		return;
+	if (!rgc_join_is_needed(range, host_chose ? 0 : RGC_SPAN_GROWS))
+		return;
+	rgc_change_block_signals(&hooked->change);
+	rgc_join_mapping(range);
+}
+
+static long on_mmap(struct hooked_call *hooked)
+{
+	const long *arg = hooked->call->arg;
+	long len = arg[1], flags = arg[3], result;
+	bool anonymous = (flags & (MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB)) == MAP_ANONYMOUS;
+	struct rgc_range range = flags & MAP_FIXED ? pages_at(arg[0], len) : NOTHING;
+
+	rgc_change_announce(&hooked->change, range, RGC_CHANGE_UNMAP);
+	result = perform(hooked);
+	if (rgc_failed(result)) {
+		rgc_change_report(&hooked->change, range, RGC_CHANGE_MAYBE);
 		return result;
+	}
 	range = pages_of(result, len);
 	if (flags & MAP_HUGETLB || (flags & (MAP_FIXED | MAP_ANONYMOUS)) == MAP_FIXED)
 		range = widen_to_huge_pages(range);
-	mapped(range, anonymous && call->arg[2] != PROT_NONE && !(flags & MAP_HUGETLB));
-	if (anonymous && result == call->arg[0])
-		rgc_uffd_extend_over(range);
+	mapped(hooked, range, anonymous && arg[2] != PROT_NONE);
+	if (anonymous)
+		join_mapping(hooked, range, result == arg[0]);
 	return result;
 }
 
-static long on_mremap(struct plan *plan, const struct rgc_call *call,
-		      const struct rgc_call_handler *self)
+/* For a call that unmaps just this range if it gives that result. */
+static long unmap(struct hooked_call *hooked, struct rgc_range range, long success)
 {
-	long addr = call->arg[0], flags = call->arg[3], result;
-	struct rgc_range old = pages_at(addr, call->arg[1]), new = pages_at(addr, call->arg[2]);
-	bool shrinks = !(flags & (MREMAP_FIXED | RGC_MREMAP_DONTUNMAP)) && new.end <= old.end;
-
-	if (shrinks)
-		old.start = rgc_max(old.start, new.end);
-	announce_and_unregister(plan, old);
-	if (flags & MREMAP_FIXED)
-		announce(plan, pages_at(call->arg[4], call->arg[2]), RGC_CHANGE_UNMAP);
-	result = rgc_perform(call, self);
-	if (!rgc_failed(result) && !shrinks)
-		mapped(pages_of(result, call->arg[2]), true);
-	return result;
-}
-
-static long on_brk(struct plan *plan, const struct rgc_call *call,
-		   const struct rgc_call_handler *self)
-{
-	uintptr_t wanted = rgc_round_up((uintptr_t)call->arg[0], rgc_page_size()), top;
+	/* That saves the trip to the userfaultfd thread, which would have nothing new to report. */
+	bool unregisters = rgc_uffd_worth_unregistering(range);
 	long result;
 
-	if (!wanted)
-		return rgc_perform(call, self);
-	top = rgc_heap_top();
-	if (wanted != top)
-		rgc_uffd_release_heap_top(rgc_min(wanted, top));
+	if (unregisters)
+		rgc_change_unwatch(&hooked->change, range);
+	else
+		rgc_change_announce(&hooked->change, range, RGC_CHANGE_UNMAP);
+	result = perform(hooked);
+	rgc_change_report(&hooked->change, range,
+			  result == success ? RGC_CHANGE_UNMAP : RGC_CHANGE_MAYBE);
+	if (unregisters && result != success)
+		rgc_uffd_rewatch(range, 0);
+	return result;
+}
+
+/* Unregisters whatever is registered in a range that is marked. Returns the first such run. */
+static struct rgc_range unwatch_all(struct hooked_call *hooked, struct rgc_range range)
+{
+	struct rgc_range first = NOTHING;
+	struct rgc_span run;
+
+	for (; rgc_watchset_next_registered(range, &run); range.start = run.range.end) {
+		rgc_change_block_signals(&hooked->change);
+		rgc_uffd_unwatch(run.range);
+		first = first.end ? first : run.range;
+	}
+	return first;
+}
+
+/* The kernel wants one VMA. If registering a part has split one, unregistering joins it again. */
+static long on_mremap(struct hooked_call *hooked)
+{
+	const long *arg = hooked->call->arg;
+	struct rgc_range old = pages_at(arg[0], arg[1]), new = pages_at(arg[0], arg[2]);
+	struct rgc_range target = arg[3] & MREMAP_FIXED ? pages_at(arg[4], arg[2]) : NOTHING;
+	struct rgc_hooked_change *change = &hooked->change;
+	bool registered;
+	long result;
+
+	if (!(arg[3] & (MREMAP_FIXED | RGC_MREMAP_DONTUNMAP)) && new.end <= old.end)
+		return unmap(hooked, (struct rgc_range){ rgc_max(old.start, new.end), old.end },
+			     arg[0]);
+	rgc_change_announce(change, old, RGC_CHANGE_UNMAP);
+	rgc_change_announce(change, target, RGC_CHANGE_UNMAP);
+	rgc_watchset_await(old);
+	registered = rgc_watchset_may_be_registered(old) && rgc_uffd_is_one_vma(old);
+	if (!registered)
+		unwatch_all(hooked, old);
+	result = perform(hooked);
+	if (rgc_failed(result)) {
+		rgc_change_report(change, old, RGC_CHANGE_MAYBE);
+		rgc_change_report(change, target, RGC_CHANGE_MAYBE);
+		return result;
+	}
+	rgc_change_report(change, old, result == arg[0] ? RGC_CHANGE_MAYBE : RGC_CHANGE_UNMAP);
+	new = pages_of(result, arg[2]);
+	mapped(hooked, result == arg[0] ? (struct rgc_range){ old.end, new.end } : new, true);
+	rgc_guess_note_mapping(new, true);
+	if (registered) {
+		rgc_change_block_signals(change);
+		rgc_watchset_post_registered(new, 0);
+	}
+	return result;
+}
+
+static long on_brk(struct hooked_call *hooked)
+{
+	long asked = hooked->call->arg[0], result;
+	uintptr_t wanted = rgc_round_up((uintptr_t)asked, rgc_page_size());
+	uintptr_t top = wanted ? rgc_heap_top() : 0;
+	struct rgc_range last = { rgc_min(wanted, top) - 1, rgc_min(wanted, top) };
+
+	if (wanted == top)
+		return perform(hooked);
+	if (rgc_watchset_may_touch(last)) {
+		rgc_watchset_await(last);
+		rgc_change_block_signals(&hooked->change);
+		rgc_uffd_release_heap_top(last.end);
+	}
 	if (wanted < top)
-		announce_and_unregister(plan, (struct rgc_range){ wanted, top });
-	result = rgc_perform(call, self);
-	if (wanted > top && result == call->arg[0])
-		mapped((struct rgc_range){ top, wanted }, false);
+		return unmap(hooked, (struct rgc_range){ wanted, top }, asked);
+	result = perform(hooked);
+	if (result == asked)
+		mapped(hooked, (struct rgc_range){ top, wanted }, false);
 	return result;
 }
 
-static long on_shmat(struct plan *plan, const struct rgc_call *call,
-		     const struct rgc_call_handler *self)
+static long on_mprotect(struct hooked_call *hooked)
+{
+	const long *arg = hooked->call->arg;
+	struct rgc_range range = pages_at(arg[0], arg[1]);
+
+	if (range.end && arg[2] & PROT_WRITE) {
+		rgc_watchset_await(range);
+		if (rgc_join_is_needed(range, 0) &&
+		    !rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD)) {
+			rgc_change_block_signals(&hooked->change);
+			rgc_join_protected(range);
+		}
+	}
+	return perform(hooked);
+}
+
+/* In a registered VMA the kernel collapses only what is fully populated. */
+static long on_collapse(struct hooked_call *hooked, struct rgc_range range)
+{
+	long result = perform(hooked);
+	struct rgc_range unwatched;
+	struct rgc_span run;
+
+	if ((result != -EBUSY && result != -EINVAL) || !rgc_watchset_next_registered(range, &run))
+		return result;
+	rgc_change_announce(&hooked->change, range, RGC_CHANGE_MAYBE);
+	unwatched = unwatch_all(hooked, range);
+	result = perform(hooked);
+	if (unwatched.end)
+		rgc_uffd_rewatch(unwatched, 0);
+	return result;
+}
+
+static long on_madvise(struct hooked_call *hooked)
+{
+	const long *arg = hooked->call->arg;
+	struct rgc_range range = pages_at(arg[0], arg[1]);
+	enum rgc_change effect = effect_of(arg[2]);
+	long result;
+
+	if ((int)arg[2] == RGC_MADV_COLLAPSE)
+		return on_collapse(hooked, range);
+	if (!effect)
+		return perform(hooked);
+	rgc_change_announce(&hooked->change, range, RGC_CHANGE_DISCARD);
+	result = perform(hooked);
+	/* ENOMEM: the range has a hole, and the advice was taken for the rest. */
+	rgc_change_report(&hooked->change, range,
+			  !result || result == -ENOMEM ? effect : RGC_CHANGE_MAYBE_DISCARD);
+	return result;
+}
+
+/* Only a process's own memory can be given such advice. */
+static long on_process_madvise(struct hooked_call *hooked)
+{
+	enum rgc_change effect = effect_of(hooked->call->arg[3]);
+	struct rgc_range hull;
+	long result;
+
+	if (!effect)
+		return perform(hooked);
+	hull = walk_vectors(hooked, 0, effect);
+	rgc_change_announce(&hooked->change, hull, RGC_CHANGE_DISCARD);
+	result = perform(hooked);
+	rgc_change_report(&hooked->change, hull, RGC_CHANGE_MAYBE_DISCARD);
+	if (result > 0)
+		walk_vectors(hooked, (size_t)result, effect);
+	return result;
+}
+
+static long on_shmat(struct hooked_call *hooked)
+{
+	const long *arg = hooked->call->arg;
+	struct rgc_range range = arg[2] & SHM_REMAP ? segment_at(arg[0], arg[1]) : NOTHING;
+	long result;
+
+	rgc_change_announce(&hooked->change, range, RGC_CHANGE_MAYBE);
+	result = perform(hooked);
+	rgc_change_report(&hooked->change, range, RGC_CHANGE_MAYBE);
+	if (!rgc_failed(result)) {
+		range = segment_at(arg[0], result);
+		rgc_change_report(&hooked->change, range, if_exact(range, RGC_CHANGE_MAP));
+		rgc_change_tell_listeners(&hooked->change, REGCACHE_EVENT_MAP, range);
+	}
+	return result;
+}
+
+/* For a call that sends no event: it may touch `bound`, and if it succeeds it changes `sure`. */
+static long change_silently(struct hooked_call *hooked, struct rgc_range bound,
+			    struct rgc_range sure, enum rgc_change fact)
 {
 	long result;
 
-	if (call->arg[2] & SHM_REMAP)
-		announce(plan, segment_at(call->arg[0], call->arg[1]), RGC_CHANGE_MAYBE);
-	result = rgc_perform(call, self);
-	if (!rgc_failed(result)) {
-		struct rgc_range range = segment_at(call->arg[0], result);
-
-		rgc_report(range, RGC_CHANGE_MAYBE);
-		rgc_report_to_listeners(REGCACHE_EVENT_MAP, range);
-	}
+	rgc_change_announce(&hooked->change, bound, RGC_CHANGE_MAYBE);
+	result = perform(hooked);
+	rgc_change_report(&hooked->change, bound, RGC_CHANGE_MAYBE);
+	if (!result)
+		rgc_change_report(&hooked->change, sure, fact);
 	return result;
 }
 
-static long dispatch(struct plan *plan, const struct rgc_call *call,
-		     const struct rgc_call_handler *self)
+static long dispatch(struct hooked_call *hooked)
 {
-	const long *arg = call->arg;
+	const long *arg = hooked->call->arg;
+	struct rgc_range bound, sure;
 
-	switch ((int)call->nr) {
+	switch ((int)hooked->call->nr) {
 	case SYS_mmap:
-		return on_mmap(plan, call, self);
-	case SYS_mremap:
-		return on_mremap(plan, call, self);
-	case SYS_brk:
-		return on_brk(plan, call, self);
-	case SYS_shmat:
-		return on_shmat(plan, call, self);
+		return on_mmap(hooked);
 	case SYS_munmap:
-		announce_and_unregister(plan, pages_at(arg[0], arg[1]));
-		break;
+		return unmap(hooked, pages_at(arg[0], arg[1]), 0);
+	case SYS_mremap:
+		return on_mremap(hooked);
+	case SYS_brk:
+		return on_brk(hooked);
+	case SYS_mprotect:
+		return on_mprotect(hooked);
 	case SYS_madvise:
-		if (advice_drops_pages(arg[2]))
-			announce(plan, pages_at(arg[0], arg[1]), RGC_CHANGE_DISCARD);
-		break;
+		return on_madvise(hooked);
 	case RGC_SYS_PROCESS_MADVISE:
-		/* Only a process's own memory can be given such advice. */
-		if (advice_drops_pages(arg[3]))
-			announce(plan, hull_of_vectors((uintptr_t)arg[1], (size_t)arg[2]),
-				 RGC_CHANGE_DISCARD);
-		break;
-	/* These may fail, or do less than the range: what is uncacheable must stay so. */
+		return on_process_madvise(hooked);
+	case SYS_shmat:
+		return on_shmat(hooked);
 	case SYS_shmdt:
-		announce(plan, attached_segment(arg[0]), RGC_CHANGE_MAYBE);
-		break;
-	case SYS_remap_file_pages:
-		announce(plan, pages_of(arg[0], arg[1]), RGC_CHANGE_MAYBE);
-		break;
+		bound = attached_segment(arg[0], &sure);
+		return change_silently(hooked, bound, sure, RGC_CHANGE_UNMAP);
+	case SYS_remap_file_pages: /* which rounds its length down */
+		return change_silently(
+			hooked, pages_of(arg[0], arg[1]),
+			pages_of(arg[0] & -(long)rgc_page_size(), arg[1] & -(long)rgc_page_size()),
+			RGC_CHANGE_DISCARD);
 	default:
-		break;
+		return perform(hooked);
 	}
-	return rgc_perform(call, self);
 }
 
 static RGC_NOINLINE bool note_selftest_call(struct rgc_selftest_record *record,
@@ -289,13 +461,15 @@ static RGC_NOINLINE bool note_selftest_call(struct rgc_selftest_record *record,
 
 long rgc_intercept(const struct rgc_call *call, const struct rgc_call_handler *self)
 {
-	struct plan plan = { .count = 0 };
+	struct hooked_call hooked;
 	long result;
 
 	if (RGC_UNLIKELY(rgc_thread.selftest) && note_selftest_call(rgc_thread.selftest, call))
 		return -EINVAL;
-	result = dispatch(&plan, call, self);
-	while (plan.count)
-		rgc_mark_clear(plan.marks[--plan.count]);
+	hooked.call = call;
+	hooked.self = self;
+	rgc_change_init(&hooked.change);
+	result = dispatch(&hooked);
+	rgc_change_finish(&hooked.change);
 	return result;
 }

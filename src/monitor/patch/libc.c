@@ -50,6 +50,7 @@ void rgc_libc_name(struct rgc_libc *libc)
 		[RGC_FN_SHMAT] = FUNCTION(shmat, SYS_shmat),
 		[RGC_FN_SHMDT] = FUNCTION(shmdt, SYS_shmdt),
 		[RGC_FN_BRK] = FUNCTION(brk, SYS_brk),
+		[RGC_FN_MPROTECT] = FUNCTION(mprotect, SYS_mprotect),
 	} };
 }
 

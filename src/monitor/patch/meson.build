@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: BSD-2-Clause
-core_sources += files('intercept.c', 'libc.c', 'selftest.c')
+core_sources += files('change.c', 'intercept.c', 'libc.c', 'selftest.c')

@@ -42,9 +42,9 @@ static const struct rgc_import imports[] = {
 	{ "free_sized", RGC_CALL_FREE, 0 },
 	{ "free_aligned_sized", RGC_CALL_FREE, 0 },
 	{ "__libc_free", RGC_CALL_FREE, 0 },
-	{ "realloc", RGC_CALL_FREE, 0 },
-	{ "reallocarray", RGC_CALL_FREE, 0 },
-	{ "__libc_realloc", RGC_CALL_FREE, 0 },
+	{ "realloc", RGC_CALL_REALLOC, 0 },
+	{ "reallocarray", RGC_CALL_REALLOC, 0 },
+	{ "__libc_realloc", RGC_CALL_REALLOC, 0 },
 	{ "malloc_trim", RGC_CALL_TRIM, 0 },
 	{ "pthread_create", RGC_CALL_THREAD, 0 },
 };
@@ -134,6 +134,28 @@ static long on_sbrk(size_t detour, const long *arg)
 	return intercept(detour, arg, SYS_brk, as_brk);
 }
 
+/* The pages that no other block has a part of. One that is mapped by itself ends with a page. */
+static struct rgc_range own_pages(struct rgc_range block, bool large)
+{
+	size_t page = rgc_page_size();
+
+	if (large && !(block.end & (page - 1)))
+		return rgc_range_round(block, page);
+	return (struct rgc_range){ rgc_round_up(block.start, page), block.end & ~(page - 1) };
+}
+
+/* Another thread may have the old block again by the time that it is known to have moved. */
+static long on_realloc(size_t detour, const long *arg, struct rgc_range own)
+{
+	uint32_t mark = rgc_mark_set(own, RGC_CHANGE_MAYBE_DISCARD);
+	long result = pass_on(detour, arg);
+
+	if (result && result != arg[0])
+		rgc_report_marked(own, RGC_CHANGE_UNMAP);
+	rgc_mark_clear(mark);
+	return result;
+}
+
 /*
  * libc's allocator returns pages by calls that pass no GOT, now or at any later time. But it keeps
  * each page in which a block lives, so it is enough that no region outlives a block that it covers.
@@ -141,7 +163,7 @@ static long on_sbrk(size_t detour, const long *arg)
 static long on_free(size_t detour, const long *arg)
 {
 	struct rgc_selftest_record *record;
-	struct rgc_range block;
+	struct rgc_range block, own;
 	bool large;
 
 	if (!arg[0]) {
@@ -153,19 +175,24 @@ static long on_free(size_t detour, const long *arg)
 	block = rgc_range_of((uintptr_t)arg[0],
 			     detours.purposes[detour].block_size((void *)arg[0]));
 	large = rgc_range_len(block) >= LARGE_BLOCK;
+	own = own_pages(block, large);
 	if (large)
 		block = rgc_range_round(block, rgc_page_size());
-	rgc_report(block, large ? RGC_CHANGE_UNMAP : RGC_CHANGE_DISCARD);
+	rgc_report(block, large ? RGC_CHANGE_MAYBE : RGC_CHANGE_MAYBE_DISCARD);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, block);
+	if (own.start < own.end && detours.purposes[detour].import->kind == RGC_CALL_REALLOC)
+		return on_realloc(detour, arg, own);
+	rgc_report(own, large ? RGC_CHANGE_MAP : RGC_CHANGE_DISCARD);
 	return pass_on(detour, arg);
 }
 
 /* For a region that was asked to cover more than live blocks. */
 static long on_trim(size_t detour, const long *arg)
 {
-	uint32_t mark = rgc_report_begin(RGC_EVERYTHING, RGC_CHANGE_DISCARD);
+	uint32_t mark = rgc_mark_set(RGC_EVERYTHING, RGC_CHANGE_MAYBE_DISCARD);
 	long result;
 
+	rgc_report_marked(RGC_EVERYTHING, RGC_CHANGE_MAYBE_DISCARD);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, RGC_EVERYTHING);
 	result = pass_on(detour, arg);
 	rgc_mark_clear(mark);
@@ -184,6 +211,7 @@ static RGC_NOINLINE long divert(size_t detour, const long *arg)
 	case RGC_CALL_SBRK:
 		return on_sbrk(detour, arg);
 	case RGC_CALL_FREE:
+	case RGC_CALL_REALLOC:
 		return on_free(detour, arg);
 	case RGC_CALL_TRIM:
 		return on_trim(detour, arg);

@@ -16,7 +16,8 @@ enum rgc_call_kind {
 	RGC_CALL_SYSCALL,
 	RGC_CALL_BRK,
 	RGC_CALL_SBRK,
-	RGC_CALL_FREE, /* the block in its first argument may go */
+	RGC_CALL_FREE,	  /* the block in its first argument goes */
+	RGC_CALL_REALLOC, /* or may go */
 	RGC_CALL_TRIM,
 	RGC_CALL_THREAD,
 };

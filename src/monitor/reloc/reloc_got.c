@@ -163,7 +163,7 @@ static uintptr_t detour_for(struct scan *scan, const struct rgc_import *import, 
 {
 	uintptr_t block_size = 0, detour;
 
-	if (import->kind == RGC_CALL_FREE) {
+	if (import->kind == RGC_CALL_FREE || import->kind == RGC_CALL_REALLOC) {
 		block_size = sole_definition("malloc_usable_size", beyond_detours(scan, next));
 		if (!block_size) {
 			fail(scan, -ENOTSUP, import->name,

@@ -35,7 +35,7 @@ static bool exclude_around(uintptr_t descriptor)
 #ifdef __x86_64__
 	vma.range.end = rgc_min(vma.range.end, descriptor + rgc_page_size());
 #endif
-	rgc_report(vma.range, RGC_CHANGE_UNCACHEABLE);
+	rgc_report(vma.range, RGC_CHANGE_EXCLUDE);
 	return true;
 }
 

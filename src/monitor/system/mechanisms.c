@@ -19,11 +19,16 @@
 
 #define BOTH (REGCACHE_MECHANISM_HOOKS | REGCACHE_MECHANISM_UFFD)
 
+/* Between attempts to start a lost mechanism again. */
+#define RETRY_NS 250000000
+
 /* Fork wipes this. */
 struct running {
 	struct rgc_lock lock; /* for all else in this file; no hook or handler takes it */
 	atomic_bool initialised;
 	_Atomic uint32_t live;
+	_Atomic uint32_t lost; /* were live, and could not be started again */
+	_Atomic uint64_t retry_ns;
 };
 
 /* Once `running` is set, written under its lock. A child inherits it, and restarts those in use. */
@@ -72,8 +77,12 @@ static void set_live(struct running *running, uint32_t live)
 	if ((live & BOTH) != BOTH)
 		rgc_gate |= RGC_GATE_DEGRADED;
 	running->live = live;
-	if ((live & BOTH) == BOTH)
-		rgc_gate &= ~(uint32_t)RGC_GATE_DEGRADED;
+	running->lost &= ~live;
+	if ((live & BOTH) != BOTH)
+		return;
+	rgc_gate &= ~(uint32_t)RGC_GATE_DEGRADED;
+	if (rgc_uffd_is_lost()) /* perhaps just now */
+		rgc_gate |= RGC_GATE_DEGRADED;
 }
 
 static bool can_start(const struct mechanism *mechanism, char *why, size_t size)
@@ -101,6 +110,7 @@ static void start(struct running *running, const struct mechanism *mechanism)
 {
 	char *why = mechanism->status->why;
 	size_t size = sizeof(mechanism->status->why);
+	bool was_lost;
 
 	RGC_ASSERT_LOCKED(&running->lock);
 	why[0] = '\0';
@@ -111,7 +121,10 @@ static void start(struct running *running, const struct mechanism *mechanism)
 	/* The hooks end the probing that some regions may have been relying on. */
 	if (mechanism->bit == REGCACHE_MECHANISM_HOOKS && running->live & REGCACHE_MECHANISM_UFFD)
 		rgc_report(RGC_EVERYTHING, RGC_CHANGE_MAYBE);
+	was_lost = running->lost & mechanism->bit;
 	set_live(running, running->live | mechanism->bit);
+	if (was_lost) /* regions have been kept without it, for monitors that want it */
+		rgc_report_maybe_changed(RGC_EVERYTHING);
 }
 
 /* A region may have been kept on its word, even for a monitor that did not ask for it. */
@@ -119,6 +132,13 @@ static void withdraw(struct running *running, const struct mechanism *mechanism)
 {
 	set_live(running, running->live & ~mechanism->bit);
 	rgc_report_maybe_changed(RGC_EVERYTHING);
+}
+
+/* The monitors that go on without userfaultfd do not see such discards in any case. */
+static void forget_discards(void)
+{
+	rgc_watchset_begin_grace();
+	rgc_watchset_end_grace();
 }
 
 static void disown_descriptors(void)
@@ -171,7 +191,7 @@ int rgc_mechanisms_acquire(uint32_t wanted)
 {
 	struct running *running = RGC_WIPED_ONCE(mechanisms.running);
 
-	if (!running || rgc_watch_init())
+	if (!running || rgc_report_init())
 		return -ENOMEM;
 	if (!rgc_fork_was_raw())
 		pthread_once(&mechanisms.fork_once, install_fork_handler);
@@ -190,6 +210,17 @@ int rgc_mechanisms_acquire(uint32_t wanted)
 	return 0;
 }
 
+static void stop(struct running *running, const struct mechanism *mechanism)
+{
+	running->lost &= ~mechanism->bit;
+	if (running->live & mechanism->bit) {
+		withdraw(running, mechanism);
+		mechanism->stop();
+	}
+	if (mechanism->bit == REGCACHE_MECHANISM_UFFD) /* whose thread would have done it */
+		forget_discards();
+}
+
 void rgc_mechanisms_release(uint32_t wanted)
 {
 	struct running *running = enter();
@@ -197,23 +228,12 @@ void rgc_mechanisms_release(uint32_t wanted)
 
 	FOR_EACH (mechanism) {
 		RGC_ASSERT(!(wanted & mechanism->bit) || mechanism->status->users > 0);
-		if (wanted & mechanism->bit && !--mechanism->status->users &&
-		    running->live & mechanism->bit) {
-			withdraw(running, mechanism);
-			mechanism->stop();
-			/* Threads' stacks must stay uncacheable for as long as reloc runs. */
-			if (mechanism->bit == REGCACHE_MECHANISM_UFFD &&
-			    !(running->live & REGCACHE_MECHANISM_RELOC)) {
-				/* No event will come to say that an uncacheable range has gone. */
-				rgc_watchset_lock();
-				rgc_watchset_reset();
-				rgc_watchset_unlock();
-			}
-		}
+		if (wanted & mechanism->bit && !--mechanism->status->users)
+			stop(running, mechanism);
 		users += mechanism->status->users;
 	}
 	if (!users) {
-		rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_UNMAP);
+		rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_MAP);
 		rgc_watch_release();
 	}
 	rgc_unlock(&running->lock);
@@ -248,10 +268,59 @@ void rgc_mechanisms_check_patches(void)
 			/* First: a get that finds the mechanism withdrawn does not wait for us. */
 			rgc_report_maybe_changed(RGC_EVERYTHING);
 			withdraw(running, mechanism);
+			running->lost |= mechanism->bit;
+			running->retry_ns = rgc_now_ns() + RETRY_NS;
 			start(running, mechanism);
 		}
 		rgc_unlock(&running->lock);
 	}
+}
+
+static bool descriptor_is_lost(void)
+{
+	return rgc_mechanisms_live() & REGCACHE_MECHANISM_UFFD && rgc_uffd_is_lost();
+}
+
+/* It stays live and lost meanwhile, so that no monitor keeps a region on the hooks alone. */
+static void replace_descriptor(struct running *running, const struct mechanism *mechanism)
+{
+	mechanism->stop();
+	start(running, mechanism);
+	if (!mechanism->status->why[0])
+		return;
+	withdraw(running, mechanism);
+	forget_discards();
+	running->lost |= mechanism->bit;
+}
+
+static bool recovery_is_due(void)
+{
+	const struct running *running = mechanisms.running;
+
+	return descriptor_is_lost() || (running->lost && rgc_now_ns() >= running->retry_ns);
+}
+
+void rgc_mechanisms_recover(void)
+{
+	struct running *running;
+
+	if (RGC_LIKELY(!recovery_is_due()))
+		return;
+	running = enter();
+	if (recovery_is_due()) {
+		FOR_EACH (mechanism)
+			if (mechanism->bit == REGCACHE_MECHANISM_UFFD && descriptor_is_lost())
+				replace_descriptor(running, mechanism);
+			else if (running->lost & mechanism->bit)
+				start(running, mechanism);
+		running->retry_ns = rgc_now_ns() + RETRY_NS;
+	}
+	rgc_unlock(&running->lock);
+}
+
+uint32_t rgc_mechanisms_lost(void)
+{
+	return mechanisms.running->lost | (descriptor_is_lost() ? REGCACHE_MECHANISM_UFFD : 0u);
 }
 
 bool rgc_mechanisms_see_allocator(void)

@@ -17,6 +17,10 @@ void rgc_mechanisms_reinit_after_fork(void);
 uint32_t rgc_mechanisms_live(void);
 /* Repairs the patches if anyone has undone them, having invalidated everything. */
 void rgc_mechanisms_check_patches(void);
+/* Replaces a descriptor that the host has closed, and now and then tries what is lost again. */
+void rgc_mechanisms_recover(void);
+/* Those that were live, and are to be again. */
+uint32_t rgc_mechanisms_lost(void);
 /* False if the allocator is known to unmap memory where no patch would see it. */
 bool rgc_mechanisms_see_allocator(void);
 

@@ -11,6 +11,7 @@
 #include "monitor/track/report.h"
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
+#include "monitor/watch/budget.h"
 #include "monitor/watch/watch.h"
 
 #define HOOKS REGCACHE_MECHANISM_HOOKS
@@ -54,25 +55,21 @@ static uint32_t live_in(const struct mode *mode)
 /* Asking about the range itself also catches a SysV segment that came or went with no event. */
 static bool probe_range(struct rgc_range range)
 {
-	int err;
-
 	/* Another userfaultfd's range must not be touched. */
-	if (!rgc_watchset_was_registered(range))
-		return rgc_uffd_probe() == 0;
-	err = rgc_uffd_probe_range(range);
-	if (err != -ENOENT)
-		return !err;
-	rgc_report_maybe_changed(range);
-	return rgc_uffd_probe() == 0;
+	return rgc_watchset_was_registered(range) ? rgc_watch_verify(range) : rgc_uffd_probe() == 0;
 }
 
 /* The probe, then the handler, then the lookup: an event moves through them in that order. */
 static bool system_admit(struct regcache_monitor *monitor, struct rgc_range range)
 {
 	const struct mode *mode = &modes[monitor->mode];
-	uint32_t live = live_in(mode), gate = rgc_gate;
+	uint32_t gate = rgc_gate, live;
 	bool settled = true;
 
+	rgc_mechanisms_recover();
+	live = live_in(mode);
+	if (gate & RGC_GATE_SUSPECT)
+		rgc_gate_review_suspicion();
 	if (gate & RGC_GATE_PATCHES)
 		rgc_gate &= ~(uint32_t)RGC_GATE_PATCHES;
 	/* Beside userfaultfd, a lost patch can wait until an unannounced event gives it away. */
@@ -110,7 +107,21 @@ static enum rgc_watch_result system_watch(struct regcache_monitor *monitor, stru
 static void system_notify(struct regcache_monitor *monitor, struct rgc_range range)
 {
 	(void)monitor;
+	rgc_report(range, RGC_CHANGE_DISCARD);
 	rgc_report(range, RGC_CHANGE_MAYBE);
+}
+
+static uint32_t system_fallbacks(struct regcache_monitor *monitor)
+{
+	const struct mode *mode = &modes[monitor->mode];
+	uint32_t live = live_in(mode), lost = rgc_mechanisms_lost() & mode->wanted;
+
+	return (live & UFFD && rgc_watchset_has_discards() ? REGCACHE_FALLBACK_DISCARD : 0u) |
+	       (rgc_marks_any_interruptible() ? REGCACHE_FALLBACK_CALL : 0u) |
+	       (rgc_gate & mode->gate_mask & RGC_GATE_SUSPECT ? REGCACHE_FALLBACK_PROBE : 0u) |
+	       (live & UFFD && rgc_budget_is_spent() ? REGCACHE_FALLBACK_VMAS : 0u) |
+	       (lost & UFFD ? REGCACHE_FALLBACK_DESCRIPTOR : 0u) |
+	       (lost & RGC_PATCHING ? REGCACHE_FALLBACK_PATCHES : 0u);
 }
 
 static void system_query(struct regcache_monitor *monitor, struct regcache_monitor_info *info)
@@ -118,16 +129,13 @@ static void system_query(struct regcache_monitor *monitor, struct regcache_monit
 	const struct mode *mode = &modes[monitor->mode];
 	uint32_t running;
 
+	rgc_mechanisms_recover();
 	rgc_mechanisms_check_patches();
 	running = rgc_mechanisms_live() & mode->wanted;
 	info->live = live_in(mode);
 	info->missing = mode->wanted & ~info->live;
 	rgc_mechanisms_explain(mode->wanted & ~running, info->reason, sizeof(info->reason));
-	if (running & UFFD && rgc_uffd_is_lost())
-		rgc_append(info->reason, sizeof(info->reason),
-			   "%suserfaultfd: the host closed its descriptor; open caches after that",
-			   info->reason[0] ? ". " : "");
-	else if (running && !(running & UFFD) && !rgc_mechanisms_see_allocator())
+	if (running && !(running & UFFD) && !rgc_mechanisms_see_allocator())
 		rgc_append(info->reason, sizeof(info->reason),
 			   "%sA sanitizer, valgrind or a second libc unmaps memory where only "
 			   "userfaultfd can see it",
@@ -143,6 +151,8 @@ static const struct rgc_monitor_class system_class = {
 	.reinit_after_fork = rgc_mechanisms_reinit_after_fork,
 	.admit = system_admit,
 	.watch = system_watch,
+	.is_changing = rgc_marks_still_overlap,
+	.fallbacks = system_fallbacks,
 	.notify = system_notify,
 	.query = system_query,
 	.close = system_close,

@@ -1,5 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/track/gate.h"
 
+#include "os/syscall.h"
+
+/* How long hits probe the kernel after an unmap that bypassed the hooks. */
+#define SUSPECT_NS UINT64_C(250000000)
+
 /* Needs no lock. A forked child inherits it, until its first call starts the mechanisms again. */
 _Atomic uint32_t rgc_gate = RGC_GATE_ALWAYS | RGC_GATE_DEGRADED;
+
+/* Needs no lock. A forked child inherits it. */
+static struct gate_state {
+	_Atomic uint64_t suspect_until;
+} gate;
+
+void rgc_gate_suspect(void)
+{
+	gate.suspect_until = rgc_now_ns() + SUSPECT_NS;
+	rgc_gate |= RGC_GATE_SUSPECT | RGC_GATE_PATCHES;
+}
+
+void rgc_gate_review_suspicion(void)
+{
+	uint64_t until = gate.suspect_until;
+
+	if (rgc_now_ns() <= until)
+		return;
+	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
+	if (gate.suspect_until != until)
+		rgc_gate |= RGC_GATE_SUSPECT;
+}

@@ -15,3 +15,8 @@ enum {
 
 /* While any bit of a monitor's gate_mask is set here, a lookup must first be admitted. */
 extern RGC_HIDDEN _Atomic uint32_t rgc_gate;
+
+/* Raises RGC_GATE_SUSPECT, for an unmap that has bypassed the hooks. Safe inside a hook. */
+void rgc_gate_suspect(void);
+/* Lowers it if there has been none for a while. */
+void rgc_gate_review_suspicion(void);

@@ -8,9 +8,11 @@
 /* The system monitors share one: an event that only one of them can see does no other harm. */
 extern RGC_HIDDEN struct rgc_subscribers rgc_system_subscribers;
 
-/* Marks the range and tells the caches. The caller clears the mark when the change is complete. */
-uint32_t rgc_report_begin(struct rgc_range range, enum rgc_change change);
-/* For a change that is complete. */
+int rgc_report_init(void);
+
+/* Tells the caches, and then the watch set. The caller has a mark on the range. */
+void rgc_report_marked(struct rgc_range range, enum rgc_change change);
+/* The same, under a mark of its own. */
 void rgc_report(struct rgc_range range, enum rgc_change change);
 /* Tells everyone that the range can no longer be vouched for. */
 void rgc_report_maybe_changed(struct rgc_range range);

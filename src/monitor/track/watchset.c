@@ -1,47 +1,76 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/track/watchset.h"
 
-#include <errno.h>
+#include <string.h>
 
 #include "os/memory.h"
+#include "os/syscall.h"
 #include "runtime/fork.h"
+#include "runtime/thread.h"
 #include "sync/event_queue.h"
 
-#define CAPACITY ((size_t)120000)
-#define SPARE ((size_t)4096) /* left for the splits that events cause */
-#define FLAG_BITS ((uintptr_t)0xfff)
+#define FIRST_CAPACITY ((size_t)2048)
+#define GROWTH 8
+#define MOST_CAPACITY (FIRST_CAPACITY * GROWTH * GROWTH)
+#define MERGED_SHARE 8 /* of the rows, when there can be no more */
 
-#define OUTLASTS_MAYBE ((uint32_t)(RGC_SPAN_UNCACHEABLE | RGC_SPAN_UFFD))
+#define FLAG_SHIFT 12
+#define FLAG_BITS (((uintptr_t)1 << FLAG_SHIFT) - 1)
 
+#define DISCARDED ((uint32_t)(RGC_SPAN_DISCARDED | RGC_SPAN_DISCARDED_BEFORE))
+#define OUTLASTS_MAYBE ((uint32_t)(RGC_SPAN_UNCACHEABLE | RGC_SPAN_UFFD | RGC_SPAN_GROWS))
+
+/* The lock's holder may have been preempted, or may need a lock that the hook's caller has. */
+#define PATIENCE_NS UINT64_C(200000000)
+#define SPINS 256
+
+/* Kinds of event, beside enum rgc_change */
+enum {
+	EVENT_REGISTERED = 1 << 16,
+	EVENT_BEGIN_GRACE = 1 << 17,
+	EVENT_END_GRACE = 1 << 18,
+};
+
+/* A span's flags are in the low bits of its bounds. */
 struct row {
-	uintptr_t start;
-	uintptr_t end_and_flags;
+	uintptr_t start, end;
 };
 
 struct set {
 	_Atomic uint64_t version; /* odd while the rows are being changed */
 	size_t count;
-	size_t coarsened; /* the count after the last time */
+	size_t tidied; /* the least count since the last time */
 	uint64_t erasures;
+	struct rgc_range discarded; /* round all the spans that are */
+	atomic_bool has_discards;
 	struct rgc_event_queue events;
 };
 
-/* Each is set once, and leads to what the lock of `set->events` guards. Fork wipes `*set`. */
+/* The lock of `set->events` guards the rows and `*set`, which fork wipes. */
 static struct watchset_state {
 	struct set *_Atomic set;
-	struct row *_Atomic rows; /* those beyond the count mean nothing */
+	/* Those beyond the count mean nothing. A reader may be in an outgrown array at any time. */
+	struct row *_Atomic rows;
+	_Atomic size_t grown_to; /* 0: FIRST_CAPACITY */
+	void (*_Atomic forgotten)(struct rgc_range range);
 } watchset;
 
-int rgc_watchset_init(void)
+int rgc_watchset_init(void (*forgotten)(struct rgc_range range))
 {
 	struct row *expected = NULL, *fresh;
 
+	watchset.forgotten = forgotten;
 	if (!watchset.rows) {
-		fresh = rgc_map(CAPACITY * sizeof(*fresh));
+		fresh = rgc_map(FIRST_CAPACITY * sizeof(*fresh));
 		if (!atomic_compare_exchange_strong(&watchset.rows, &expected, fresh))
-			rgc_unmap(fresh, CAPACITY * sizeof(*fresh));
+			rgc_unmap(fresh, FIRST_CAPACITY * sizeof(*fresh));
 	}
 	return watchset.rows && RGC_WIPED_ONCE(watchset.set) ? 0 : -ENOMEM;
+}
+
+static size_t capacity(void)
+{
+	return rgc_max(watchset.grown_to, FIRST_CAPACITY);
 }
 
 /*
@@ -51,9 +80,11 @@ int rgc_watchset_init(void)
 static struct rgc_span span_at(const struct row *row)
 {
 	uintptr_t start = __atomic_load_n(&row->start, __ATOMIC_ACQUIRE);
-	uintptr_t packed = __atomic_load_n(&row->end_and_flags, __ATOMIC_ACQUIRE);
+	uintptr_t end = __atomic_load_n(&row->end, __ATOMIC_ACQUIRE);
 
-	return (struct rgc_span){ { start, packed & ~FLAG_BITS }, (uint32_t)(packed & FLAG_BITS) };
+	return (struct rgc_span){ { start & ~FLAG_BITS, end & ~FLAG_BITS },
+				  (uint32_t)((start & FLAG_BITS) << FLAG_SHIFT |
+					     (end & FLAG_BITS)) };
 }
 
 static size_t count_of(const struct set *set)
@@ -63,13 +94,14 @@ static size_t count_of(const struct set *set)
 
 static void put_span(struct row *row, struct rgc_span span)
 {
-	__atomic_store_n(&row->start, span.range.start, __ATOMIC_RELEASE);
-	__atomic_store_n(&row->end_and_flags, span.range.end | span.flags, __ATOMIC_RELEASE);
+	__atomic_store_n(&row->start, span.range.start | span.flags >> FLAG_SHIFT,
+			 __ATOMIC_RELEASE);
+	__atomic_store_n(&row->end, span.range.end | (span.flags & FLAG_BITS), __ATOMIC_RELEASE);
 }
 
 static void set_count(struct set *set, size_t count)
 {
-	RGC_ASSERT(count <= CAPACITY);
+	RGC_ASSERT(count <= capacity());
 	__atomic_store_n(&set->count, count, __ATOMIC_RELEASE);
 }
 
@@ -92,9 +124,10 @@ static inline size_t row_after(const struct row *table, size_t count, uintptr_t 
 enum rgc_find_result rgc_watchset_find(uintptr_t addr, struct rgc_span *span)
 {
 	struct set *set = watchset.set;
-	const struct row *table = watchset.rows;
 	uint64_t version = set->version;
-	size_t count = count_of(set), at = row_after(table, count, addr);
+	size_t count = count_of(set);
+	const struct row *table = watchset.rows; /* after the count, so that it is large enough */
+	size_t at = row_after(table, count, addr);
 
 	if (at < count)
 		*span = span_at(&table[at]);
@@ -109,6 +142,16 @@ bool rgc_watchset_may_touch(struct rgc_range range)
 	enum rgc_find_result found = rgc_watchset_find(range.start, &span);
 
 	return found == RGC_FIND_BUSY || (found == RGC_FIND_FOUND && span.range.start < range.end);
+}
+
+bool rgc_watchset_may_be_registered(struct rgc_range range)
+{
+	struct rgc_span span;
+	enum rgc_find_result found = rgc_watchset_find(range.start, &span);
+
+	return found == RGC_FIND_BUSY ||
+	       (found == RGC_FIND_FOUND && span.range.start < range.end &&
+		(span.flags & RGC_SPAN_UFFD || span.range.end < range.end));
 }
 
 uint64_t rgc_watchset_version(void)
@@ -153,11 +196,63 @@ bool rgc_watchset_was_registered(struct rgc_range range)
 	return found == RGC_FIND_FOUND;
 }
 
+/* Takes a nap, unless that has gone on for too long or what is awaited may be this very thread. */
+static bool wait_a_little(uint64_t *deadline)
+{
+	if (!*deadline)
+		*deadline = rgc_now_ns() + PATIENCE_NS;
+	if (rgc_thread.in_watchset || rgc_now_ns() > *deadline)
+		return false;
+	rgc_nap(RGC_NAP_NS);
+	return true;
+}
+
+bool rgc_watchset_next_registered(struct rgc_range range, struct rgc_span *run)
+{
+	uint64_t deadline = 0;
+	struct rgc_span span;
+
+	*run = (struct rgc_span){ { 0, 0 }, 0 };
+	while (range.start < range.end) {
+		enum rgc_find_result found = rgc_watchset_find(range.start, &span);
+		uint32_t tries = 0;
+
+		while (found == RGC_FIND_BUSY && (++tries < SPINS || wait_a_little(&deadline)))
+			found = rgc_watchset_find(range.start, &span);
+		if (found != RGC_FIND_FOUND || span.range.start >= range.end ||
+		    (run->flags &&
+		     (span.range.start > range.start || !(span.flags & RGC_SPAN_UFFD))))
+			break;
+		if (span.flags & RGC_SPAN_UFFD) {
+			span.range = rgc_range_common(span.range, range);
+			run->range =
+				run->flags ? rgc_range_hull(run->range, span.range) : span.range;
+			run->flags |= span.flags;
+		}
+		range.start = span.range.end;
+	}
+	return run->flags;
+}
+
+/* A miss that has registered a VMA still holds the lock, and has its span reserved. */
+void rgc_watchset_await(struct rgc_range range)
+{
+	struct rgc_event_queue *events = &watchset.set->events;
+	uint64_t deadline = 0;
+
+	if (!rgc_event_queue_pending(events) &&
+	    !rgc_watchset_may_touch(rgc_range_with_borders(range)))
+		return;
+	while ((events->lock.word != RGC_LOCK_FREE || rgc_event_queue_pending(events)) &&
+	       wait_a_little(&deadline))
+		;
+}
+
 static bool insert_row(struct set *set, size_t at, struct rgc_span span)
 {
 	struct row *table = watchset.rows;
 
-	if (set->count == CAPACITY)
+	if (set->count == capacity())
 		return false;
 	for (size_t i = set->count; i > at; i--)
 		put_span(&table[i], span_at(&table[i - 1]));
@@ -233,114 +328,242 @@ static bool fill_gaps(struct set *set, struct rgc_range range)
 	return true;
 }
 
-/* Makes room: a span that separates two uncacheable ones becomes so too. */
-static void coarsen(struct set *set)
+static bool grow(const struct set *set)
+{
+	size_t size = capacity() * sizeof(struct row);
+	struct row *old = watchset.rows,
+		   *fresh = capacity() < MOST_CAPACITY ? rgc_map(GROWTH * size) : NULL;
+
+	if (!fresh)
+		return false;
+	memcpy(fresh, old, set->count * sizeof(*old));
+	watchset.rows = fresh;
+	watchset.grown_to = GROWTH * capacity();
+	rgc_discard(old, size);
+	return true;
+}
+
+/* Makes room where the spans lie closest, with one span for them all of which nothing is known. */
+static void merge_closest(struct set *set)
+{
+	size_t count = set->count / MERGED_SHARE, best = 0;
+	struct rgc_span merged = { RGC_EVERYTHING, 0 };
+	struct row *table = watchset.rows;
+
+	for (size_t i = 0; i + count <= set->count; i++) {
+		struct rgc_range hull = { span_at(&table[i]).range.start,
+					  span_at(&table[i + count - 1]).range.end };
+
+		if (rgc_range_len(hull) < rgc_range_len(merged.range)) {
+			merged.range = hull;
+			best = i;
+		}
+	}
+	for (size_t i = best; i < best + count; i++)
+		merged.flags |= span_at(&table[i]).flags & RGC_SPAN_UNCACHEABLE;
+	if (merged.flags & DISCARDED)
+		set->discarded = rgc_range_hull(set->discarded, merged.range);
+	watchset.forgotten(merged.range);
+	put_span(&table[best], merged);
+	remove_rows(set, best + 1, best + count);
+}
+
+/*
+ * Changes cut a VMA's span into pieces that have been verified and pieces that have not. Forgetting
+ * the first joins them again, and costs no region: the next miss verifies the whole.
+ */
+static void tidy(struct set *set)
 {
 	struct row *table = watchset.rows;
 
-	for (size_t i = 1; i + 1 < set->count; i++) {
-		struct rgc_span left = span_at(&table[i - 1]), right = span_at(&table[i + 1]);
-		struct rgc_span span = span_at(&table[i]);
+	for (size_t i = 1; i < set->count; i++) {
+		struct rgc_span left = span_at(&table[i - 1]), right = span_at(&table[i]);
 
-		if (left.flags & right.flags & RGC_SPAN_UNCACHEABLE &&
-		    left.range.end == span.range.start && span.range.end == right.range.start)
-			span.flags |= RGC_SPAN_UNCACHEABLE;
-		put_span(&table[i], span);
+		if (left.range.end == right.range.start &&
+		    left.flags == (right.flags & OUTLASTS_MAYBE))
+			put_span(&table[i], (struct rgc_span){ right.range, left.flags });
 	}
 	join(set, RGC_EVERYTHING);
 }
 
-/* Having no room to say what is uncacheable, says that everything is. Unmaps cut that down. */
-static void saturate(struct set *set)
-{
-	put_span(watchset.rows, (struct rgc_span){ rgc_range_round(RGC_EVERYTHING, rgc_page_size()),
-						   OUTLASTS_MAYBE });
-	set_count(set, 1);
-}
-
 enum edit {
-	EDIT_FLAGS,
-	EDIT_FILL_AND_FLAGS,
-	EDIT_ERASE
+	EDIT_FLAGS,	     /* keeps some, and adds others */
+	EDIT_FILL_AND_FLAGS, /* the same, having covered the gaps */
+	EDIT_FLAGS_WHERE,    /* the same, only in the spans that have a flag that is not kept */
+	EDIT_FREE_WHERE,     /* as that, and they must be verified again */
+	EDIT_ERASE,	     /* all but the spans that have a flag to keep */
 };
+
+static void edit_rows(struct set *set, struct rgc_range range, enum edit how, uint32_t keep,
+		      uint32_t add)
+{
+	struct row *table = watchset.rows;
+	size_t kept = row_after(table, set->count, range.start);
+	size_t to = row_after(table, set->count, range.end);
+
+	for (size_t i = kept; i < to; i++) {
+		struct rgc_span span = span_at(&table[i]);
+
+		if (how == EDIT_ERASE && !(span.flags & keep))
+			continue;
+		if (how == EDIT_FREE_WHERE && span.flags & ~keep)
+			span.flags &= keep & OUTLASTS_MAYBE;
+		else if (how != EDIT_FLAGS_WHERE || span.flags & ~keep)
+			span.flags = (span.flags & keep) | add;
+		put_span(&table[kept++], span);
+	}
+	set->erasures += to - kept;
+	remove_rows(set, kept, to);
+}
 
 static void edit(struct set *set, struct rgc_range range, enum edit how, uint32_t keep,
 		 uint32_t add)
 {
-	size_t from, to;
-
 	RGC_ASSERT_LOCKED(&set->events.lock);
 	RGC_ASSERT(!(set->version & 1));
 	range = rgc_range_round(range, rgc_page_size());
 	if (range.start >= range.end)
 		return;
 	set->version++;
-	if (!split_at(set, range.start) || !split_at(set, range.end) ||
-	    (how == EDIT_FILL_AND_FLAGS && !fill_gaps(set, range))) {
-		saturate(set);
-		goto out;
-	}
-	from = row_after(watchset.rows, set->count, range.start);
-	to = row_after(watchset.rows, set->count, range.end);
-	if (how == EDIT_ERASE) {
-		set->erasures += to - from;
-		remove_rows(set, from, to);
-		goto out;
-	}
-	for (; from < to; from++) {
-		struct rgc_span span = span_at(&watchset.rows[from]);
-
-		span.flags = (span.flags & keep) | add;
-		put_span(&watchset.rows[from], span);
-	}
+	while (!split_at(set, range.start) || !split_at(set, range.end) ||
+	       (how == EDIT_FILL_AND_FLAGS && !fill_gaps(set, range)))
+		if (!grow(set))
+			merge_closest(set);
+	edit_rows(set, range, how, keep, add);
 	join(set, range);
-	if (add == RGC_SPAN_UNCACHEABLE && set->count > set->coarsened + CAPACITY / 4) {
-		coarsen(set);
-		set->coarsened = set->count;
+	set->tidied = rgc_min(set->tidied, set->count);
+	if (set->count > 2 * set->tidied + FIRST_CAPACITY / 2) {
+		tidy(set);
+		set->tidied = set->count;
 	}
-out:
 	set->version++;
+}
+
+static void note_discard(struct set *set, struct rgc_range range)
+{
+	set->discarded = set->has_discards ? rgc_range_hull(set->discarded, range) : range;
+	set->has_discards = true;
+	edit(set, range, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_DISCARDED);
+}
+
+/* Verifying a span again registers it again, and that waits for any discard that has its lock. */
+static void end_grace(struct set *set)
+{
+	struct rgc_range left = { UINTPTR_MAX, 0 };
+
+	edit(set, set->discarded, EDIT_FREE_WHERE, ~(uint32_t)RGC_SPAN_DISCARDED_BEFORE, 0);
+	for (size_t i = row_after(watchset.rows, set->count, set->discarded.start); i < set->count;
+	     i++) {
+		struct rgc_span span = span_at(&watchset.rows[i]);
+
+		if (span.range.start >= set->discarded.end)
+			break;
+		if (span.flags & DISCARDED)
+			left = rgc_range_hull(left, span.range);
+	}
+	set->discarded = left;
+	set->has_discards = left.end;
 }
 
 static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 {
 	struct set *set = RGC_OWNER(events, struct set, events);
+	struct rgc_range range = event->range;
 
-	if (event->kind == RGC_CHANGE_UNMAP)
-		edit(set, event->range, EDIT_ERASE, 0, 0);
-	else if (event->kind == RGC_CHANGE_UNCACHEABLE)
-		edit(set, event->range, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_UNCACHEABLE);
-	else
-		edit(set, event->range, EDIT_FLAGS, OUTLASTS_MAYBE, 0);
+	switch (event->kind) {
+	case RGC_CHANGE_UNANNOUNCED:
+		note_discard(set, range);
+		break;
+	case RGC_CHANGE_EXCLUDE:
+		edit(set, range, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_EXCLUDED);
+		break;
+	case RGC_CHANGE_UNMAP: /* what is uncacheable may be of the next mapping already */
+		edit(set, range, EDIT_ERASE, RGC_SPAN_UNCACHEABLE, 0);
+		break;
+	case RGC_CHANGE_UNMAP_EVENT:
+		edit(set, range, EDIT_ERASE, RGC_SPAN_EXCLUDED, 0);
+		break;
+	case RGC_CHANGE_MAP:
+		edit(set, range, EDIT_ERASE, 0, 0);
+		break;
+	case RGC_CHANGE_MAYBE:
+		edit(set, range, EDIT_FLAGS, OUTLASTS_MAYBE, 0);
+		break;
+	case EVENT_REGISTERED:
+		edit(set, range, EDIT_FILL_AND_FLAGS, OUTLASTS_MAYBE, (uint32_t)event->detail);
+		break;
+	case EVENT_BEGIN_GRACE:
+		edit(set, set->discarded, EDIT_FLAGS_WHERE, ~(uint32_t)RGC_SPAN_DISCARDED,
+		     RGC_SPAN_DISCARDED_BEFORE);
+		break;
+	case EVENT_END_GRACE:
+		end_grace(set);
+		break;
+	default:
+		edit(set, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE, 0);
+	}
 }
 
 static void overflow(struct rgc_event_queue *events, uint32_t kinds_lost, struct rgc_range hull)
 {
 	struct set *set = RGC_OWNER(events, struct set, events);
 
-	edit(set, hull, EDIT_FLAGS, OUTLASTS_MAYBE, 0);
-	if (kinds_lost & RGC_CHANGE_UNCACHEABLE)
-		edit(set, hull, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_UNCACHEABLE);
+	watchset.forgotten(hull);
+	edit(set, hull, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE, 0);
+	if (kinds_lost & RGC_CHANGE_UNANNOUNCED)
+		note_discard(set, hull);
+	if (kinds_lost & RGC_CHANGE_EXCLUDE)
+		edit(set, hull, EDIT_FILL_AND_FLAGS, UINT32_MAX, RGC_SPAN_EXCLUDED);
 }
 
-static const struct rgc_event_ops event_ops = { apply, overflow, .in_any_order = false };
+static const struct rgc_event_ops event_ops = { apply, overflow };
+
+static void post(struct rgc_range range, uint32_t kind, uint32_t flags)
+{
+	struct rgc_event event = { range, flags, kind };
+
+	rgc_thread.in_watchset++;
+	rgc_event_queue_post(&watchset.set->events, &event_ops, &event);
+	rgc_thread.in_watchset--;
+}
 
 void rgc_watchset_post(struct rgc_range range, enum rgc_change change)
 {
-	struct rgc_event event = { .range = range, .kind = (uint32_t)change };
+	if (!(change & (RGC_CHANGE_DISCARD | RGC_CHANGE_MAYBE_DISCARD)))
+		post(range, change, 0);
+}
 
-	if (change != RGC_CHANGE_DISCARD)
-		rgc_event_queue_post(&watchset.set->events, &event_ops, &event);
+void rgc_watchset_post_registered(struct rgc_range range, uint32_t flags)
+{
+	post(range, EVENT_REGISTERED, RGC_SPAN_UFFD | flags);
+}
+
+/* These two have no range, and so widen no hull if they are lost. */
+void rgc_watchset_begin_grace(void)
+{
+	post((struct rgc_range){ UINTPTR_MAX, 0 }, EVENT_BEGIN_GRACE, 0);
+}
+
+void rgc_watchset_end_grace(void)
+{
+	post((struct rgc_range){ UINTPTR_MAX, 0 }, EVENT_END_GRACE, 0);
+}
+
+bool rgc_watchset_has_discards(void)
+{
+	return watchset.set->has_discards;
 }
 
 void rgc_watchset_lock(void)
 {
+	rgc_thread.in_watchset++;
 	rgc_event_queue_lock(&watchset.set->events, &event_ops);
 }
 
 void rgc_watchset_unlock(void)
 {
 	rgc_event_queue_unlock(&watchset.set->events, &event_ops);
+	rgc_thread.in_watchset--;
 }
 
 bool rgc_watchset_is_locked(void)
@@ -348,24 +571,14 @@ bool rgc_watchset_is_locked(void)
 	return rgc_lock_is_ours(&watchset.set->events.lock);
 }
 
-bool rgc_watchset_reserve(struct rgc_range range)
+void rgc_watchset_reserve(struct rgc_range range)
 {
-	struct set *set = watchset.set;
-
-	if (set->count > CAPACITY - SPARE)
-		return false;
-	edit(set, range, EDIT_FILL_AND_FLAGS, UINT32_MAX, 0);
-	return true;
+	edit(watchset.set, range, EDIT_FILL_AND_FLAGS, UINT32_MAX, 0);
 }
 
 void rgc_watchset_record(struct rgc_range range, uint32_t flags)
 {
-	edit(watchset.set, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE, flags);
-}
-
-void rgc_watchset_reset(void)
-{
-	edit(watchset.set, RGC_EVERYTHING, EDIT_FLAGS, 0, 0);
+	edit(watchset.set, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE | RGC_SPAN_GROWS, flags);
 }
 
 uint64_t rgc_watchset_erasures(void)

@@ -17,10 +17,15 @@ enum {
 	RGC_SPAN_LIBRARY = 3,
 	RGC_SPAN_SHARED = 4,
 	RGC_SPAN_KIND = 7,
-	RGC_SPAN_KNOWN = 1 << 3,       /* the kind and the page size have been verified */
-	RGC_SPAN_UFFD = 1 << 4,	       /* registered with our userfaultfd, when last known */
-	RGC_SPAN_UNCACHEABLE = 1 << 5, /* see RGC_CHANGE_UNCACHEABLE; lasts until it is unmapped */
-	RGC_SPAN_PAGE_SHIFT = 6,       /* the log of the page size is in the bits from here to 11 */
+	RGC_SPAN_KNOWN = 1 << 3, /* the kind and the page size have been verified */
+	RGC_SPAN_UFFD = 1 << 4,	 /* we have registered it, and have not unregistered it */
+	RGC_SPAN_GROWS = 1 << 5, /* the host has been adding mappings beside it */
+	/* RGC_CHANGE_UNANNOUNCED: since the last grace period began, and before that */
+	RGC_SPAN_DISCARDED = 1 << 6,
+	RGC_SPAN_DISCARDED_BEFORE = 1 << 7,
+	RGC_SPAN_EXCLUDED = 1 << 8, /* RGC_CHANGE_EXCLUDE */
+	RGC_SPAN_UNCACHEABLE = RGC_SPAN_DISCARDED | RGC_SPAN_DISCARDED_BEFORE | RGC_SPAN_EXCLUDED,
+	RGC_SPAN_PAGE_SHIFT = 12, /* the log of the page size is in the bits from here on */
 };
 
 struct rgc_span {
@@ -34,12 +39,15 @@ enum rgc_find_result {
 	RGC_FIND_BUSY
 };
 
-int rgc_watchset_init(void);
+/* `forgotten` is told where the set, for want of room, no longer knows what is registered. */
+int rgc_watchset_init(void (*forgotten)(struct rgc_range range));
 
 /* Finds the span that holds `addr`, or else the next one. Never busy for the lock's holder. */
 enum rgc_find_result rgc_watchset_find(uintptr_t addr, struct rgc_span *span);
 /* False only if no span overlaps the range. */
 bool rgc_watchset_may_touch(struct rgc_range range);
+/* The same, but false too if the first span there is not registered and covers the rest. */
+bool rgc_watchset_may_be_registered(struct rgc_range range);
 /* Changes whenever the spans do. */
 uint64_t rgc_watchset_version(void);
 /* True only if every change that was posted has been applied. */
@@ -50,8 +58,24 @@ bool rgc_watchset_has(struct rgc_range range, uint32_t mask, uint32_t flags);
 /* Never false if a region that rests on userfaultfd covers the range. May wait for the lock. */
 bool rgc_watchset_was_registered(struct rgc_range range);
 
-/* Never waits. */
+/*
+ * Finds the first run of registered spans in the range, cut to it, with the flags that any of them
+ * has. Only a hint: it waits briefly for an edit, and then may miss some.
+ */
+bool rgc_watchset_next_registered(struct rgc_range range, struct rgc_span *run);
+/* For a hook that needs a good hint of the range and its borders. Waits for the lock, but not long.
+ */
+void rgc_watchset_await(struct rgc_range range);
+
+/* These never wait. */
 void rgc_watchset_post(struct rgc_range range, enum rgc_change change);
+/* The range has been registered, but not verified. `flags` may hold RGC_SPAN_GROWS. */
+void rgc_watchset_post_registered(struct rgc_range range, uint32_t flags);
+/* The end of a grace period frees what was discarded before its beginning. */
+void rgc_watchset_begin_grace(void);
+void rgc_watchset_end_grace(void);
+/* False once a grace period has left nothing discarded. */
+bool rgc_watchset_has_discards(void);
 
 void rgc_watchset_lock(void);
 void rgc_watchset_unlock(void);
@@ -59,11 +83,9 @@ bool rgc_watchset_is_locked(void); /* for assertions */
 
 /* These need the lock. */
 
-/* Covers the range's gaps with spans of which nothing is known. False if the set is full. */
-bool rgc_watchset_reserve(struct rgc_range range);
+/* Covers the range's gaps with spans of which nothing is known. */
+void rgc_watchset_reserve(struct rgc_range range);
 /* Gives the spans in the range these flags. Uncacheable ones stay so. */
 void rgc_watchset_record(struct rgc_range range, uint32_t flags);
-/* Forgets all that is known, even what is uncacheable; the spans stay. */
-void rgc_watchset_reset(void);
 /* Grows whenever a span is unmapped. */
 uint64_t rgc_watchset_erasures(void);

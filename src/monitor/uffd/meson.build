@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: BSD-2-Clause
-core_sources += files('start.c', 'uffd.c', 'uffd_handler.c')
+core_sources += files('grace.c', 'start.c', 'turns.c', 'uffd.c', 'uffd_handler.c')

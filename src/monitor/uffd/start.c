@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/text.h"
-#include "monitor/track/subscribers.h"
+#include "monitor/track/report.h"
 #include "monitor/uffd/uffd_handler.h"
 #include "monitor/uffd/uffd_private.h"
 #include "os/memory.h"
@@ -93,7 +93,7 @@ static void release(struct rgc_uffd *uffd)
 	rgc_fd_close(&rgc_uffd_state.descriptor);
 	rgc_unmap((void *)uffd->own.start, rgc_range_len(uffd->own));
 	uffd->own = (struct rgc_range){ 0, 0 };
-	uffd->lost = uffd->stopping = uffd->registered_files = false;
+	uffd->stopping = uffd->registered_files = false;
 	uffd->saw = uffd->started = 0;
 }
 
@@ -142,6 +142,7 @@ int rgc_uffd_start(char *why, size_t size)
 		return -ENOTSUP;
 	}
 	uffd->running = true;
+	uffd->lost = false;
 	return 0;
 }
 
@@ -158,4 +159,5 @@ void rgc_uffd_stop(void)
 	rgc_thread_join(uffd->thread);
 	uffd->own.start += rgc_page_size();
 	release(uffd);
+	rgc_report(RGC_EVERYTHING, RGC_CHANGE_UNWATCH);
 }

@@ -3,6 +3,7 @@
 
 #include <regcache/monitor.h>
 
+#include "monitor/track/gate.h"
 #include "monitor/track/report.h"
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd_private.h"
@@ -11,8 +12,6 @@
 
 /* Unregistering walks the page tables, which beyond this costs more than the trip that it saves. */
 #define UNREGISTER_UP_TO ((size_t)4 << 20)
-
-#define REGISTERED ((uint32_t)(RGC_SPAN_KNOWN | RGC_SPAN_UFFD))
 
 struct rgc_uffd_state rgc_uffd_state;
 
@@ -62,22 +61,34 @@ bool rgc_uffd_is_lost(void)
 	return rgc_uffd_state.wiped->lost;
 }
 
-bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd)
+void rgc_uffd_lose(struct rgc_uffd *uffd)
 {
-	if (uffd->lost || rgc_fd_is_ours(&rgc_uffd_state.descriptor))
-		return !uffd->lost;
 	/* Before, for gets that then stop waiting for the handler; after, for misses under way. */
 	rgc_report(RGC_EVERYTHING, RGC_CHANGE_MAYBE);
 	uffd->lost = true;
+	rgc_gate |= RGC_GATE_DEGRADED;
 	rgc_report_maybe_changed(RGC_EVERYTHING);
-	return false;
+}
+
+/* False if the host has closed it. The reader's section keeps it from being replaced meanwhile. */
+static bool check_descriptor(struct rgc_uffd *uffd)
+{
+	uint32_t phase = rgc_reader_enter();
+	bool usable = uffd->running && !uffd->lost;
+
+	if (usable && !rgc_fd_is_ours(&rgc_uffd_state.descriptor)) {
+		rgc_uffd_lose(uffd);
+		usable = false;
+	}
+	rgc_reader_leave(phase);
+	return usable;
 }
 
 int rgc_uffd_register(struct rgc_range range, bool anonymous)
 {
 	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
 
-	if (!rgc_uffd_check_descriptor(uffd))
+	if (!check_descriptor(uffd))
 		return -EBADF;
 	if (!anonymous)
 		uffd->registered_files = true;
@@ -92,21 +103,21 @@ int rgc_uffd_probe(void)
 	if (err == -EINVAL)
 		return 0;
 	if (err != -EAGAIN)
-		rgc_uffd_check_descriptor(uffd);
+		check_descriptor(uffd);
 	return -EAGAIN;
 }
 
 /* The kernel answers for one VMA at a time, so a refusal is narrowed down by halves. */
-int rgc_uffd_probe_range(struct rgc_range range)
+int rgc_uffd_probe_range(struct rgc_range *range)
 {
 	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
 	size_t page = rgc_page_size(), step;
 
-	range = rgc_range_round(range, page);
-	for (step = rgc_range_len(range); range.start < range.end;) {
+	*range = rgc_range_round(*range, page);
+	for (step = rgc_range_len(*range); range->start < range->end;) {
 		int err = uffd->lost ? -EBADF
 				     : rgc_uffd_ioctl_continue(uffd->fd,
-							       rgc_range_of(range.start, step));
+							       rgc_range_of(range->start, step));
 
 		if (err == -ENOENT && step > page) {
 			step = rgc_round_up(step / 2, page);
@@ -116,18 +127,21 @@ int rgc_uffd_probe_range(struct rgc_range range)
 			return err;
 		/* Private memory gives EINVAL; shared memory 0, EEXIST or EFAULT. */
 		if (err && err != -EINVAL && err != -EEXIST && err != -EFAULT) {
-			rgc_uffd_check_descriptor(uffd);
+			check_descriptor(uffd);
 			return -EAGAIN;
 		}
-		range.start += step;
-		step = rgc_range_len(range);
+		range->start += step;
+		step = rgc_range_len(*range);
 	}
 	return 0;
 }
 
 bool rgc_uffd_is_one_vma(struct rgc_range range)
 {
-	return rgc_uffd_ioctl_continue(rgc_uffd_state.wiped->fd, range) == -EINVAL;
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+
+	return uffd && uffd->running && !uffd->lost &&
+	       rgc_uffd_ioctl_continue(uffd->fd, range) == -EINVAL;
 }
 
 /* One round is enough: an event that is read later belongs to a change that has not returned. */
@@ -147,49 +161,42 @@ void rgc_uffd_wait(void)
 bool rgc_uffd_worth_unregistering(struct rgc_range range)
 {
 	return range.start < range.end && rgc_range_len(range) <= UNREGISTER_UP_TO &&
-	       rgc_watchset_has(range, REGISTERED, REGISTERED);
+	       rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
 }
 
-void rgc_uffd_unregister(struct rgc_range range)
+/* The set is told first: a span that it has as registered and the kernel has not was replaced. */
+void rgc_uffd_unwatch(struct rgc_range range)
+{
+	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+	uint32_t phase;
+
+	rgc_report_marked(range, RGC_CHANGE_UNWATCH);
+	phase = rgc_reader_enter();
+	if (uffd && uffd->running && !uffd->lost)
+		rgc_uffd_ioctl_unregister(uffd->fd, range);
+	rgc_reader_leave(phase);
+}
+
+void rgc_uffd_rewatch(struct rgc_range range, uint32_t flags)
 {
 	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
 	uint32_t phase = rgc_reader_enter();
 
-	if (uffd && uffd->running && !uffd->lost)
-		rgc_uffd_ioctl_unregister(uffd->fd, range);
+	if (uffd && check_descriptor(uffd) && rgc_uffd_ioctl_register(uffd->fd, range) == 0)
+		rgc_watchset_post_registered(range, flags);
 	rgc_reader_leave(phase);
 }
 
 void rgc_uffd_release_heap_top(uintptr_t top)
 {
 	struct rgc_range page = { top - rgc_page_size(), top };
+	struct rgc_span run;
 	uint32_t mark;
 
-	if (top < rgc_page_size() ||
-	    !rgc_watchset_has(page, REGISTERED | RGC_SPAN_KIND | RGC_SPAN_UNCACHEABLE,
-			      REGISTERED | RGC_SPAN_HEAP))
+	if (top < rgc_page_size() || !rgc_watchset_next_registered(page, &run))
 		return;
-	mark = rgc_report_begin(page, RGC_CHANGE_UNMAP); /* as far as the watch goes */
+	mark = rgc_mark_set(page, RGC_CHANGE_UNWATCH);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, page);
-	rgc_uffd_unregister(page);
+	rgc_uffd_unwatch(page);
 	rgc_mark_clear(mark);
-}
-
-static bool is_registered_anonymous(uintptr_t addr)
-{
-	return rgc_watchset_has(rgc_range_of(addr, 1), REGISTERED | RGC_SPAN_KIND,
-				REGISTERED | RGC_SPAN_ANONYMOUS);
-}
-
-void rgc_uffd_extend_over(struct rgc_range range)
-{
-	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
-	uint32_t phase;
-
-	if (!is_registered_anonymous(range.start - 1) && !is_registered_anonymous(range.end))
-		return;
-	phase = rgc_reader_enter();
-	if (uffd->running && rgc_fd_is_ours(&rgc_uffd_state.descriptor))
-		rgc_uffd_ioctl_register(uffd->fd, range);
-	rgc_reader_leave(phase);
 }

@@ -8,6 +8,8 @@
 #include "monitor/track/gate.h"
 #include "monitor/track/report.h"
 #include "monitor/track/watchset.h"
+#include "monitor/uffd/grace.h"
+#include "monitor/uffd/turns.h"
 #include "monitor/uffd/uffd.h"
 #include "monitor/uffd/uffd_private.h"
 #include "os/isolate.h"
@@ -15,16 +17,15 @@
 #include "os/vma.h"
 #include "sync/lock.h"
 
-/* How long hits probe the kernel after an unmap that bypassed the hooks. */
-#define SUSPECT_NS UINT64_C(250000000)
-
 /* How long an unmap can stall if the host has closed a shared descriptor and reused its number. */
 #define RECHECK_NS UINT64_C(999000000)
 #define BLIND_NAP_NS 1000000
+#define WIND_DOWN_NS 250000
+#define FOR_EVER UINT64_MAX
 
 struct handler {
 	struct rgc_uffd *uffd;
-	uint64_t suspect_until; /* 0: not suspicious */
+	struct rgc_grace grace;
 	bool told_to_stop;
 	size_t count;
 	struct rgc_mark marks[RGC_MARKS + 1];
@@ -40,7 +41,7 @@ static bool wait_for_event(int fd, uint64_t timeout_ns)
 	struct timespec limit = { 0, (long)timeout_ns };
 	struct pollfd poll = { .fd = fd, .events = POLLIN };
 
-	long ready = RGC_SYSCALL(SYS_ppoll, &poll, 1, timeout_ns ? &limit : NULL);
+	long ready = RGC_SYSCALL(SYS_ppoll, &poll, 1, timeout_ns == FOR_EVER ? NULL : &limit);
 
 	if (ready >= 0 || ready == -EINTR)
 		return ready > 0;
@@ -67,13 +68,13 @@ static bool was_announced(struct handler *self, struct rgc_range range, enum rgc
 
 		if (mark->change != change || !rgc_range_covers(mark->range, range))
 			continue;
-		if (change == RGC_CHANGE_UNMAP)
-			return true;
-		if (self->explained[mark->slot].generation == mark->generation &&
+		if (change == RGC_CHANGE_DISCARD &&
+		    self->explained[mark->slot].generation == mark->generation &&
 		    self->explained[mark->slot].up_to > range.start)
 			continue;
 		self->explained[mark->slot].generation = mark->generation;
 		self->explained[mark->slot].up_to = range.end;
+		rgc_turn_end(mark->slot);
 		return true;
 	}
 	return false;
@@ -87,7 +88,8 @@ static void on_remove(struct handler *self, struct rgc_range range)
 		rgc_report(range, RGC_CHANGE_DISCARD);
 		return;
 	}
-	rgc_report(range, RGC_CHANGE_UNCACHEABLE);
+	rgc_report(range, RGC_CHANGE_UNANNOUNCED);
+	rgc_grace_request(&self->grace);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
 	rgc_gate |= RGC_GATE_PATCHES;
 }
@@ -95,13 +97,16 @@ static void on_remove(struct handler *self, struct rgc_range range)
 /* The event comes after the address is free for reuse. Returns true if no hook announced it. */
 static bool on_unmap(struct handler *self, struct rgc_range range)
 {
-	rgc_report(range, RGC_CHANGE_UNMAP);
-	if (was_announced(self, range, RGC_CHANGE_UNMAP))
+	/* The hook tells the rest, and may have put a new mapping in the set by now. */
+	if (was_announced(self, range, RGC_CHANGE_UNMAP)) {
+		rgc_report(range, RGC_CHANGE_MAYBE);
 		return false;
+	}
+	rgc_report(range, RGC_CHANGE_UNMAP_EVENT);
 	rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
-	rgc_uffd_release_heap_top(range.start);
-	self->suspect_until = rgc_now_ns() + SUSPECT_NS;
-	rgc_gate |= RGC_GATE_SUSPECT | RGC_GATE_PATCHES;
+	if (rgc_watchset_has(rgc_range_of(range.start - 1, 1), RGC_SPAN_KIND, RGC_SPAN_HEAP))
+		rgc_uffd_release_heap_top(range.start);
+	rgc_gate_suspect();
 	return true;
 }
 
@@ -203,11 +208,20 @@ static void wind_down(struct handler *self)
 		if (rgc_vma_walk(unregister_vma, uffd))
 			unregister_spans(uffd);
 		while (rgc_uffd_ioctl_probe(uffd->fd) == -EAGAIN)
-			if (wait_for_event(uffd->fd, SUSPECT_NS / 1000)) {
+			if (wait_for_event(uffd->fd, WIND_DOWN_NS)) {
 				read_one(self);
 				moved = true;
 			}
 	} while (moved);
+}
+
+static uint64_t next_timeout(const struct handler *self)
+{
+	uint64_t due = self->grace.due_ns;
+
+	if (due)
+		return due - rgc_min(due, rgc_now_ns());
+	return self->uffd->isolated ? FOR_EVER : RECHECK_NS;
 }
 
 void *rgc_uffd_handler(void *arg)
@@ -221,20 +235,23 @@ void *rgc_uffd_handler(void *arg)
 	uffd->started = 1;
 	rgc_futex_wake(&uffd->started, 1);
 
+	if (rgc_watchset_has_discards()) /* that the last such thread left */
+		rgc_grace_request(&self.grace);
 	while (!self.told_to_stop) {
-		uint64_t timeout = uffd->isolated ? 0 : RECHECK_NS;
-		bool ready = wait_for_event(uffd->fd, self.suspect_until ? SUSPECT_NS : timeout);
+		bool ready = wait_for_event(uffd->fd, next_timeout(&self));
 
+		/* Before the read, while a thread that discards all the time can be seen waiting.
+		 */
+		rgc_grace_step(&self.grace);
 		/* Whatever the host has opened under our number must not be read. */
-		if (!uffd->isolated && !rgc_uffd_check_descriptor(uffd))
+		if (!uffd->isolated && !rgc_fd_is_ours(&rgc_uffd_state.descriptor)) {
+			rgc_uffd_lose(uffd);
 			break;
+		}
 		if (ready)
 			read_one(&self);
-		if (self.suspect_until && rgc_now_ns() > self.suspect_until) {
-			self.suspect_until = 0;
-			rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
-		}
 	}
+	rgc_grace_destroy(&self.grace);
 	if (self.told_to_stop)
 		wind_down(&self);
 	/* Before this thread's exit discards its stack, which may still be registered. */
@@ -242,6 +259,5 @@ void *rgc_uffd_handler(void *arg)
 		RGC_SYSCALL(SYS_close, uffd->fd);
 	else if (self.told_to_stop)
 		rgc_uffd_disown();
-	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
 	return NULL;
 }

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 
+#include "monitor/track/marks.h"
 #include "os/syscall.h"
 
 /* What the handler saw on the test pages */
@@ -19,11 +20,11 @@ enum {
 
 /* In memory that fork wipes. */
 struct rgc_uffd {
-	atomic_bool running, lost, testing, stopping;
-	atomic_bool registered_files;
-	bool watches_files;
+	atomic_bool running, testing, stopping;
+	atomic_bool lost; /* from when the host is found to have closed it until the next start */
+	atomic_bool registered_files, watches_files;
 	bool isolated; /* the handler has a copy of the descriptor in a table of its own */
-	int fd;
+	_Atomic int fd;
 	pthread_t thread;
 	/* Pages of ours, whose events are for the self-test or wake the handler. */
 	struct rgc_range own;
@@ -31,6 +32,8 @@ struct rgc_uffd {
 	_Atomic uint32_t started;
 	_Atomic uint32_t round; /* odd from before each read() until its event is reported */
 	_Atomic uint32_t waiters;
+	_Atomic uint32_t turns, turns_ended, turn_waiters;
+	atomic_bool has_turn[RGC_MARKS];
 };
 
 /* Written only while starting and stopping. A forked child inherits it, and closes its copy. */
@@ -39,8 +42,8 @@ extern RGC_HIDDEN struct rgc_uffd_state {
 	struct rgc_fd descriptor;
 } rgc_uffd_state;
 
-/* False if the host has closed it, in which case everything has been invalidated. */
-bool rgc_uffd_check_descriptor(struct rgc_uffd *uffd);
+/* The host has closed the descriptor: stops all hits, and has the next get start it again. */
+void rgc_uffd_lose(struct rgc_uffd *uffd);
 
 /* On any descriptor. */
 int rgc_uffd_ioctl_register(int fd, struct rgc_range range);

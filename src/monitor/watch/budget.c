@@ -8,11 +8,11 @@
 #include "os/limits.h"
 #include "os/vma.h"
 
-#define OUR_FRACTION 8	    /* of vm.max_map_count */
-#define HOST_RESERVE 16	    /* the last sixteenth is the host's in any case */
-#define FIRST_CREDIT 256    /* so that a small program never has its VMAs counted */
-#define LEAST_ROOM 64	    /* below it a count would buy too few registrations */
-#define RETRY_NS 2000000000 /* a count takes tens of milliseconds when VMAs are short */
+#define OUR_FRACTION 8	   /* of vm.max_map_count */
+#define HOST_RESERVE 16	   /* the last sixteenth is the host's in any case */
+#define FIRST_CREDIT 256   /* so that a small program never has its VMAs counted */
+#define LEAST_ROOM 64	   /* below it a count would buy too few registrations */
+#define RETRY_NS 500000000 /* a count takes tens of milliseconds when VMAs are short */
 
 #define CHARGED_BITS 8
 
@@ -24,7 +24,8 @@ struct vma_count {
 /* Guarded by the watch set's lock. A forked child inherits it, as it does the VMAs. */
 static struct budget_state {
 	size_t credit;
-	uint64_t refused_at, erasures_then;
+	_Atomic uint64_t refused_at; /* read without the lock too */
+	uint64_t erasures_then;
 	/* Some of the ranges paid for since the last count, by a hash of their start. */
 	struct rgc_range charged[1 << CHARGED_BITS];
 } budget = { .credit = FIRST_CREDIT };
@@ -63,29 +64,64 @@ static size_t room_left(void)
 	return rgc_min(ours - count.caused, all - count.total);
 }
 
+/* Counts the VMAs, unless they were counted just now and few have gone since. */
+static bool renew_credit(void)
+{
+	size_t room;
+
+	if (budget.refused_at && rgc_now_ns() - budget.refused_at < RETRY_NS &&
+	    rgc_watchset_erasures() - budget.erasures_then < LEAST_ROOM)
+		return false;
+	room = room_left();
+	budget.refused_at = room < LEAST_ROOM ? rgc_now_ns() : 0;
+	budget.erasures_then = rgc_watchset_erasures();
+	if (budget.refused_at)
+		return false;
+	budget.credit = room / 2; /* each has two borders */
+	memset(budget.charged, 0, sizeof(budget.charged));
+	return true;
+}
+
 bool rgc_budget_allows_a_vma(struct rgc_range range)
 {
 	struct rgc_range *slot =
 		&budget.charged[range.start * RGC_HASH_MULTIPLIER >> (64 - CHARGED_BITS)];
-	size_t room;
 
 	RGC_ASSERT(rgc_watchset_is_locked());
+	if (rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD))
+		return true;
 	/* An unmapped range has no borders left, so buffers that come and go need no count. */
 	if (slot->end && !rgc_watchset_may_touch(*slot))
 		budget.credit++;
-	if (!budget.credit) {
-		if (budget.refused_at && rgc_now_ns() - budget.refused_at < RETRY_NS &&
-		    rgc_watchset_erasures() - budget.erasures_then < LEAST_ROOM)
-			return false;
-		room = room_left();
-		budget.refused_at = room < LEAST_ROOM ? rgc_now_ns() : 0;
-		budget.erasures_then = rgc_watchset_erasures();
-		if (budget.refused_at)
-			return false;
-		budget.credit = room / 2; /* each has two borders */
-		memset(budget.charged, 0, sizeof(budget.charged));
-	}
+	if (!budget.credit && !renew_credit())
+		return false;
 	*slot = range;
 	budget.credit--;
 	return true;
+}
+
+static bool bars_merging(const struct rgc_vma *vma, uintptr_t addr)
+{
+	struct rgc_vma other;
+
+	return rgc_vma_find(NULL, addr, &other) == 0 && other.range.start <= addr &&
+	       (other.prot != vma->prot || other.backing != vma->backing);
+}
+
+bool rgc_budget_exempts(const struct rgc_vma *vma)
+{
+	return vma->backing != RGC_BACKING_ANONYMOUS || vma->is_stack ||
+	       (bars_merging(vma, vma->range.start - 1) && bars_merging(vma, vma->range.end));
+}
+
+bool rgc_budget_is_spent(void)
+{
+	bool spent;
+
+	if (!budget.refused_at)
+		return false;
+	rgc_watchset_lock();
+	spent = budget.refused_at && !renew_credit();
+	rgc_watchset_unlock();
+	return spent;
 }

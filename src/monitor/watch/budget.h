@@ -5,7 +5,12 @@
  */
 #pragma once
 
-#include "base/base.h"
+#include "os/vma.h"
 
 /* Asked before each registration. Needs the watch set's lock. */
 bool rgc_budget_allows_a_vma(struct rgc_range range);
+/* For one that it does not allow: true if nothing could merge with the VMA anyway. */
+bool rgc_budget_exempts(const struct rgc_vma *vma);
+
+/* Takes the lock, and may count the VMAs. */
+bool rgc_budget_is_spent(void);

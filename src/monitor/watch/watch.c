@@ -8,6 +8,7 @@
 #include "monitor/uffd/uffd.h"
 #include "monitor/watch/budget.h"
 #include "monitor/watch/guess.h"
+#include "monitor/watch/join.h"
 #include "os/assert.h"
 #include "os/memory.h"
 #include "os/vma.h"
@@ -15,16 +16,10 @@
 
 #define UNDECIDED RGC_WATCH_RESULTS
 #define TRIES 3
+#define DISCARDS (RGC_CHANGE_DISCARD | RGC_CHANGE_MAYBE_DISCARD | RGC_CHANGE_UNANNOUNCED)
 
 /* Used under the watch set's lock; closed when no watch is under way, and by a forked child. */
 static struct rgc_fd maps;
-
-int rgc_watch_init(void)
-{
-	int err = rgc_marks_init();
-
-	return err ? err : rgc_watchset_init();
-}
 
 void rgc_watch_release(void)
 {
@@ -130,39 +125,66 @@ static struct rgc_span classify(struct rgc_coverage coverage, const struct rgc_v
  * A GPU's driver reserves inaccessible mappings for device memory, and frees that memory without
  * touching them. Some NICs register such an address as if it were the host's.
  */
-static bool may_be_device_memory(const struct rgc_vma *vma)
+static bool has_gpu(void)
 {
-	return !vma->prot && (RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/nvidiactl") == 0 ||
-			      RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/kfd") == 0);
+	return RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/nvidiactl") == 0 ||
+	       RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/kfd") == 0;
 }
 
-/*
- * SysV segments come and go with no event. If one has passed over a range that the set has as
- * registered, registering the VMA that now stands there would hide that from the probe.
- */
-static void report_if_replaced(struct rgc_range range)
+/* As far as the VMA, or the hole, that the range starts in. */
+static struct rgc_range first_piece(struct rgc_range range)
 {
-	struct rgc_span old;
+	struct rgc_vma vma;
 
-	for (uintptr_t at = range.start;
-	     rgc_watchset_find(at, &old) == RGC_FIND_FOUND && old.range.start < range.end;
-	     at = old.range.end) {
-		struct rgc_range common = { rgc_max(old.range.start, range.start),
-					    rgc_min(old.range.end, range.end) };
+	if (rgc_vma_find(NULL, range.start, &vma))
+		return rgc_range_of(range.start, rgc_page_size());
+	range.end =
+		rgc_min(range.end, vma.range.start > range.start ? vma.range.start : vma.range.end);
+	return range;
+}
 
-		if (old.flags & RGC_SPAN_UFFD && rgc_uffd_probe_range(common) == -ENOENT)
-			rgc_report(common, RGC_CHANGE_DISCARD);
+bool rgc_watch_verify(struct rgc_range range)
+{
+	for (;;) {
+		uint64_t version = rgc_watchset_version();
+		int err = rgc_uffd_probe_range(&range);
+		struct rgc_range gone;
+		bool sure;
+
+		if (err != -ENOENT)
+			return !err;
+		gone = first_piece(range);
+		/* Otherwise it may be we who have unregistered it. */
+		sure = rgc_watchset_has(gone, RGC_SPAN_UFFD, RGC_SPAN_UFFD) &&
+		       rgc_watchset_version() == version;
+		rgc_report(range, RGC_CHANGE_MAYBE);
+		rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
+		if (!sure)
+			return rgc_uffd_probe() == 0;
+		rgc_report(gone, RGC_CHANGE_UNMAP);
+		range.start = gone.end;
+		if (range.start >= range.end)
+			return rgc_uffd_probe() == 0;
 	}
 }
 
-/* An unmap that began before the span was reserved will not be reported to the set again. */
-static void post_marked_as_maybe(struct rgc_range range)
+/* Registering the VMA that has replaced a registered one would hide that from the probe. */
+static void verify_registered(struct rgc_range range)
+{
+	struct rgc_span run;
+
+	for (; rgc_watchset_next_registered(range, &run); range.start = run.range.end)
+		rgc_watch_verify(run.range);
+}
+
+/* A change that began before the span was reserved may have been reported to the set already. */
+static void undo_where_marked(struct rgc_range range)
 {
 	struct rgc_mark mark;
 
 	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
-		if (mark.change != RGC_CHANGE_DISCARD && rgc_range_overlaps(mark.range, range))
-			rgc_watchset_post(mark.range, RGC_CHANGE_MAYBE);
+		if (!(mark.change & DISCARDS) && rgc_range_overlaps(mark.range, range))
+			rgc_report(rgc_range_common(mark.range, range), RGC_CHANGE_UNWATCH);
 }
 
 static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)
@@ -181,17 +203,28 @@ static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)
 static bool reserve_and_register(struct rgc_range range, bool uffd, bool anonymous)
 {
 	if (uffd)
-		report_if_replaced(range);
-	if (!rgc_watchset_reserve(range))
-		return false;
-	post_marked_as_maybe(range);
+		verify_registered(range);
+	rgc_watchset_reserve(range);
+	undo_where_marked(range);
 	return !uffd || rgc_uffd_register(range, anonymous) == 0;
+}
+
+/* A VMA that is first registered beside a registered one would have been part of that. */
+static uint32_t growth_flag(struct rgc_range range)
+{
+	struct rgc_span run;
+
+	return !rgc_watchset_next_registered(range, &run) && rgc_join_is_needed(range, 0)
+		       ? RGC_SPAN_GROWS
+		       : 0;
 }
 
 static void record(struct rgc_span span, const struct rgc_vma *vma, bool uffd)
 {
 	uint32_t page_shift = (uint32_t)__builtin_ctzl(vma->page_size);
 
+	if (uffd && span.flags == RGC_SPAN_ANONYMOUS)
+		span.flags |= growth_flag(span.range);
 	rgc_watchset_record(span.range, span.flags | RGC_SPAN_KNOWN | (uffd ? RGC_SPAN_UFFD : 0u) |
 						page_shift << RGC_SPAN_PAGE_SHIFT);
 }
@@ -226,7 +259,7 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	if (may_guess)
 		rgc_guess_note_query(&vma);
 	span = classify(coverage, &vma, addr);
-	if (addr >= span.range.end || may_be_device_memory(&vma))
+	if (addr >= span.range.end || (!vma.prot && has_gpu()))
 		return RGC_UNWATCHED_REFUSED;
 	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
 	/* A refusal is worth remembering only if something will say when the mapping goes. */
@@ -235,11 +268,13 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	uffd = !unwanted && needs_uffd(coverage, span.flags);
 	if (uffd && span.flags == RGC_SPAN_SHARED)
 		rgc_guess_give_up();
-	if ((uffd && !rgc_budget_allows_a_vma(span.range)) ||
+	if ((uffd && !rgc_budget_allows_a_vma(span.range) && !rgc_budget_exempts(&vma)) ||
 	    !reserve_and_register(span.range, uffd, !vma.inode))
 		return RGC_UNWATCHED_REFUSED;
 	if (is_still_there(&vma, span.range))
 		record(span, &vma, uffd);
+	if (uffd && !coverage.calls && span.flags == RGC_SPAN_ANONYMOUS && !has_gpu())
+		rgc_join_reserve(span.range.end);
 	return UNDECIDED;
 }
 
@@ -269,7 +304,7 @@ enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *
 	uint64_t version;
 
 	/* A report that missed our caller may not have reached the set yet. */
-	if (rgc_marks_overlap(watch->range))
+	if (rgc_marks_still_overlap(watch->range))
 		return RGC_UNWATCHED_CHANGING;
 	version = rgc_watchset_version();
 	result = judge(coverage, watch, &unknown);

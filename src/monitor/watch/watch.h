@@ -12,8 +12,12 @@ struct rgc_coverage {
 	bool probes; /* it asks the kernel on each hit, which only a registered range can answer */
 };
 
-int rgc_watch_init(void);
 /* Lets go of the descriptor that it keeps. No watch may be under way. */
 void rgc_watch_release(void);
 
 enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *watch);
+/*
+ * Asks the kernel whether a range that the set has as registered still is: SysV segments come and
+ * go with no event. Reports what has gone. False if a change is under way, or no answer came.
+ */
+bool rgc_watch_verify(struct rgc_range range);

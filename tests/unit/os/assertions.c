@@ -77,8 +77,8 @@ VIOLATION(evicting_under_another_threads_lock, "core/evict.c")
 VIOLATION(editing_the_watch_set_without_its_lock, "track/watchset.c")
 {
 	(void)rig;
-	rgc_watchset_init();
-	rgc_watchset_reset();
+	rgc_watchset_init(NULL);
+	rgc_watchset_reserve(RGC_EVERYTHING);
 }
 
 VIOLATION(taking_a_lock_twice, "sync/lock.c")
