@@ -234,6 +234,7 @@ void rgc_mechanisms_release(uint32_t wanted)
 	}
 	if (!users) {
 		rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_MAP);
+		rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_UNMAP);
 		rgc_watch_release();
 	}
 	rgc_unlock(&running->lock);

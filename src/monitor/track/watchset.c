@@ -12,6 +12,7 @@
 #define FIRST_CAPACITY ((size_t)2048)
 #define GROWTH 8
 #define MOST_CAPACITY (FIRST_CAPACITY * GROWTH * GROWTH)
+#define MANY_ROWS (FIRST_CAPACITY / 2)
 #define MERGED_SHARE 8 /* of the rows, when there can be no more */
 
 #define FLAG_SHIFT 12
@@ -312,19 +313,35 @@ static void join(struct set *set, struct rgc_range range)
 	remove_rows(set, kept + 1, next);
 }
 
+/* Works from the top down, so that each row moves once. No span crosses the range's ends. */
 static bool fill_gaps(struct set *set, struct rgc_range range)
 {
-	uintptr_t at = range.start;
+	struct row *table = watchset.rows;
+	size_t from = row_after(table, set->count, range.start);
+	size_t to = row_after(table, set->count, range.end), gaps = 0, at;
+	uintptr_t edge = range.start;
 
-	for (size_t i = row_after(watchset.rows, set->count, at); at < range.end; i++) {
-		struct rgc_span gap = { { at, range.end }, 0 };
+	for (size_t i = from; i <= to; i++) {
+		struct rgc_range next =
+			i < to ? span_at(&table[i]).range : rgc_range_of(range.end, 0);
 
-		if (i < set->count)
-			gap.range.end = rgc_min(range.end, span_at(&watchset.rows[i]).range.start);
-		if (gap.range.end > at && !insert_row(set, i, gap))
-			return false;
-		at = span_at(&watchset.rows[i]).range.end;
+		gaps += next.start > edge;
+		edge = next.end;
 	}
+	if (!gaps || set->count + gaps > capacity())
+		return !gaps;
+	for (size_t i = set->count; i-- > to;)
+		put_span(&table[i + gaps], span_at(&table[i]));
+	for (at = to + gaps; at > to;) {
+		uintptr_t below = to > from ? span_at(&table[to - 1]).range.end : range.start;
+		struct rgc_span span = { { below, edge }, 0 };
+
+		if (below == edge)
+			span = span_at(&table[--to]);
+		put_span(&table[--at], span);
+		edge = span.range.start;
+	}
+	set_count(set, set->count + gaps);
 	return true;
 }
 
@@ -432,7 +449,7 @@ static void edit(struct set *set, struct rgc_range range, enum edit how, uint32_
 	edit_rows(set, range, how, keep, add);
 	join(set, range);
 	set->tidied = rgc_min(set->tidied, set->count);
-	if (set->count > 2 * set->tidied + FIRST_CAPACITY / 2) {
+	if (set->count > 2 * set->tidied + MANY_ROWS) {
 		tidy(set);
 		set->tidied = set->count;
 	}
@@ -483,8 +500,8 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 	case RGC_CHANGE_UNMAP_EVENT:
 		edit(set, range, EDIT_ERASE, RGC_SPAN_EXCLUDED, 0);
 		break;
-	case RGC_CHANGE_MAP:
-		edit(set, range, EDIT_ERASE, 0, 0);
+	case RGC_CHANGE_MAP: /* tidy() cannot join spans across a gap */
+		edit(set, range, set->count < MANY_ROWS ? EDIT_ERASE : EDIT_FLAGS, 0, 0);
 		break;
 	case RGC_CHANGE_MAYBE:
 		edit(set, range, EDIT_FLAGS, OUTLASTS_MAYBE, 0);

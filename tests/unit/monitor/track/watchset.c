@@ -44,6 +44,7 @@ static int set_up(void **state)
 	if (rgc_watchset_init(note_forgotten))
 		return -1;
 	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_MAP);
+	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_UNMAP);
 	forgotten.end = 0;
 	return 0;
 }
