@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One page, from the kernel to a hit: src/core/miss.c, and patch/intercept.c, track/report.c,
+ * One page, from the kernel to a hit: src/core/miss.c, and patch/change.c, track/report.c,
  * watch/watch.c, system/system.c and uffd/uffd_handler.c in src/monitor. Threads discard, unmap and
  * map the page, through libc or behind its back, while others get it. Posting to an event queue is
- * one step, which event_queue.pml justifies.
+ * one step, which event_queue.pml justifies. grace.pml has the end of an uncacheable range.
  *
  * Define the monitor: AUTO, STRICT, UFFD or HOOKS.
  */
@@ -120,15 +120,54 @@ inline unlock_set()
 	d_step { drain_set(); set_lock = false }
 }
 
-/* rgc_report_begin() */
+/* rgc_mark_set() and rgc_report_marked() */
 inline report_begin(change)
 {
 	mark[me] = change;
 	if
 	:: in_set && change == DISCARD -> tell_cache()
 	:: in_set && change == UNMAP || change == UNCACHEABLE -> tell_cache(); post_to_set(change)
+	:: in_set && change == MAYBE -> tell_cache(); post_to_set(MAYBE)
 	:: else
 	fi
+}
+
+/* rgc_change_announce(). A signal handler may then keep the call waiting until its mark is lifted. */
+inline announce(expected)
+{
+	mark[me] = expected;
+	if
+	:: in_set ->
+		tell_cache();
+		if
+		:: expected == UNMAP -> post_to_set(MAYBE)
+		:: else
+		fi
+	:: !in_set
+#ifdef LIFTED_MARKS
+	:: !in_set -> mark[me] = 0
+#endif
+	fi
+}
+
+/* rgc_change_report(). An unmap that is told this late leaves what is uncacheable. */
+inline report_result(change)
+{
+#ifndef NO_REPORT_AFTER_CALL
+	if
+	:: hooked && in_set ->
+		mark[me] = (mark[me] -> mark[me] : change);
+		tell_cache();
+		if
+		:: atomic { change == UNMAP && !uncacheable && !will_exclude -> post_to_set(UNMAP) }
+		:: atomic { change == UNMAP && (uncacheable || will_exclude) -> post_to_set(MAYBE) }
+		:: change == DISCARD
+		fi
+	:: else
+	fi
+#else
+	skip
+#endif
 }
 
 /* rgc_report() */
@@ -178,7 +217,7 @@ inline choose_route(may_be_raw)
 inline madvise()
 {
 	if
-	:: hooked -> report_begin(DISCARD)
+	:: hooked -> announce(DISCARD)
 	:: else
 	fi;
 #ifdef UNMARK_BEFORE_CALL
@@ -188,6 +227,7 @@ inline madvise()
 	:: atomic { watched -> send_event(DISCARD) }; await_reader(); atomic { change_pages() }
 	:: atomic { !watched -> change_pages() }
 	fi;
+	report_result(DISCARD);
 	atomic {
 		return_to_program();
 		generation[me] = 0;
@@ -202,8 +242,8 @@ inline munmap()
 	if
 	:: hooked ->
 		if
-		:: known && set_is_current -> report_begin(UNMAP); watched = false
-		:: report_begin(UNMAP)
+		:: known && set_is_current -> announce(UNMAP); watched = false
+		:: announce(UNMAP)
 		fi
 	:: else
 	fi;
@@ -212,6 +252,7 @@ inline munmap()
 		await_reader()
 	:: atomic { !watched -> mapped = false; change_pages() }
 	fi;
+	report_result(UNMAP);
 	atomic { return_to_program() }
 }
 
@@ -292,6 +333,7 @@ end:	do
 #endif
 		if
 		:: what == UNMAP -> report(UNMAP)
+		:: what == UNMAP && HAS_HOOKS -> report(MAYBE) /* if a mark seems to explain it */
 #ifdef NO_UNCACHEABLE
 		:: what == DISCARD && !announced -> report(DISCARD)
 #else

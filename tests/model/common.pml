@@ -20,6 +20,7 @@ FAULT(WRONG_REGION);
 FAULT(DEREGISTERED_WHILE_HELD);
 FAULT(DEREGISTERED_TWICE);
 FAULT(LOST);
+FAULT(KEY_ENDED);
 
 #define acquire(lock) atomic { !lock -> lock = true }
 
