@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "observe.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +74,18 @@ uint32_t live_mechanisms(struct regcache *cache)
 
 	assert_int_equal(regcache_monitor_query(regcache_monitor_of(cache), &info), 0);
 	return info.live;
+}
+
+bool key_is_valid(struct regcache *cache, const struct regcache_region *region)
+{
+	const struct regcache_region *found = NULL;
+	int err;
+
+	while ((err = regcache_get_key(cache, region->rkey, region->iova, 1, 0, &found)) == -EAGAIN)
+		sched_yield();
+	assert_true(!err || err == -ENOENT);
+	regcache_put(cache, found);
+	return found == region;
 }
 
 bool is_cached(struct regcache *cache, const void *addr, size_t len)

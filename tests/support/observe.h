@@ -18,6 +18,8 @@ long process_status(const char *field);
 
 /* The mechanisms at work for the cache. */
 uint32_t live_mechanisms(struct regcache *cache);
+/* Whether regcache_get_key() finds the held region. */
+bool key_is_valid(struct regcache *cache, const struct regcache_region *region);
 /* Whether a get would hit. */
 bool is_cached(struct regcache *cache, const void *addr, size_t len);
 

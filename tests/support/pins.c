@@ -2,10 +2,13 @@
 #include "pins.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "check/call.h"
+#include "scenario.h"
 
 #define SLOTS 1024
+#define PATIENCE_SECONDS 30
 
 struct rgc_oracle *open_oracle(unsigned slots)
 {
@@ -84,6 +87,17 @@ bool is_kept(struct pinned pins, void *buf, size_t len)
 	hits = stats_of(pins.cache).hits;
 	assert_true(transfer(pins, buf, len));
 	return stats_of(pins.cache).hits > hits;
+}
+
+void await_kept(struct pinned pins, void *buf, size_t len)
+{
+	double start = seconds_now();
+
+	while (!is_kept(pins, buf, len)) {
+		assert_true(seconds_now() < start + PATIENCE_SECONDS);
+		usleep(200);
+	}
+	print_message("kept again after %.0f ms\n", (seconds_now() - start) * 1e3);
 }
 
 void assert_sees_unmap(struct pinned pins, void *buf, size_t len)

@@ -30,6 +30,8 @@ bool holds_current_pages(struct pinned pins, const struct regcache_region *regio
 bool transfer(struct pinned pins, void *buf, size_t len);
 /* Whether, after one transfer, the next is a hit. Asserts that both are right. */
 bool is_kept(struct pinned pins, void *buf, size_t len);
+/* Uses the buffer until it is kept, which a fallback may put off. Prints how long that took. */
+void await_kept(struct pinned pins, void *buf, size_t len);
 /* Keeps the buffer, replaces its pages by munmap() and an unhooked mmap(), and transfers it. */
 void assert_sees_unmap(struct pinned pins, void *buf, size_t len);
 

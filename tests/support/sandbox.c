@@ -66,6 +66,26 @@ void deny_procmap_query(void)
 	single_out_ioctl(PROCMAP_QUERY_IOCTL, SECCOMP_RET_ERRNO | ENOTTY, 0);
 }
 
+static void single_out_advice(int advice, uint32_t action)
+{
+	struct sock_filter code[] = {
+		LOAD(nr),	   UNLESS(SYS_madvise, 3), LOAD(args[2]),
+		UNLESS(advice, 1), RETURN(action),	   RETURN(SECCOMP_RET_ALLOW),
+	};
+
+	install(code, COUNT(code), 0);
+}
+
+void deny_wipe_on_fork(void)
+{
+	single_out_advice(RGC_MADV_WIPEONFORK, SECCOMP_RET_ERRNO | EINVAL);
+}
+
+void trap_advice(int advice)
+{
+	single_out_advice(advice, SECCOMP_RET_TRAP);
+}
+
 static int listener;
 static void (*pending_action)(void);
 

@@ -9,6 +9,10 @@
 void deny_syscall(long nr);
 /* Also closes the way round the system call, /dev/userfaultfd. */
 void deny_userfaultfd(void);
+/* madvise() fails with EINVAL for MADV_WIPEONFORK, as under gVisor. */
+void deny_wipe_on_fork(void);
+/* madvise() with this advice is not made, and raises SIGSYS. */
+void trap_advice(int advice);
 /* Memory cannot become executable, nor be writable and executable: PR_SET_MDWE. */
 void deny_code_patching(void);
 /* PROCMAP_QUERY fails as it does before Linux 6.11. */

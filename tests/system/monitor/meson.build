@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 foreach name, folder : {'listeners': 'track', 'descriptors': 'uffd', 'guesses': 'watch',
-                        'mappings': 'watch', 'watches': 'watch', 'host': 'system'}
+                        'mappings': 'watch', 'watches': 'watch', 'host': 'system',
+                        'held_keys': 'patch', 'jumps': 'patch', 'fallbacks': 'system',
+                        'results': 'watch'}
   fault_tests += {name: executable('test_' + name, folder / f'test_@name@.c',
     dependencies: faults_dep)}
   test(name, fault_tests[name], args: scenario_args, suite: 'faults', timeout: 900,

@@ -201,7 +201,7 @@ static void change_under_misses(enum rgc_route via, size_t pages, void (*change)
 		rgc_stamp(race.range, race.len, round);
 		change();
 		check_transfer();
-		/* An unannounced discard makes the range uncacheable until it is unmapped. */
+		/* An unannounced discard makes the range uncacheable for a while, or until this. */
 		assert_int_equal(rgc_map_at(RGC_VIA_LIBC, race.range, race.len, MAP_FIXED), 0);
 		check_transfer();
 	}
