@@ -140,6 +140,7 @@ int regcache_monitor_close(struct regcache_monitor *monitor)
 		return -EINVAL;
 	if (monitor->users)
 		return -EBUSY;
+	rgc_fork_check();
 	monitor->class->close(monitor);
 	rgc_unmap(monitor, sizeof(*monitor));
 	return 0;
@@ -188,6 +189,7 @@ int regcache_monitor_listen(struct regcache_monitor *monitor, uint32_t events,
 	if (!monitor || !notify || !listener || !events ||
 	    events & ~(uint32_t)(REGCACHE_EVENT_MAP | REGCACHE_EVENT_UNMAP))
 		return -EINVAL;
+	rgc_fork_check();
 	fresh = rgc_map(sizeof(*fresh));
 	if (!fresh)
 		return -ENOMEM;
@@ -205,6 +207,7 @@ int regcache_monitor_unlisten(struct regcache_listener *listener)
 {
 	if (!listener)
 		return -EINVAL;
+	rgc_fork_check();
 	rgc_subscriber_remove(&listener->monitor->subscribers->listeners, &listener->subscriber);
 	listener->monitor->users--;
 	rgc_unmap(listener, sizeof(*listener));

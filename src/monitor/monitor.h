@@ -4,6 +4,7 @@
 
 #include "monitor/track/class.h"
 #include "monitor/track/gate.h"
+#include "runtime/fork.h"
 
 #define RGC_MONITOR_NAMES "auto, strict, uffd, hooks, reloc, manual or none"
 #define RGC_MONITOR_NONE "none"
@@ -21,6 +22,7 @@ void rgc_monitor_unsubscribe(struct regcache_monitor *monitor, struct rgc_subscr
 
 static inline void rgc_monitor_reinit_after_fork(struct regcache_monitor *monitor)
 {
+	rgc_fork_check();
 	if (monitor->class->reinit_after_fork)
 		monitor->class->reinit_after_fork();
 }

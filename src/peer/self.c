@@ -5,27 +5,13 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "os/memory.h"
 #include "peer/card.h"
 #include "peer/xpmem.h"
+#include "runtime/fork.h"
 #include "runtime/thread.h"
 
 /* Guarded by its own lock. Fork wipes it. */
 static struct rgc_self *_Atomic the_self;
-
-/* Not RGC_WIPED_ONCE(), whose fork handler would change the process before any cache is open. */
-static int create_self(void)
-{
-	struct rgc_self *none = NULL, *self = rgc_map(sizeof(*self));
-	long err;
-
-	if (!self)
-		return -ENOMEM;
-	err = RGC_SYSCALL(SYS_madvise, self, sizeof(*self), RGC_MADV_WIPEONFORK);
-	if (err || !atomic_compare_exchange_strong(&the_self, &none, self))
-		rgc_unmap(self, sizeof(*self));
-	return !err ? 0 : err == -EINVAL ? -ENOTSUP : -ENOMEM;
-}
 
 /* It must differ from what any other process holds at that address; it need not be secret. */
 static uint64_t make_nonce(void)
@@ -39,10 +25,8 @@ static uint64_t make_nonce(void)
 
 int rgc_self_lock(struct rgc_self **self)
 {
-	int err = the_self ? 0 : create_self();
-
-	if (err)
-		return err;
+	if (!RGC_WIPED_ONCE(the_self))
+		return -ENOMEM;
 	*self = the_self;
 	rgc_cancel_off();
 	/* Zeroes are an unlocked mutex in every Linux libc. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * This process's part in peer memory. It lives in memory that the kernel wipes at fork, so that a
+ * This process's part in peer memory. It lives in memory that a fork wipes, so that a
  * child starts with a free lock, no identity and no exports, whatever its parent was doing.
  */
 #pragma once

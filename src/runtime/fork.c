@@ -9,8 +9,8 @@
 #include "sync/lock.h"
 
 /*
- * Emulators accept MADV_WIPEONFORK and ignore it. So the areas are listed too, for fork()'s child
- * handler to wipe. This header stands at the start of each mapping, which is not wiped.
+ * Emulators accept MADV_WIPEONFORK and ignore it, and sandboxes refuse it. So the areas are listed
+ * too, for the child to wipe. This header stands at the start of each mapping, which is not wiped.
  */
 struct area {
 	struct area *_Atomic next;
@@ -28,18 +28,59 @@ static struct fork_state {
 	struct area *_Atomic areas;
 	struct process *_Atomic process;
 	pthread_once_t handler_once;
+	_Atomic long owner; /* where nothing is wiped for us: the process whose state this is */
 } forks = { .handler_once = PTHREAD_ONCE_INIT };
+
+static void wipe(void)
+{
+	for (struct area *area = forks.areas; area; area = area->next)
+		memset(area->wiped, 0, area->size);
+	if (forks.process)
+		memset(forks.process, 0, sizeof(*forks.process));
+}
 
 static void after_fork_in_child(void)
 {
 	struct process *self = forks.process;
 
-	if (self->libc_is_sound) {
-		for (struct area *area = forks.areas; area; area = area->next)
-			memset(area->wiped, 0, area->size);
-		memset(self, 0, sizeof(*self));
-	}
+	if (self->libc_is_sound || forks.owner)
+		wipe();
 	self->libc_is_sound = true;
+	if (forks.owner)
+		forks.owner = RGC_SYSCALL(SYS_getpid, 0);
+}
+
+bool rgc_fork_needs_checks(void)
+{
+	return forks.owner;
+}
+
+void rgc_fork_check(void)
+{
+	long owner = forks.owner, self = owner ? RGC_SYSCALL(SYS_getpid, 0) : 0;
+
+	/* While one thread wipes, the owner is minus the process's number. */
+	while (RGC_UNLIKELY(owner != self) && self > 0) {
+		if (owner == -self) {
+			rgc_nap(RGC_NAP_NS);
+		} else if (atomic_compare_exchange_strong(&forks.owner, &owner, -self)) {
+			wipe();
+			forks.owner = self;
+		}
+		owner = forks.owner;
+	}
+}
+
+/* Where the kernel will not, the child must find out for itself. */
+static bool wipe_on_fork(void *addr, size_t size)
+{
+	long err = RGC_SYSCALL(SYS_madvise, addr, size, RGC_MADV_WIPEONFORK), none = 0;
+
+	if (err == -ENOMEM || err == -EAGAIN)
+		return false;
+	if (err)
+		atomic_compare_exchange_strong(&forks.owner, &none, RGC_SYSCALL(SYS_getpid, 0));
+	return true;
 }
 
 static void install_handler(void)
@@ -57,12 +98,13 @@ static struct process *this_process(void)
 		if (!fresh)
 			return NULL;
 		fresh->libc_is_sound = true;
-		if (RGC_SYSCALL(SYS_madvise, fresh, sizeof(*fresh), RGC_MADV_WIPEONFORK) ||
+		if (!wipe_on_fork(fresh, sizeof(*fresh)) ||
 		    !atomic_compare_exchange_strong(&forks.process, &expected, fresh))
 			rgc_unmap(fresh, sizeof(*fresh));
 		if (!forks.process)
 			return NULL;
 	}
+	rgc_fork_check();
 	pthread_once(&forks.handler_once, install_handler);
 	return forks.process;
 }
@@ -82,7 +124,7 @@ void *rgc_wiped_map(size_t size, size_t kept)
 		return NULL;
 	area->wiped = (char *)area + head;
 	area->size = size - kept;
-	if (RGC_SYSCALL(SYS_madvise, area->wiped, area->size, RGC_MADV_WIPEONFORK)) {
+	if (!wipe_on_fork(area->wiped, area->size)) {
 		rgc_unmap(area, head + area->size);
 		return NULL;
 	}
@@ -112,6 +154,7 @@ void *rgc_wiped_once(void *_Atomic *object, size_t size)
 {
 	void *expected = NULL, *fresh;
 
+	rgc_fork_check();
 	if (!*object) {
 		fresh = rgc_wiped_map(size, 0);
 		if (fresh && !atomic_compare_exchange_strong(object, &expected, fresh))

@@ -14,5 +14,13 @@ void rgc_wiped_unmap(void *object, size_t size, size_t kept);
 #define RGC_WIPED_ONCE(pointer) rgc_wiped_once((void *_Atomic *)&(pointer), sizeof(*(pointer)))
 void *rgc_wiped_once(void *_Atomic *object, size_t size);
 
+/*
+ * True where the kernel wipes nothing. The child of a fork that bypassed libc then does so in its
+ * first rgc_fork_check(), which each public call must make before it trusts that memory. A hook
+ * must not: the child of a vfork() would wipe its parent's.
+ */
+bool rgc_fork_needs_checks(void);
+void rgc_fork_check(void);
+
 /* True in the child of a fork that bypassed libc, where libc's locks may be held for ever. */
 bool rgc_fork_was_raw(void);

@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <rdma/fabric.h>
 #include <rdma/fi_ext.h>
@@ -38,11 +39,17 @@ struct regcache_fabric_bridge {
 	struct regcache_listener *listener;
 	/* In a page that any fork wipes: a child has the parent's entries, but no thread. */
 	bool *in_opener;
+	pid_t opener; /* not 0 where a sandbox refuses to wipe it */
 	atomic_bool in_use, stopping;
 	pthread_t thread;
 	sem_t work;
 	struct rgc_changes changes;
 };
+
+static bool is_opener(const struct regcache_fabric_bridge *bridge)
+{
+	return *bridge->in_opener && (!bridge->opener || bridge->opener == getpid());
+}
 
 /* Held while our thread is inside libfabric, lest a child inherit libfabric's lock taken. */
 static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -91,7 +98,7 @@ static int bridge_subscribe(struct fid_mem_monitor *exported, const void *addr, 
 	struct regcache_fabric_bridge *bridge = bridge_of(exported);
 	int ret;
 
-	if (!*bridge->in_opener || !len)
+	if (!is_opener(bridge) || !len)
 		return -FI_ENOSYS;
 	rgc_changes_follow(&bridge->changes, (uintptr_t)addr, len);
 	ret = regcache_monitor_watch(bridge->monitor, (uintptr_t)addr, len, bridge->flags);
@@ -109,7 +116,7 @@ static bool bridge_valid(struct fid_mem_monitor *exported, const void *addr, siz
 {
 	struct regcache_fabric_bridge *bridge = bridge_of(exported);
 
-	return *bridge->in_opener &&
+	return is_opener(bridge) &&
 	       regcache_monitor_sync(bridge->monitor, (uintptr_t)addr, len) == 0 &&
 	       !rgc_changes_touch(&bridge->changes, (uintptr_t)addr, len);
 }
@@ -129,7 +136,7 @@ static void record_change(void *arg, uint32_t event, uintptr_t addr, size_t len)
 	struct regcache_fabric_bridge *bridge = arg;
 
 	(void)event;
-	if (len && *bridge->in_opener && rgc_changes_add(&bridge->changes, addr, len))
+	if (len && is_opener(bridge) && rgc_changes_add(&bridge->changes, addr, len))
 		sem_post(&bridge->work);
 }
 
@@ -170,7 +177,7 @@ static int start_thread(struct regcache_fabric_bridge *bridge)
 
 static void stop_thread(struct regcache_fabric_bridge *bridge)
 {
-	if (!*bridge->in_opener)
+	if (!is_opener(bridge))
 		return;
 	bridge->stopping = true;
 	sem_post(&bridge->work);
@@ -186,7 +193,9 @@ static int mark_opener(struct regcache_fabric_bridge *bridge)
 		return -ENOMEM;
 	bridge->in_opener = mark;
 	*mark = true;
-	return madvise(mark, sizeof(*mark), MADV_WIPEONFORK) ? -ENOTSUP : 0;
+	if (madvise(mark, sizeof(*mark), MADV_WIPEONFORK))
+		bridge->opener = getpid();
+	return 0;
 }
 
 static int export_to_libfabric(struct regcache_fabric_bridge *bridge)

@@ -8,10 +8,12 @@
  * stripe, once for each key of its own.
  */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <regcache/pair.h>
 #include <regcache/shm.h>
@@ -22,10 +24,7 @@
 #define ENDLESS (UINT64_C(1) << 60) /* 36 years at a key a nanosecond */
 #define MAX_STRIPES ((size_t)1 << 20)
 
-/*
- * All zero is the initial state, and fork wipes it: a child's cache starts empty, and the child
- * must not inherit a lock that another thread held.
- */
+/* All zero is the initial state. */
 struct stripes {
 	pthread_mutex_t lock;
 	size_t opened; /* stripes that have lent their first key */
@@ -38,6 +37,7 @@ struct shm_keys {
 	_Atomic uint64_t issued; /* without stripes */
 	struct stripes *stripes;
 	size_t stripe_count;
+	_Atomic pid_t owner; /* 0: fork wipes the stripes. Negative while they are being reset */
 };
 
 static size_t stripes_size(const struct shm_keys *keys)
@@ -48,20 +48,31 @@ static size_t stripes_size(const struct shm_keys *keys)
 static int stripes_create(struct shm_keys *keys)
 {
 	void *map;
-	int err;
 
 	keys->stripe_count = keys->count < MAX_STRIPES ? (size_t)keys->count : MAX_STRIPES;
 	map = mmap(NULL, stripes_size(keys), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 		   -1, 0);
 	if (map == MAP_FAILED)
 		return -errno;
-	if (madvise(map, stripes_size(keys), MADV_WIPEONFORK)) {
-		err = -errno;
-		munmap(map, stripes_size(keys));
-		return err;
-	}
 	keys->stripes = map;
+	if (madvise(map, stripes_size(keys), MADV_WIPEONFORK))
+		keys->owner = getpid();
 	return 0;
+}
+
+/* A forked child's cache starts empty, and it must not inherit a lock that another thread held. */
+static void stripes_reset_after_fork(struct shm_keys *keys)
+{
+	pid_t self = keys->owner ? getpid() : 0;
+
+	for (pid_t owner; (owner = keys->owner) != self;) {
+		if (owner == -self) {
+			sched_yield();
+		} else if (atomic_compare_exchange_strong(&keys->owner, &owner, -self)) {
+			*keys->stripes = (struct stripes){ .lock = PTHREAD_MUTEX_INITIALIZER };
+			keys->owner = self;
+		}
+	}
 }
 
 static int stripes_take(struct shm_keys *keys, uint64_t *offset)
@@ -69,6 +80,7 @@ static int stripes_take(struct shm_keys *keys, uint64_t *offset)
 	struct stripes *stripes = keys->stripes;
 	int err = 0;
 
+	stripes_reset_after_fork(keys);
 	pthread_mutex_lock(&stripes->lock);
 	if (stripes->opened < keys->stripe_count) {
 		*offset = stripes->opened++;

@@ -110,6 +110,11 @@ int rgc_uffd_start(char *why, size_t size)
 			   "any fork under ThreadSanitizer");
 		return -ECHILD;
 	}
+	/* A child's hooks would unregister its parent's memory. */
+	if (rgc_fork_needs_checks()) {
+		rgc_append(why, size, "needs MADV_WIPEONFORK, which this sandbox refuses");
+		return -ENOTSUP;
+	}
 	own = uffd ? rgc_map(OWN_PAGES * rgc_page_size()) : NULL;
 	if (!own) {
 		rgc_append(why, size, "out of memory");

@@ -12,8 +12,14 @@ foreach name : ['plugin_static', 'plugin_another_static']
     link_args: '-Wl,--exclude-libs,ALL')
 endforeach
 
-foreach name, needs : {'fork': [], 'plugins': plugins}
+foreach name, needs : {'fork': [], 'plugins': plugins, 'own_threads': [], 'large_tls': [],
+                       'sandbox': []}
   fault_tests += {name: executable('test_' + name, f'test_@name@.c', dependencies: faults_dep)}
   test(name, fault_tests[name], args: scenario_args, suite: 'faults', timeout: 900,
     env: scenario_env, depends: needs)
 endforeach
+
+if not sanitized
+  test('gvisor', find_program('in-gvisor'), args: fault_tests['sandbox'], suite: 'faults',
+    timeout: 300)
+endif
