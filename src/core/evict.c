@@ -10,17 +10,110 @@
 #define GIANT_SHARE 8
 #define GIANT_FACTOR 4
 
-static struct rgc_queue *choose_queue(struct regcache *cache, bool spare_main)
-{
-	struct rgc_queue *probation = &cache->queues.of[RGC_STAGE_PROBATION];
-	struct rgc_queue *proven = &cache->queues.of[RGC_STAGE_MAIN];
+/* A region has come back if it is wanted this soon after its eviction. */
+#define SOON (RGC_TURNOVER + RGC_TURNOVER / 4)
 
-	if (spare_main || !proven->head)
-		return probation;
-	if (probation->head && (probation->regions * PROBATION_SHARE > cache->queues.regions ||
-				probation->bytes > cache->queues.bytes / PROBATION_SHARE))
-		return probation;
-	return proven;
+/*
+ * Credit, as multiples of a region's share. One that comes back from probation earns enough for
+ * those that history has lost, and those that are still to come. One that is found in use in the
+ * main queue costs some. One that comes back from the main queue shows that the workload does not
+ * fit, and leaves a debt: to go on would be LRU, which never hits in a loop. Each eviction
+ * forgives some, so that the first lap of a new phase ends it.
+ */
+#define CREDIT_EARNED 16
+#define CREDIT_LOST 8
+#define DEBT 512
+#define DEBT_FORGIVEN 2
+
+/* The main queue goes round at least once in this time. It is a power of two. */
+#define PERIOD (64 * RGC_TURNOVER)
+
+enum shortage {
+	SHORT_OF_REGIONS,
+	SHORT_OF_BYTES,
+	SHORT_OF_EITHER, /* the device's limit, whose kind we are not told */
+};
+
+static inline enum shortage shortage_of(const struct regcache *cache)
+{
+	if (cache->queues.regions >= cache->config.max_regions)
+		return SHORT_OF_REGIONS;
+	return cache->queues.bytes > cache->config.max_bytes / 2 ? SHORT_OF_BYTES : SHORT_OF_EITHER;
+}
+
+/* In parts of a turnover, and never 0 */
+static inline uint32_t fraction(uint64_t part, uint64_t whole)
+{
+	if (part >= whole)
+		return RGC_TURNOVER;
+	if (part > UINT64_MAX / RGC_TURNOVER)
+		return (uint32_t)(part / (whole / RGC_TURNOVER));
+	return (uint32_t)(part * RGC_TURNOVER / whole) + 1;
+}
+
+/* How much of a turnover these are. In doubt it is the lesser, which remembers them for longer. */
+static inline uint32_t share_of(const struct regcache *cache, size_t regions, size_t bytes)
+{
+	enum shortage shortage = shortage_of(cache);
+	uint32_t share = RGC_TURNOVER;
+
+	if (shortage != SHORT_OF_BYTES)
+		share = fraction(regions, cache->queues.regions);
+	if (shortage != SHORT_OF_REGIONS)
+		share = (uint32_t)rgc_min(share, fraction(bytes, cache->queues.bytes));
+	return share;
+}
+
+static inline bool probation_is_full(const struct regcache *cache)
+{
+	const struct rgc_queues *kept = &cache->queues;
+	const struct rgc_queue *probation = &kept->of[RGC_STAGE_PROBATION];
+	enum shortage shortage = shortage_of(cache);
+
+	return (shortage != SHORT_OF_BYTES &&
+		probation->regions * PROBATION_SHARE > kept->regions) ||
+	       (shortage != SHORT_OF_REGIONS && probation->bytes > kept->bytes / PROBATION_SHARE);
+}
+
+static inline enum rgc_stage choose_queue(struct regcache *cache, bool spare_main)
+{
+	struct rgc_queues *kept = &cache->queues;
+	struct rgc_queue *proven = &kept->of[RGC_STAGE_MAIN];
+
+	/* The next period begins once the clock has reached all that waited through the last. */
+	if (kept->overdue && !proven->last_old) {
+		kept->overdue = false;
+		proven->last_old = proven->tail;
+	}
+	if (!proven->head)
+		return RGC_STAGE_PROBATION;
+	if (kept->credit || kept->overdue)
+		return RGC_STAGE_MAIN;
+	if (spare_main || (kept->of[RGC_STAGE_PROBATION].head && probation_is_full(cache)))
+		return RGC_STAGE_PROBATION;
+	return RGC_STAGE_MAIN;
+}
+
+/* Returns what the account could not cover. */
+static inline uint32_t deduct(uint32_t *account, uint32_t amount)
+{
+	uint32_t covered = (uint32_t)rgc_min(*account, amount);
+
+	*account -= covered;
+	return amount - covered;
+}
+
+/* For a region that is evicted, or that there is no room for. It lets time pass. */
+static inline void note_eviction(struct regcache *cache, struct rgc_scope scope,
+				 struct rgc_range range, enum rgc_removal_reason reason)
+{
+	struct rgc_queues *kept = &cache->queues;
+	uint32_t share = share_of(cache, 1, rgc_range_len(range));
+
+	if (rgc_history_advance(&cache->history, share) >= PERIOD)
+		kept->overdue = true;
+	rgc_history_note(&cache->history, scope, range.start, reason);
+	deduct(&kept->debt, DEBT_FORGIVEN * share);
 }
 
 /*
@@ -42,8 +135,8 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 		rgc_queue_park(&cache->queues, &cache->pool, entry);
 		return false;
 	}
-	rgc_history_note(&cache->history, rgc_entry_scope(entry), entry->region.addr,
-			 proven ? RGC_REMOVAL_EVICTED : RGC_REMOVAL_EVICTED_UNPROVEN);
+	note_eviction(cache, rgc_entry_scope(entry), rgc_entry_range(entry),
+		      proven ? RGC_REMOVAL_EVICTED : RGC_REMOVAL_EVICTED_UNPROVEN);
 	rgc_entry_queue_dereg(cache, entry, batch);
 	cache->stats.evictions++;
 	return true;
@@ -51,21 +144,30 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 
 static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc_batch *batch)
 {
+	struct rgc_queues *kept = &cache->queues;
+	bool stay_in_main = false;
+
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	/* Hits can renew references as fast as we clear them, so they count for two laps only. */
 	for (size_t turns = 0;; turns++) {
-		const struct rgc_queue *queue = choose_queue(cache, spare_main);
-		struct rgc_entry *entry = rgc_entry_at(&cache->pool, queue->head);
+		enum rgc_stage stage = stay_in_main && kept->of[RGC_STAGE_MAIN].head
+					       ? RGC_STAGE_MAIN
+					       : choose_queue(cache, spare_main);
+		struct rgc_entry *entry = rgc_entry_at(&cache->pool, kept->of[stage].head);
 		uint64_t state = entry->state;
 
-		if (!queue->head)
+		if (!kept->of[stage].head)
 			return false;
+		if (stage == RGC_STAGE_MAIN && kept->credit) {
+			deduct(&kept->credit, (state & RGC_REFERENCED ? CREDIT_LOST : 1) *
+						      share_of(cache, 1, entry->region.len));
+			/* Old references may use up the credit before we reach what is stale. */
+			stay_in_main = true;
+		}
 		if (state & RGC_REFERENCED) {
 			rgc_holds_sweep(&cache->holds, entry, 0);
-			if (turns < 2 * cache->queues.regions) {
-				rgc_queue_leave(&cache->queues, &cache->pool, entry);
-				rgc_set_stage(entry, RGC_STAGE_MAIN);
-				rgc_queue_join(&cache->queues, &cache->pool, entry);
+			if (turns < 2 * kept->regions) {
+				rgc_queue_renew(kept, &cache->pool, entry);
 				continue;
 			}
 			state = entry->state;
@@ -87,28 +189,51 @@ static bool is_giant(const struct regcache *cache, size_t len)
 	       len / GIANT_FACTOR > cache->queues.bytes / cache->queues.regions;
 }
 
+/* Learns from a region that is wanted again. Returns true if it has earned the main queue. */
+static bool learn(struct regcache *cache, size_t len, struct rgc_removal removal)
+{
+	struct rgc_queues *kept = &cache->queues;
+	const struct rgc_queue *proven = &kept->of[RGC_STAGE_MAIN];
+	uint32_t share;
+
+	if (removal.reason < RGC_REMOVAL_EVICTED || removal.age > SOON)
+		return false;
+	share = share_of(cache, 1, len);
+	if (removal.reason == RGC_REMOVAL_EVICTED) {
+		kept->credit = 0;
+		kept->debt = DEBT * (uint32_t)rgc_min(share, RGC_TURNOVER / DEBT);
+		return false;
+	}
+	kept->credit = (uint32_t)rgc_min(kept->credit + deduct(&kept->debt, CREDIT_EARNED * share),
+					 share_of(cache, proven->regions, proven->bytes));
+	return true;
+}
+
 enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what,
 			     struct rgc_removal removal, struct rgc_batch *batch)
 {
 	const struct rgc_queues *kept = &cache->queues;
 	const struct rgc_config *config = &cache->config;
+	struct rgc_history *history = &cache->history;
 	size_t len = rgc_range_len(what->range);
-	bool came_back =
-		removal.reason == RGC_REMOVAL_EVICTED_UNPROVEN && removal.age <= kept->regions;
-	bool spare_main = !came_back && is_giant(cache, len);
+	bool came_back, spare_main;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	if (kept->regions >= cache->history.size)
-		rgc_history_grow(&cache->history);
+	/* It must remember as many as the cache could keep, were it full of what it now evicts. */
+	if (kept->regions >= history->size ||
+	    (history->evictions >= history->size && history->size < config->max_regions))
+		rgc_history_grow(history);
 	if (len > config->max_bytes)
 		return RGC_STAGE_UNCACHED;
+	came_back = learn(cache, len, removal);
+	spare_main = !came_back && !kept->credit && is_giant(cache, len);
 	while (kept->regions >= config->max_regions || kept->bytes > config->max_bytes - len) {
 		/* Where only the count is short, a giant displaces one region like any other. */
 		bool spare = spare_main && kept->bytes > config->max_bytes - len;
 
 		if (!evict_one(cache, spare, batch)) {
-			rgc_history_note(&cache->history, what->scope, what->range.start,
-					 RGC_REMOVAL_EVICTED_UNPROVEN);
+			note_eviction(cache, what->scope, what->range,
+				      RGC_REMOVAL_EVICTED_UNPROVEN);
 			return RGC_STAGE_UNCACHED;
 		}
 	}

@@ -3,6 +3,10 @@
  * Which idle region goes next. A new region waits in a short probation queue, and moves to the main
  * one if it is hit there, or comes back soon after its eviction. So a scan passes through probation
  * and leaves the rest alone. The main queue is a clock: a hit since its last turn earns another.
+ *
+ * Regions that come back from probation suggest that the working set has moved, so they earn credit
+ * with which the main queue is evicted first. Signs that it is still in use take the credit away.
+ * Without any credit, its clock still goes round slowly.
  */
 #pragma once
 

@@ -3,7 +3,6 @@
 
 #define FIRST_SIZE 4096
 
-/* Growing forgets everything, which costs a few misses their explanation. */
 void rgc_history_grow(struct rgc_history *history)
 {
 	size_t size = history->size ? 2 * history->size : FIRST_SIZE;
@@ -11,6 +10,10 @@ void rgc_history_grow(struct rgc_history *history)
 
 	if (!table)
 		return;
+	/* A cell lacks the bit of the hash that chooses its half. Unused pages stay untouched. */
+	for (size_t i = 0; i < history->size; i++)
+		if (history->table[i])
+			table[i] = table[history->size + i] = history->table[i];
 	rgc_history_destroy(history);
 	history->table = table;
 	history->size = size;

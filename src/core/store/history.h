@@ -11,15 +11,19 @@ enum rgc_removal_reason {
 	RGC_REMOVAL_EVICTED_UNPROVEN, /* before any hit */
 };
 
+/* History's time passes with evictions. This much is as many as would empty the cache once. */
+#define RGC_TURNOVER (UINT32_C(1) << 24)
+
 struct rgc_removal {
 	enum rgc_removal_reason reason;
-	uint32_t age; /* evictions of unproven regions since */
+	uint32_t age; /* it wraps after 256 turnovers */
 };
 
 struct rgc_history {
 	uint64_t *table;
 	size_t size;
 	uint32_t clock;
+	uint32_t evictions; /* since the clock last reached a whole turnover */
 };
 
 /* Doubles the table, if it can. */
@@ -49,17 +53,48 @@ static inline void rgc_history_prefetch(const struct rgc_history *history, struc
 		__builtin_prefetch(rgc_history_cell(history, rgc_history_hash(scope, start)));
 }
 
+/* Counts an eviction of that much of a turnover, and returns the bits of the clock that changed. */
+static inline uint32_t rgc_history_advance(struct rgc_history *history, uint32_t share)
+{
+	uint32_t changed = history->clock ^ (history->clock + share);
+
+	history->clock += share;
+	history->evictions = changed >= RGC_TURNOVER ? 0 : history->evictions + 1;
+	return changed;
+}
+
+static inline bool rgc_history_matches(uint64_t cell, uint64_t hash)
+{
+	return !((cell ^ hash << RGC_HISTORY_HASH_SHIFT) >> RGC_HISTORY_HASH_SHIFT);
+}
+
+static inline struct rgc_removal rgc_history_decode(const struct rgc_history *history,
+						    uint64_t cell)
+{
+	return (struct rgc_removal){ (enum rgc_removal_reason)(cell >> RGC_HISTORY_REASON_SHIFT &
+							       3),
+				     history->clock - (uint32_t)cell };
+}
+
 /* Safe inside a hook. */
 static inline void rgc_history_note(struct rgc_history *history, struct rgc_scope scope,
 				    uintptr_t start, enum rgc_removal_reason reason)
 {
-	uint64_t hash = rgc_history_hash(scope, start);
+	uint64_t hash = rgc_history_hash(scope, start), *cell;
 
-	history->clock += reason == RGC_REMOVAL_EVICTED_UNPROVEN;
-	if (history->table)
-		*rgc_history_cell(history, hash) = hash << RGC_HISTORY_HASH_SHIFT |
-						   (uint64_t)reason << RGC_HISTORY_REASON_SHIFT |
-						   history->clock;
+	if (!history->table)
+		return;
+	cell = rgc_history_cell(history, hash);
+	/* The many small regions that make way for a large one must not erase the next large one.
+	 */
+	if (reason == RGC_REMOVAL_EVICTED && !rgc_history_matches(*cell, hash)) {
+		struct rgc_removal other = rgc_history_decode(history, *cell);
+
+		if (other.reason == RGC_REMOVAL_EVICTED_UNPROVEN && other.age <= RGC_TURNOVER)
+			return;
+	}
+	*cell = hash << RGC_HISTORY_HASH_SHIFT | (uint64_t)reason << RGC_HISTORY_REASON_SHIFT |
+		history->clock;
 }
 
 static inline struct rgc_removal rgc_history_recall(const struct rgc_history *history,
@@ -68,9 +103,7 @@ static inline struct rgc_removal rgc_history_recall(const struct rgc_history *hi
 	uint64_t hash = rgc_history_hash(scope, start),
 		 cell = history->table ? *rgc_history_cell(history, hash) : 0;
 
-	if ((cell ^ hash << RGC_HISTORY_HASH_SHIFT) >> RGC_HISTORY_HASH_SHIFT)
+	if (!rgc_history_matches(cell, hash))
 		return (struct rgc_removal){ RGC_REMOVAL_UNKNOWN, 0 };
-	return (struct rgc_removal){ (enum rgc_removal_reason)(cell >> RGC_HISTORY_REASON_SHIFT &
-							       3),
-				     history->clock - (uint32_t)cell };
+	return rgc_history_decode(history, cell);
 }

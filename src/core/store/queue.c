@@ -28,12 +28,14 @@ static inline void unlink_entry(struct rgc_queue *queue, const struct rgc_entry_
 {
 	const struct rgc_links *links = rgc_links_of(entry);
 
+	if (queue->last_old && queue->last_old == rgc_id_of(entry))
+		queue->last_old = links->prev;
 	*(links->prev ? &links_at(pool, links->prev)->next : &queue->head) = links->next;
 	*(links->next ? &links_at(pool, links->next)->prev : &queue->tail) = links->prev;
 }
 
-void rgc_queue_join(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
-		    struct rgc_entry *entry)
+static inline void add_entry(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
+			     struct rgc_entry *entry)
 {
 	struct rgc_queue *queue = &queues->of[queued_stage(entry)];
 
@@ -43,6 +45,18 @@ void rgc_queue_join(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 	queues->regions++;
 	queues->bytes += entry->region.len;
 	link_last(queue, pool, entry);
+}
+
+void rgc_queue_join(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
+		    struct rgc_entry *entry)
+{
+	add_entry(queues, pool, entry);
+	/*
+	 * The old working set still has its references, which take it round once more. Without one
+	 * of its own, a region of the new set would go first.
+	 */
+	if (rgc_stage_of(entry) == RGC_STAGE_MAIN && !queues->debt)
+		entry->state |= RGC_USED;
 }
 
 void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
@@ -58,6 +72,14 @@ void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *poo
 	queues->bytes -= entry->region.len;
 	if (rgc_stage_of(entry) == queued_stage(entry))
 		unlink_entry(queue, pool, entry);
+}
+
+void rgc_queue_renew(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
+		     struct rgc_entry *entry)
+{
+	rgc_queue_leave(queues, pool, entry);
+	rgc_set_stage(entry, RGC_STAGE_MAIN);
+	add_entry(queues, pool, entry);
 }
 
 void rgc_queue_park(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
