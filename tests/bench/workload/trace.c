@@ -61,6 +61,33 @@ static void make_shift(void)
 		trace[i] = i / PHASE * LIMIT + pick(&random, LIMIT * 9 / 10);
 }
 
+/* The same, but each set has half of its buffers in common with the last. */
+static void make_overlap(void)
+{
+	uint64_t random = 1;
+
+	for (size_t i = 0; i < GETS; i++)
+		trace[i] = i / PHASE * (LIMIT * 9 / 20) + pick(&random, LIMIT * 9 / 10);
+}
+
+/* Two sets in turn, of which either fits. By its misses alone, this is a loop that does not. */
+static void make_turns(void)
+{
+	uint64_t random = 1;
+
+	for (size_t i = 0; i < GETS; i++)
+		trace[i] = i / PHASE % 2 * LIMIT + pick(&random, LIMIT * 9 / 10);
+}
+
+/* Four laps of each set, so that hits from the third lap on give 50%. */
+static void make_laps(void)
+{
+	const size_t set = LIMIT * 4 / 5;
+
+	for (size_t i = 0; i < GETS; i++)
+		trace[i] = i / (4 * set) * set + i % set;
+}
+
 /* The trace is its own queue: a get is the oldest entry once no later one names its buffer. */
 static double lru_hit_rate(void)
 {
@@ -104,5 +131,9 @@ const struct workload trace_workloads[] = {
 	{ "trace-loop", "Hit rate: a loop over 1.25 times the limit", TRACE, .setup = make_loop },
 	{ "trace-scan", "Hit rate: a hot set between scans", TRACE, .setup = make_scan },
 	{ "trace-shift", "Hit rate: a working set that moves", TRACE, .setup = make_shift },
+	{ "trace-overlap", "Hit rate: a working set of which half moves", TRACE,
+	  .setup = make_overlap },
+	{ "trace-turns", "Hit rate: two working sets in turn", TRACE, .setup = make_turns },
+	{ "trace-laps", "Hit rate: four laps of each working set", TRACE, .setup = make_laps },
 	{ 0 },
 };
