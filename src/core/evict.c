@@ -226,7 +226,7 @@ enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what
 	if (len > config->max_bytes)
 		return RGC_STAGE_UNCACHED;
 	came_back = learn(cache, len, removal);
-	spare_main = !came_back && !kept->credit && is_giant(cache, len);
+	spare_main = !came_back && is_giant(cache, len);
 	while (kept->regions >= config->max_regions || kept->bytes > config->max_bytes - len) {
 		/* Where only the count is short, a giant displaces one region like any other. */
 		bool spare = spare_main && kept->bytes > config->max_bytes - len;

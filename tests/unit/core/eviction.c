@@ -99,6 +99,17 @@ static void a_giant_is_kept_only_if_it_comes_back(void **state)
 	assert_true(stats_of(rig->cache).bytes <= 100 * PAGE);
 }
 
+static void a_giant_spares_a_working_set_that_has_just_moved_in(void **state)
+{
+	const struct set now = { 2, 80, 1 };
+	struct rig *rig = *state;
+
+	rig->config.max_bytes = 100 * PAGE;
+	assert_third_lap_hits(rig, (struct set){ 1, 90, 1 }, now);
+	laps(rig, (struct set){ 3, 1, 90 }, 1);
+	assert_in_range(laps(rig, now, 1), 79, 80);
+}
+
 static void a_new_working_set_displaces_the_old(void **state)
 {
 	struct rig *rig = *state;
@@ -140,6 +151,39 @@ static void under_a_limit_on_regions_the_third_lap_hits(void **state)
 	}
 }
 
+static struct {
+	struct regcache_backend counting;
+	size_t room;
+} device;
+
+static int reg_if_room(void *ctx, const struct regcache_request *req,
+		       struct regcache_region *region)
+{
+	if (region->len > device.room)
+		return -ENOMEM;
+	device.room -= region->len;
+	return device.counting.reg(ctx, req, region);
+}
+
+static int dereg_and_make_room(void *ctx, struct regcache_region *region)
+{
+	device.room += region->len;
+	return device.counting.dereg(ctx, region);
+}
+
+static void under_a_limit_of_the_device_the_third_lap_hits(void **state)
+{
+	struct rig *rig = *state;
+
+	device.counting = rig->backend;
+	device.room = 4096 * PAGE;
+	rig->backend.reg = reg_if_room;
+	rig->backend.dereg = dereg_and_make_room;
+	rig->config.max_bytes = SIZE_MAX;
+	assert_third_lap_hits(rig, (struct set){ 1, 15, 256 }, (struct set){ 2, 3000, 1 });
+	assert_third_lap_hits(rig, (struct set){ 1, 3840, 1 }, (struct set){ 2, 12, 256 });
+}
+
 static void the_third_lap_hits_after_a_loop_that_did_not_fit(void **state)
 {
 	struct rig *rig = *state;
@@ -165,7 +209,7 @@ static void the_third_lap_hits_though_history_was_too_small(void **state)
 	struct rig *rig = *state;
 
 	rig->config.max_bytes = 65536 * PAGE;
-	assert_third_lap_hits(rig, (struct set){ 1, 15, 4096 }, (struct set){ 2, 60000, 1 });
+	assert_third_lap_hits(rig, (struct set){ 1, 256, 256 }, (struct set){ 2, 65000, 1 });
 }
 
 static void history_survives_its_growth(void **state)
@@ -231,8 +275,9 @@ static void a_scan_that_repeats_a_few_buffers_leaves_the_hot_set_alone(void **st
 	pass(rig, 0, 1000);
 	for (size_t first = 1000; first < 9000; first += 1000) {
 		assert_in_range(laps(rig, hot, 1), 590, 600);
-		pass(rig, first, 1000);
+		pass(rig, first, 500);
 		assert_false(hits(rig, first));
+		pass(rig, first + 500, 500);
 	}
 }
 
@@ -311,9 +356,11 @@ int main(void)
 		RIG_TEST(the_oldest_region_that_was_not_hit_goes_first),
 		RIG_TEST(a_scan_leaves_the_hot_set_alone),
 		RIG_TEST(a_giant_is_kept_only_if_it_comes_back),
+		RIG_TEST(a_giant_spares_a_working_set_that_has_just_moved_in),
 		RIG_TEST(a_new_working_set_displaces_the_old),
 		RIG_TEST(after_a_change_of_size_the_third_lap_hits),
 		RIG_TEST(under_a_limit_on_regions_the_third_lap_hits),
+		RIG_TEST(under_a_limit_of_the_device_the_third_lap_hits),
 		RIG_TEST(the_third_lap_hits_after_a_loop_that_did_not_fit),
 		RIG_TEST(the_third_lap_hits_after_a_phase_with_no_order),
 		RIG_TEST(the_third_lap_hits_though_history_was_too_small),
