@@ -54,7 +54,7 @@ static void an_idle_cache_does_not_grow_while_the_host_maps_and_unmaps(void)
 	assert_flat(map_and_unmap, ROUNDS);
 }
 
-/* Each such range must be remembered until it is unmapped, but not at any price. */
+/* Each such range must be remembered for a grace period, but not at any price. */
 static void unannounced_discards_cost_bounded_memory_and_spare_other_mappings(void)
 {
 	enum {
