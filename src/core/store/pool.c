@@ -5,33 +5,84 @@
 
 #define DATA_ALIGN 16
 
+/*
+ * mlockall() counts every mapped page against its limit, touched or not. So the first chunks keep
+ * only the start of each array mapped, and the ids beyond that are never used.
+ */
+#define FIRST_ENTRIES 512
+#define FEWEST_ENTRIES 4
+#define FIRST_DATA ((size_t)64 << 10)
+#define GROWTH 8
+
 static size_t chunk_size(const struct rgc_entry_pool *pool)
 {
 	return sizeof(struct rgc_chunk) + RGC_CHUNK_ENTRIES * pool->data_stride;
 }
 
+static uint32_t entries_in(const struct rgc_entry_pool *pool, uint32_t number)
+{
+	size_t count = FIRST_ENTRIES;
+
+	while (count > FEWEST_ENTRIES && count * pool->data_stride > FIRST_DATA)
+		count /= 2;
+	for (; number && count < RGC_CHUNK_ENTRIES; number--)
+		count *= GROWTH;
+	return (uint32_t)rgc_min(count, RGC_CHUNK_ENTRIES);
+}
+
+/* Unmaps the pages that each array has for `to` entries, and would not have for `from`. */
+static void unmap_entries(const struct rgc_entry_pool *pool, struct rgc_chunk *chunk, size_t from,
+			  size_t to)
+{
+	const struct {
+		void *start;
+		size_t stride;
+	} arrays[] = {
+		{ chunk->entries, sizeof(*chunk->entries) },
+		{ chunk->links, sizeof(*chunk->links) },
+		{ chunk->sides, sizeof(*chunk->sides) },
+		{ chunk->data, pool->data_stride },
+	};
+
+	for (size_t i = 0; i < RGC_COUNT(arrays); i++) {
+		size_t start = rgc_round_up(from * arrays[i].stride, rgc_page_size());
+		size_t end = rgc_round_up(to * arrays[i].stride, rgc_page_size());
+
+		if (start < end)
+			rgc_unmap((char *)arrays[i].start + start, end - start);
+	}
+}
+
+static struct rgc_chunk *chunk_at(const struct rgc_entry_pool *pool, uint32_t number)
+{
+	return rgc_chunk_of(rgc_entry_at(pool, (size_t)number << RGC_CHUNK_SHIFT));
+}
+
 static RGC_NOINLINE bool add_chunk(struct rgc_entry_pool *pool)
 {
-	uint32_t number = pool->next_id >> RGC_CHUNK_SHIFT;
+	uint32_t number = pool->chunks, count = entries_in(pool, number);
 	struct rgc_chunk *chunk;
 
 	chunk = number < RGC_MAX_CHUNKS ? rgc_map_aligned(chunk_size(pool), RGC_HUGE_PAGE) : NULL;
 	if (!chunk)
 		return false;
-	chunk->first_id = pool->next_id++;
+	unmap_entries(pool, chunk, count, RGC_CHUNK_ENTRIES);
+	chunk->first_id = number << RGC_CHUNK_SHIFT;
 	chunk->generation = pool->generation;
 	chunk->data_stride = pool->data_stride;
+	pool->chunks++;
+	pool->next_id = chunk->first_id + 1;
+	pool->end_id = chunk->first_id + count;
 	RGC_WRITE_ONCE(&pool->origins[number], (uintptr_t)chunk - number * sizeof(chunk->entries));
 	/* With this many regions, a hit's time goes on missing the TLB. */
-	if (number)
-		rgc_collapse(rgc_entry_at(pool, chunk->first_id - RGC_CHUNK_ENTRIES),
-			     offsetof(struct rgc_chunk, sides));
+	if (number && entries_in(pool, number - 1) == RGC_CHUNK_ENTRIES)
+		rgc_collapse(chunk_at(pool, number - 1), offsetof(struct rgc_chunk, sides));
 	return true;
 }
 
 int rgc_entry_pool_init(struct rgc_entry_pool *pool, size_t data_size, uint32_t generation)
 {
-	if (pool->next_id)
+	if (pool->chunks)
 		return 0;
 	pool->data_stride = rgc_round_up(data_size, DATA_ALIGN);
 	pool->generation = generation;
@@ -40,8 +91,9 @@ int rgc_entry_pool_init(struct rgc_entry_pool *pool, size_t data_size, uint32_t 
 
 void rgc_entry_pool_destroy(struct rgc_entry_pool *pool)
 {
-	for (uint32_t id = 0; id < pool->next_id; id += RGC_CHUNK_ENTRIES)
-		rgc_unmap(rgc_entry_at(pool, id), chunk_size(pool));
+	/* The host may have mappings between the arrays. */
+	for (uint32_t number = 0; number < pool->chunks; number++)
+		unmap_entries(pool, chunk_at(pool, number), 0, entries_in(pool, number));
 }
 
 struct rgc_entry *rgc_entry_pool_take(struct rgc_entry_pool *pool)
@@ -55,7 +107,7 @@ struct rgc_entry *rgc_entry_pool_take(struct rgc_entry_pool *pool)
 		pool->free = rgc_links_of(entry)->next;
 		return entry;
 	}
-	if (pool->next_id % RGC_CHUNK_ENTRIES == 0 && !add_chunk(pool))
+	if (pool->next_id == pool->end_id && !add_chunk(pool))
 		return NULL;
 	return rgc_entry_at(pool, pool->next_id++);
 }

@@ -6,8 +6,9 @@
 
 struct rgc_entry_pool {
 	uintptr_t origins[RGC_MAX_CHUNKS]; /* each chunk's address, less its first id's offset */
-	uint32_t next_id;		   /* the first that has never been used */
-	uint32_t free;			   /* a list, for the lock's holder */
+	uint32_t chunks;
+	uint32_t next_id, end_id;  /* those of the last chunk that have never been used */
+	uint32_t free;		   /* a list, for the lock's holder */
 	_Atomic uint32_t returned; /* a list that anyone may push on; it is only taken whole */
 	uint32_t generation;
 	size_t data_stride;
