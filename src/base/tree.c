@@ -19,6 +19,34 @@ static inline uintptr_t true_max_end(const struct rgc_node *node)
 		       rgc_max(max_end_of(node->child[LEFT]), max_end_of(node->child[RIGHT])));
 }
 
+static inline uint64_t major_of(const struct rgc_node *node)
+{
+	return RGC_READ_ONCE(&((const struct rgc_keyed_node *)node)->major);
+}
+
+/* Negative if the node's key is lower than this one, and positive if it is higher. */
+static inline int compare(const struct rgc_node *node, const struct rgc_key *key)
+{
+	uint64_t major;
+	uint32_t minor;
+
+	if (!key)
+		return 0;
+	major = major_of(node);
+	if (major != key->major)
+		return major < key->major ? -1 : 1;
+	minor = RGC_READ_ONCE(&node->minor);
+	return (minor > key->minor) - (minor < key->minor);
+}
+
+/* Where a node with this key and start belongs, as seen from another. */
+static inline int side_for(const struct rgc_node *node, const struct rgc_key *key, uintptr_t start)
+{
+	int order = compare(node, key);
+
+	return order ? order < 0 : start >= node->start;
+}
+
 static inline int side_of(const struct rgc_node *parent, const struct rgc_node *child)
 {
 	return parent->child[RIGHT] == child;
@@ -80,8 +108,8 @@ static inline void finish_change(struct rgc_tree *tree)
 	atomic_store_explicit(&tree->version, tree->version + 1, memory_order_release);
 }
 
-void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range,
-		     const struct rgc_trail *trail)
+void rgc_tree_insert(struct rgc_tree *tree, const struct rgc_key *key, struct rgc_node *node,
+		     struct rgc_range range, const struct rgc_trail *trail)
 {
 	struct rgc_node *parent = NULL, *below = tree->root;
 
@@ -95,7 +123,11 @@ void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_ra
 		parent = below;
 		if (parent->max_end < range.end)
 			RGC_WRITE_ONCE(&parent->max_end, range.end);
-		below = range.start >= parent->start ? right : left;
+		below = side_for(parent, key, range.start) ? right : left;
+	}
+	if (key) {
+		RGC_WRITE_ONCE(&((struct rgc_keyed_node *)node)->major, key->major);
+		RGC_WRITE_ONCE(&node->minor, key->minor);
 	}
 	RGC_WRITE_ONCE(&node->start, range.start);
 	RGC_WRITE_ONCE(&node->end, range.end);
@@ -104,7 +136,8 @@ void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_ra
 	RGC_WRITE_ONCE(&node->child[RIGHT], NULL);
 	node->parent = parent;
 	node->balance = 0;
-	RGC_WRITE_ONCE(parent ? &parent->child[range.start >= parent->start] : &tree->root, node);
+	RGC_WRITE_ONCE(parent ? &parent->child[side_for(parent, key, range.start)] : &tree->root,
+		       node);
 
 	/* The subtree at `node` has grown. */
 	for (; parent; node = parent, parent = node->parent) {
@@ -176,46 +209,94 @@ void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node)
 	finish_change(tree);
 }
 
-/* Nodes further right start no earlier, so if the first to end late enough is too late, all are. */
-static struct rgc_node *first_below(struct rgc_node *node, struct rgc_range range)
+/*
+ * max_end takes no heed of keys. It can mislead only in a subtree that has other keys besides ours,
+ * and those lie on two paths from the root.
+ */
+static struct rgc_node *first_below(struct rgc_node *node, const struct rgc_key *key,
+				    struct rgc_range range)
 {
 	while (max_end_of(node) > range.start) {
-		if (max_end_of(node->child[LEFT]) > range.start)
-			node = node->child[LEFT];
-		else if (node->start >= range.end)
-			return NULL;
-		else if (node->end > range.start)
-			return node;
-		else
-			node = node->child[RIGHT];
+		int order = compare(node, key);
+		struct rgc_node *found;
+
+		if (order || node->start >= range.end) {
+			node = node->child[order < 0];
+			continue;
+		}
+		found = first_below(node->child[LEFT], key, range);
+		if (found || node->end > range.start)
+			return found ? found : node;
+		node = node->child[RIGHT];
 	}
 	return NULL;
 }
 
-struct rgc_node *rgc_tree_first(const struct rgc_tree *tree, struct rgc_range range)
+struct rgc_node *rgc_tree_first(const struct rgc_tree *tree, const struct rgc_key *key,
+				struct rgc_range range)
 {
-	return first_below(tree->root, range);
+	return first_below(tree->root, key, range);
 }
 
-struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range range)
+/* The nearest ancestor that lies on that side of the node. */
+static inline struct rgc_node *ancestor_on(const struct rgc_node *node, int side)
+{
+	struct rgc_node *parent;
+
+	while ((parent = node->parent) && parent->child[side] == node)
+		node = parent;
+	return parent;
+}
+
+struct rgc_node *rgc_tree_next(const struct rgc_node *node, const struct rgc_key *key,
+			       struct rgc_range range)
 {
 	for (;;) {
-		struct rgc_node *parent;
+		struct rgc_node *next = first_below(node->child[RIGHT], key, range);
 
-		if (max_end_of(node->child[RIGHT]) > range.start)
-			return first_below(node->child[RIGHT], range);
-		while ((parent = node->parent) && parent->child[RIGHT] == node)
-			node = parent;
-		if (!parent || parent->start >= range.end)
+		if (next)
+			return next;
+		next = ancestor_on(node, RIGHT);
+		if (!next || compare(next, key) || next->start >= range.end)
 			return NULL;
-		if (parent->end > range.start)
-			return parent;
-		node = parent;
+		if (next->end > range.start)
+			return next;
+		node = next;
 	}
 }
 
-struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
-				 size_t max_offers,
+struct rgc_node *rgc_tree_neighbour(const struct rgc_node *node, const struct rgc_key *key,
+				    bool after)
+{
+	struct rgc_node *next = node->child[after];
+
+	if (!next)
+		next = ancestor_on(node, after);
+	else
+		while (next->child[!after])
+			next = next->child[!after];
+	return next && !compare(next, key) ? next : NULL;
+}
+
+bool rgc_tree_find_minor(const struct rgc_tree *tree, struct rgc_key *key, uint64_t from)
+{
+	const struct rgc_key lowest = { key->major, (uint32_t)from };
+	const struct rgc_node *found = NULL;
+
+	for (const struct rgc_node *node = tree->root; node;) {
+		bool too_low = compare(node, &lowest) < 0;
+
+		found = too_low ? found : node;
+		node = node->child[too_low];
+	}
+	if (from > UINT32_MAX || !found || major_of(found) != key->major)
+		return false;
+	key->minor = found->minor;
+	return true;
+}
+
+struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, const struct rgc_key *key,
+				 struct rgc_range range, size_t max_offers,
 				 bool (*accept)(void *arg, struct rgc_node *node), void *arg,
 				 struct rgc_trail *trail)
 {
@@ -228,11 +309,12 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range r
 		     node && RGC_READ_ONCE(&node->max_end) >= range.end && steps--;) {
 			struct rgc_node *left = RGC_READ_ONCE(&node->child[LEFT]);
 			struct rgc_node *right = RGC_READ_ONCE(&node->child[RIGHT]);
-			size_t early = RGC_READ_ONCE(&node->start) <= range.start;
+			int order = compare(node, key);
+			size_t early = !order && RGC_READ_ONCE(&node->start) <= range.start;
 
 			later[count] = last = node;
 			count += early;
-			node = early ? right : left;
+			node = early || order < 0 ? right : left;
 		}
 		if (!backtracks)
 			*trail = (struct rgc_trail){ last, count ? later[count - 1] : NULL };

@@ -2,6 +2,9 @@
 /*
  * An AVL tree of intervals, which may overlap. One thread changes it at a time. Others may call
  * rgc_tree_search() meanwhile, provided that nodes stay readable after their removal.
+ *
+ * A tree may be keyed: its nodes are then rgc_keyed_nodes, ordered by key before their start, and
+ * each call sees only those with its `key`. For any other tree `key` is NULL.
  */
 #pragma once
 
@@ -14,6 +17,17 @@ struct rgc_node {
 	struct rgc_node *parent;
 	int8_t balance;	  /* the right subtree's height less the left's */
 	uint8_t spare[3]; /* the owner's */
+	uint32_t minor;	  /* of a keyed node */
+};
+
+struct rgc_keyed_node {
+	struct rgc_node node;
+	uint64_t major;
+};
+
+struct rgc_key {
+	uint64_t major;
+	uint32_t minor;
 };
 
 struct rgc_tree {
@@ -32,27 +46,41 @@ static inline struct rgc_range rgc_node_range(const struct rgc_node *node)
 	return (struct rgc_range){ node->start, node->end };
 }
 
-/* `trail` may be NULL, or that of a search for a range that starts no earlier. */
-void rgc_tree_insert(struct rgc_tree *tree, struct rgc_node *node, struct rgc_range range,
-		     const struct rgc_trail *trail);
+/* `trail` may be NULL. With no key, it may be that of a search that starts no earlier. */
+void rgc_tree_insert(struct rgc_tree *tree, const struct rgc_key *key, struct rgc_node *node,
+		     struct rgc_range range, const struct rgc_trail *trail);
 void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node);
 
 /* The nodes that overlap a range, by start. Removing a node does not disturb the next. */
-struct rgc_node *rgc_tree_first(const struct rgc_tree *tree, struct rgc_range range);
-struct rgc_node *rgc_tree_next(const struct rgc_node *node, struct rgc_range range);
+struct rgc_node *rgc_tree_first(const struct rgc_tree *tree, const struct rgc_key *key,
+				struct rgc_range range);
+struct rgc_node *rgc_tree_next(const struct rgc_node *node, const struct rgc_key *key,
+			       struct rgc_range range);
 
 /* The body may remove `node`, and no other. */
-#define RGC_TREE_FOR_EACH(node, tree, range)                                                       \
-	for (struct rgc_node * (node) = rgc_tree_first(tree, range), *next_;                       \
-	     (node) && (next_ = rgc_tree_next(node, range), true); (node) = next_)
+#define RGC_TREE_FOR_EACH(node, tree, key, range)                                                  \
+	for (struct rgc_node * (node) = rgc_tree_first(tree, key, range), *next_;                  \
+	     (node) && (next_ = rgc_tree_next(node, key, range), true); (node) = next_)
+
+/* The node just before or after this one, or NULL. Of equal starts, the newest comes last. */
+struct rgc_node *rgc_tree_neighbour(const struct rgc_node *node, const struct rgc_key *key,
+				    bool after);
+
+/* Sets the key's minor to the lowest that the major has, from `from` on. False if there is none. */
+bool rgc_tree_find_minor(const struct rgc_tree *tree, struct rgc_key *key, uint64_t from);
+
+/* The body may remove nodes. */
+#define RGC_TREE_FOR_EACH_MINOR(key, tree)                                                         \
+	for (uint64_t from_ = 0; rgc_tree_find_minor(tree, key, from_);                            \
+	     from_ = (key)->minor + UINT64_C(1))
 
 /*
- * Offers `accept` the nodes that cover the range, and returns the one that it takes. During a
- * change it may miss some, or offer one that does not cover it; the version will then have moved on
- * by the time that the change's lock is free. So that it ends even then, it gives up after offering
- * `max_offers` nodes or more.
+ * Offers `accept` the nodes that cover the range, last first, and returns the one that it takes.
+ * During a change it may miss some, or offer one that does not cover it; the version will then have
+ * moved on by the time that the change's lock is free. So that it ends even then, it gives up after
+ * offering `max_offers` nodes or more.
  */
-struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, struct rgc_range range,
-				 size_t max_offers,
+struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, const struct rgc_key *key,
+				 struct rgc_range range, size_t max_offers,
 				 bool (*accept)(void *arg, struct rgc_node *node), void *arg,
 				 struct rgc_trail *trail);

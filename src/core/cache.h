@@ -94,7 +94,8 @@ struct regcache {
 
 	/* Its lock is "the cache's lock". Nothing that allocates or unmaps runs under it. */
 	struct rgc_event_queue events;
-	struct rgc_tree tree;
+	struct rgc_set live;	 /* what gets may hit */
+	struct rgc_set uncached; /* apart, so that no get or precaution meets them */
 	struct rgc_queues queues;
 	struct rgc_pending *pending;
 	struct rgc_batch dead;

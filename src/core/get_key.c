@@ -11,19 +11,13 @@ struct access {
 	uint32_t rights;
 };
 
-static int check_access(const struct regcache_region *region, const struct access *access)
-{
-	uint64_t offset = access->iova - region->iova;
+struct key_search {
+	const struct access *access;
+	int result;
+	bool going; /* a region would do, but its key is about to end */
+};
 
-	if (region->rkey != access->rkey)
-		return -ENOENT;
-	if (access->iova < region->iova || offset > region->len ||
-	    access->len > region->len - offset)
-		return -ERANGE;
-	return access->rights & ~region->access ? -EACCES : 0;
-}
-
-/* Holds any entry in the tree, unless its last put is on its way to the lock. */
+/* Holds any entry that has a key, unless its last put is on its way to the lock. */
 static bool hold(struct rgc_entry *entry)
 {
 	uint64_t state = entry->state;
@@ -34,29 +28,55 @@ static bool hold(struct rgc_entry *entry)
 	return false;
 }
 
+/* Returns true if the other regions with these rights need not be tried. */
+static bool try_region(void *arg, struct rgc_node *node)
+{
+	struct rgc_entry *entry = rgc_entry_at_node(node, RGC_BY_RKEY);
+	const struct regcache_region *region = &entry->region;
+	struct key_search *search = arg;
+	const struct access *access = search->access;
+	uint64_t offset = access->iova - region->iova;
+
+	/* The tree's ranges stop at the top of the address space. */
+	if (offset > region->len || access->len > region->len - offset)
+		return false;
+	if (access->rights & ~region->access) {
+		search->result = -EACCES;
+		return true;
+	}
+	search->going = !hold(entry);
+	if (!search->going)
+		search->result = 0;
+	return !search->going;
+}
+
 static int find_and_hold(struct regcache *cache, const struct access *access,
 			 struct rgc_entry **held)
 {
-	struct rgc_entry *entry;
-	int result = -ENOENT;
+	const struct rgc_range range = rgc_range_of(access->iova, access->len);
+	struct key_search search = { access, -ENOENT, false };
+	struct rgc_key key = { .major = access->rkey };
+	const struct rgc_tree *bucket;
+	struct rgc_trail trail;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	if (!cache->keys.buckets && !rgc_keys_rebuild(&cache->keys, &cache->tree, cache->entries))
+	if (!cache->keys.buckets &&
+	    !rgc_keys_rebuild(&cache->keys, &cache->live, &cache->uncached, cache->entries))
 		return -ENOMEM;
-	for (uint32_t id = *rgc_keys_bucket(&cache->keys, access->rkey); id;
-	     id = rgc_side_of(entry)->next_with_key) {
-		int err;
+	bucket = rgc_keys_bucket(&cache->keys, access->rkey);
+	RGC_TREE_FOR_EACH_MINOR (&key, bucket) {
+		struct rgc_node *node;
 
-		entry = rgc_entry_at(&cache->pool, id);
-		err = check_access(&entry->region, access);
-		if (!err && hold(entry)) {
-			*held = entry;
-			return 0;
+		search.going = false;
+		node = rgc_tree_search(bucket, &key, range, SIZE_MAX, try_region, &search, &trail);
+		if (!search.result) {
+			*held = rgc_entry_at_node(node, RGC_BY_RKEY);
+			break;
 		}
-		if (err && err != -ENOENT && result != -EACCES)
-			result = err;
+		if (search.result == -ENOENT && !search.going)
+			search.result = -ERANGE;
 	}
-	return result;
+	return search.result;
 }
 
 /*

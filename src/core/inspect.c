@@ -125,27 +125,55 @@ static struct regcache_region_info describe(struct regcache *cache, struct rgc_e
 	};
 }
 
+struct sighting {
+	struct rgc_node node;
+	struct regcache_region_info info;
+};
+
+struct snapshot {
+	struct regcache *cache;
+	struct sighting *sightings;
+	size_t count;
+};
+
+static bool add_sighting(void *arg, struct rgc_entry *entry)
+{
+	struct snapshot *snapshot = arg;
+
+	snapshot->sightings[snapshot->count++].info = describe(snapshot->cache, entry);
+	return false;
+}
+
 int regcache_walk(struct regcache *cache,
 		  int (*visit)(void *arg, const struct regcache_region_info *info), void *arg)
 {
-	struct regcache_region_info *infos;
-	size_t size, count = 0;
+	struct snapshot snapshot = { .cache = cache };
+	struct rgc_tree by_address = { 0 };
 	int result = 0;
+	size_t size;
 
 	if (!cache || !visit)
 		return -EINVAL;
 	settle_and_lock(cache);
-	size = (cache->entries + 1) * sizeof(*infos);
-	infos = rgc_map(size);
-	if (infos)
-		RGC_TREE_FOR_EACH (node, &cache->tree, RGC_EVERYTHING)
-			infos[count++] = describe(cache, rgc_entry_at_node(node));
+	size = (cache->entries + 1) * sizeof(*snapshot.sightings);
+	snapshot.sightings = rgc_map(size);
+	if (snapshot.sightings) {
+		rgc_set_visit_all(&cache->live, add_sighting, &snapshot);
+		rgc_set_visit_all(&cache->uncached, add_sighting, &snapshot);
+	}
 	rgc_cache_unlock(cache);
-	if (!infos)
+	if (!snapshot.sightings)
 		return -ENOMEM;
-	for (size_t i = 0; i < count && !result; i++)
-		result = visit(arg, &infos[i]);
-	rgc_unmap(infos, size);
+	/* qsort() would allocate. */
+	for (struct sighting *at = snapshot.sightings; snapshot.count--; at++)
+		rgc_tree_insert(&by_address, NULL, &at->node,
+				rgc_range_of(at->info.region.addr, at->info.region.len), NULL);
+	RGC_TREE_FOR_EACH (node, &by_address, NULL, RGC_EVERYTHING) {
+		result = visit(arg, &RGC_OWNER(node, struct sighting, node)->info);
+		if (result)
+			break;
+	}
+	rgc_unmap(snapshot.sightings, size);
 	return result;
 }
 

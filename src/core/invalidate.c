@@ -9,6 +9,11 @@
  */
 #define EVENT_SPACE 1u
 
+struct applying {
+	struct regcache *cache;
+	const struct rgc_event *event;
+};
+
 static bool concerns(const struct regcache *cache, const struct rgc_event *event,
 		     struct rgc_scope scope)
 {
@@ -38,6 +43,33 @@ static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry, bo
 		rgc_entry_uncache(cache, entry, &cache->dead);
 }
 
+static bool apply_to_entry(void *arg, struct rgc_entry *entry)
+{
+	const struct applying *applying = arg;
+
+	invalidate_entry(applying->cache, entry, ends_key(applying->event, entry));
+	return false;
+}
+
+static void apply_to_set(struct regcache *cache, const struct rgc_event *event,
+			 const struct rgc_set *set)
+{
+	struct applying applying = { cache, event };
+
+	if (event->kind == EVENT_SPACE) {
+		rgc_set_visit_space(set, event->detail, event->range, apply_to_entry, &applying);
+		return;
+	}
+	if (concerns(cache, event, (struct rgc_scope){ 0, REGCACHE_MEMORY_HOST }))
+		rgc_set_visit_kind(set, REGCACHE_MEMORY_HOST, event->range, apply_to_entry,
+				   &applying);
+	for (uint32_t i = 0; i < set->kind_count; i++)
+		if (set->kinds[i] != REGCACHE_MEMORY_HOST &&
+		    concerns(cache, event, (struct rgc_scope){ 0, set->kinds[i] }))
+			rgc_set_visit_kind(set, set->kinds[i], event->range, apply_to_entry,
+					   &applying);
+}
+
 /* Tells the next caller, and the reaper, that there are dead regions. */
 static void note_dead(struct regcache *cache)
 {
@@ -64,12 +96,10 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 		if (rgc_range_overlaps(pending->what.range, event->range) &&
 		    concerns(cache, event, pending->what.scope))
 			pending->invalidated = true;
-	RGC_TREE_FOR_EACH (node, &cache->tree, event->range) {
-		struct rgc_entry *entry = rgc_entry_at_node(node);
-
-		if (concerns(cache, event, rgc_entry_scope(entry)))
-			invalidate_entry(cache, entry, ends_key(event, entry));
-	}
+	/* A precaution ends no key, so it has nothing to say to those that get no hits. */
+	if (event->kind != RGC_EVENT_MAYBE)
+		apply_to_set(cache, event, &cache->uncached);
+	apply_to_set(cache, event, &cache->live);
 	note_dead(cache);
 }
 

@@ -4,8 +4,11 @@
 #include "core/invalidate.h"
 #include "core/put.h"
 
-/* How many regions that cover a range a reader without the lock will look through. */
-#define MAX_OFFERS 1024
+/*
+ * How many regions that cover a range with the wrong rights a get looks through. After that it
+ * registers its own, which starts no earlier than those, and so is the first that the next finds.
+ */
+#define MAX_OFFERS 128
 
 /* Field by field: for an initialiser of this size, gcc uses a slow string instruction. */
 void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
@@ -62,12 +65,18 @@ static bool offer(struct rgc_lookup *lookup, struct rgc_entry *entry)
 	return true;
 }
 
-static bool offer_node(void *arg, struct rgc_node *node)
+static bool offer_found(void *arg, struct rgc_entry *entry)
 {
 	struct rgc_lookup *lookup = arg;
 
 	lookup->saw_nothing = false;
-	return offer(lookup, rgc_entry_at_node(node));
+	return offer(lookup, entry);
+}
+
+static bool search(struct rgc_lookup *lookup)
+{
+	return rgc_set_search(&lookup->cache->live, lookup->want.scope, lookup->want.range,
+			      MAX_OFFERS, offer_found, lookup, &lookup->trail);
 }
 
 bool rgc_lookup_confirm(struct rgc_lookup *lookup)
@@ -95,29 +104,26 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 	struct regcache *cache = lookup->cache;
 	size_t guess = rgc_index_guess(&cache->index, lookup->want.range.start +
 							      rgc_index_offset(lookup->want.scope));
+	enum rgc_indexing indexing;
 
 	if (offer(lookup, rgc_entry_at(&cache->pool, guess)))
 		return rgc_lookup_confirm(lookup);
-	lookup->version = cache->tree.version;
+	lookup->version = rgc_set_version(&cache->live, lookup->want.scope);
 	lookup->saw_nothing = true;
-	if (!rgc_tree_search(&cache->tree, lookup->want.range, MAX_OFFERS, offer_node, lookup,
-			     &lookup->trail) ||
-	    !rgc_lookup_confirm(lookup))
+	if (!search(lookup) || !rgc_lookup_confirm(lookup))
 		return false;
-	if (!guess || !rgc_is_indexed(lookup->held))
+	indexing = rgc_indexing_of(lookup->held);
+	if (indexing == RGC_UNINDEXED || (indexing == RGC_INDEXED && !guess))
 		give_hint(cache, lookup->held);
 	return true;
 }
 
 bool rgc_lookup_locked(struct rgc_lookup *lookup)
 {
-	struct rgc_tree *tree = &lookup->cache->tree;
-
 	RGC_ASSERT_LOCKED(&lookup->cache->events.lock);
 	lookup->wrong_rights = false;
 	lookup->their_rights = 0;
-	if (lookup->saw_nothing && lookup->version == tree->version)
+	if (lookup->saw_nothing && rgc_lookup_is_current(lookup))
 		return false;
-	return rgc_tree_search(tree, lookup->want.range, SIZE_MAX, offer_node, lookup,
-			       &lookup->trail);
+	return search(lookup);
 }

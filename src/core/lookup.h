@@ -19,6 +19,11 @@ struct rgc_lookup {
 	uint32_t their_rights;
 };
 
+static inline bool rgc_lookup_is_current(const struct rgc_lookup *lookup)
+{
+	return lookup->version == rgc_set_version(&lookup->cache->live, lookup->want.scope);
+}
+
 void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
 		     const struct regcache_request *req);
 /* Takes no lock. False may be wrong while the cache is being changed. */

@@ -276,6 +276,7 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 {
 	const struct rgc_want *what = &miss->pending.what;
 	struct regcache *cache = miss->cache;
+	bool no_idle = cache->config.flags & REGCACHE_NO_IDLE, beyond_all;
 	enum rgc_stage stage;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
@@ -287,13 +288,22 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	}
 	cache->stats.merges += !!(miss->widening & RGC_WIDENED_BY_MERGE);
 	cache->stats.upgrades += !!(miss->widening & RGC_WIDENED_BY_UPGRADE);
-	if (miss->widening)
-		rgc_supersede(cache, what, batch);
-	if (cache->config.flags & REGCACHE_NO_IDLE)
+	beyond_all = rgc_set_ends_by(&cache->live, what->scope, what->range.start);
+	/* Before eviction moves the tree on. */
+	rgc_entry_insert(cache, miss->entry,
+			 rgc_lookup_is_current(miss->lookup) ? &miss->lookup->trail : NULL);
+	/* A region that is sure to go at its last put would take the others' hits with it. */
+	if (miss->widening ||
+	    (!beyond_all && !no_idle && rgc_range_len(what->range) <= cache->config.max_bytes))
+		rgc_supersede(cache, miss->entry, batch);
+	if (no_idle)
 		return RGC_STAGE_WHILE_HELD;
 	stage = rgc_make_room(cache, what, removal, batch);
-	cache->stats.over_limit += stage == RGC_STAGE_UNCACHED;
-	return stage;
+	if (stage != RGC_STAGE_UNCACHED)
+		return stage;
+	/* Its pages are pinned anyway. */
+	cache->stats.over_limit++;
+	return RGC_STAGE_WHILE_HELD;
 }
 
 static void warn_once(const struct miss *miss)
@@ -335,10 +345,6 @@ static void publish(struct miss *miss)
 	evictions = cache->stats.evictions;
 	removal = recall(miss);
 	count_miss(miss, removal);
-	/* Before eviction moves the tree on. */
-	rgc_entry_insert(cache, miss->entry,
-			 miss->lookup->version == cache->tree.version ? &miss->lookup->trail
-								      : NULL);
 	rgc_set_racing(miss->entry, racing);
 	stage = choose_stage(miss, removal, &batch);
 	rgc_entry_publish(cache, miss->entry, stage);

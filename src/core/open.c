@@ -158,18 +158,18 @@ out_destroy:
 	return err;
 }
 
+static bool is_held(void *holds, struct rgc_entry *entry)
+{
+	return entry->state & RGC_UNBIASED || rgc_holds_count(holds, entry);
+}
+
 static bool is_anything_held(struct regcache *cache)
 {
 	bool held;
 
 	rgc_cache_lock(cache);
-	held = cache->entries != cache->queues.regions;
-	for (struct rgc_node *node = rgc_tree_first(&cache->tree, RGC_EVERYTHING); node && !held;
-	     node = rgc_tree_next(node, RGC_EVERYTHING)) {
-		struct rgc_entry *entry = rgc_entry_at_node(node);
-
-		held = entry->state & RGC_UNBIASED || rgc_holds_count(&cache->holds, entry);
-	}
+	held = cache->entries != cache->queues.regions ||
+	       rgc_set_visit_all(&cache->live, is_held, &cache->holds);
 	rgc_cache_unlock(cache);
 	return held;
 }

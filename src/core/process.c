@@ -34,20 +34,32 @@ static void for_each_cache(void (*visit)(struct regcache *cache))
 	rgc_unlock(process.lock);
 }
 
+struct dropping {
+	struct regcache *cache;
+	struct rgc_batch batch;
+};
+
+static bool drop_region(void *arg, struct rgc_entry *entry)
+{
+	struct dropping *dropping = arg;
+
+	rgc_entry_uncache(dropping->cache, entry, &dropping->batch);
+	return false;
+}
+
 /* A held region cannot be deregistered, but it is hit no more: fork may cost it its pages. */
 static void drop_regions(struct regcache *cache)
 {
-	struct rgc_batch batch;
+	struct dropping dropping = { .cache = cache };
 
 	if (!(cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK))
 		return;
 	rgc_cache_lock(cache);
-	batch = rgc_take_dead(cache);
+	dropping.batch = rgc_take_dead(cache);
 	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
 		pending->invalidated = true;
-	RGC_TREE_FOR_EACH (node, &cache->tree, RGC_EVERYTHING)
-		rgc_entry_uncache(cache, rgc_entry_at_node(node), &batch);
-	rgc_unlock_and_dereg(cache, batch);
+	rgc_set_visit_all(&cache->live, drop_region, &dropping);
+	rgc_unlock_and_dereg(cache, dropping.batch);
 }
 
 /* Afterwards too, for what other threads registered in between. */

@@ -6,7 +6,21 @@ void rgc_entry_insert(struct regcache *cache, struct rgc_entry *entry,
 {
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	RGC_ASSERT(!(entry->state & RGC_LIVE));
-	rgc_tree_insert(&cache->tree, &rgc_links_of(entry)->node, rgc_entry_range(entry), trail);
+	rgc_set_add(&cache->live, entry, trail);
+}
+
+static RGC_NOINLINE void add_uncached(struct regcache *cache, struct rgc_entry *entry)
+{
+	rgc_set_add(&cache->uncached, entry, NULL);
+	rgc_set_stage(entry, RGC_STAGE_UNCACHED);
+}
+
+/* If the table cannot grow, its trees do. */
+static RGC_NOINLINE void add_key(struct regcache *cache, struct rgc_entry *entry)
+{
+	if (cache->keys.count < cache->keys.size ||
+	    !rgc_keys_rebuild(&cache->keys, &cache->live, &cache->uncached, cache->entries))
+		rgc_keys_add(&cache->keys, entry);
 }
 
 void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc_stage stage)
@@ -22,6 +36,8 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 	state |= rgc_is_kept(entry) ? RGC_BIAS : RGC_UNBIASED;
 	if (stage != RGC_STAGE_UNCACHED)
 		state |= RGC_LIVE;
+	else
+		add_uncached(cache, entry);
 	/* A NULL address is an error, which the plain path does not look for. */
 	cache->seq += 2;
 	seq = cache->seq | (state & RGC_SPECIAL || !entry->region.addr);
@@ -31,32 +47,37 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 	/* Pairs with a hit's load of the state, after which it trusts the region. */
 	atomic_store_explicit(&entry->state, state, memory_order_release);
 	if (cache->keys.buckets)
-		rgc_keys_add(&cache->keys, &cache->tree, cache->entries, entry);
+		add_key(cache, entry);
 	if (rgc_is_kept(entry))
 		rgc_queue_join(&cache->queues, &cache->pool, entry);
 }
 
-/* For an entry that is no longer live. */
-static void mark_uncached(struct regcache *cache, struct rgc_entry *entry)
+static void leave_live(struct regcache *cache, struct rgc_entry *entry)
 {
 	RGC_ASSERT(!(entry->state & RGC_LIVE));
-	if (rgc_stage_of(entry) >= RGC_STAGE_UNCACHED)
-		return;
 	if (rgc_is_kept(entry))
 		rgc_queue_leave(&cache->queues, &cache->pool, entry);
-	if (rgc_is_indexed(entry))
+	if (rgc_indexing_of(entry) != RGC_UNINDEXED)
 		rgc_index_remove(&cache->index, entry);
-	rgc_set_stage(entry, RGC_STAGE_UNCACHED);
+	rgc_set_remove(&cache->live, entry);
 }
 
+static RGC_NOINLINE void leave_uncached(struct regcache *cache, struct rgc_entry *entry)
+{
+	rgc_set_remove(&cache->uncached, entry);
+}
+
+/* For an entry that gets can no longer hold. */
 static void take_out(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (rgc_stage_of(entry) == RGC_STAGE_REVOKED)
 		return;
-	RGC_ASSERT(rgc_stage_of(entry) == RGC_STAGE_UNCACHED);
-	rgc_tree_remove(&cache->tree, &rgc_links_of(entry)->node);
+	if (rgc_stage_of(entry) == RGC_STAGE_UNCACHED)
+		leave_uncached(cache, entry);
+	else
+		leave_live(cache, entry);
 	if (cache->keys.buckets)
-		rgc_keys_remove(&cache->keys, &cache->pool, entry);
+		rgc_keys_remove(&cache->keys, entry);
 	rgc_set_stage(entry, RGC_STAGE_REVOKED);
 }
 
@@ -67,7 +88,6 @@ void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry, stru
 	RGC_ASSERT(cache->entries > 0);
 	if (entry->state & RGC_LIVE)
 		entry->state &= ~RGC_LIVE;
-	mark_uncached(cache, entry);
 	take_out(cache, entry);
 	rgc_links_of(entry)->next = batch->first;
 	batch->first = rgc_id_of(entry);
@@ -77,23 +97,30 @@ void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry, stru
 		cache->stats.dead_bytes += entry->region.len;
 }
 
-void rgc_entry_uncache(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+/* Returns true if the entry was live, and is held. */
+static bool stop_hits(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
 {
-	uint64_t state;
-
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (rgc_stage_of(entry) >= RGC_STAGE_UNCACHED)
-		return;
-	state = rgc_holds_sweep(&cache->holds, entry, RGC_LIVE);
-	mark_uncached(cache, entry);
+		return false;
 	/* Without the bias, whoever brings the count to 0 deregisters it: a put, or we. */
-	if (!(state & RGC_UNBIASED) &&
-	    (atomic_fetch_add(&entry->state, RGC_UNBIASED - RGC_BIAS) & RGC_COUNT_MASK) == RGC_BIAS)
-		rgc_entry_queue_dereg(cache, entry, batch);
+	if (rgc_holds_sweep(&cache->holds, entry, RGC_LIVE) & RGC_UNBIASED ||
+	    (atomic_fetch_add(&entry->state, RGC_UNBIASED - RGC_BIAS) & RGC_COUNT_MASK) != RGC_BIAS)
+		return true;
+	rgc_entry_queue_dereg(cache, entry, batch);
+	return false;
+}
+
+void rgc_entry_uncache(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	if (!stop_hits(cache, entry, batch))
+		return;
+	leave_live(cache, entry);
+	add_uncached(cache, entry);
 }
 
 void rgc_entry_revoke(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
 {
-	rgc_entry_uncache(cache, entry, batch);
+	stop_hits(cache, entry, batch);
 	take_out(cache, entry);
 }

@@ -2,8 +2,8 @@
 /*
  * The life of an entry. It only moves down this list:
  *
- *   kept, or shared while held   in the tree, and usually the index; live
- *   uncached                     in the tree, for its key and for invalidation
+ *   kept, or shared while held   in the live set, and usually the index
+ *   uncached                     in the uncached set, for its key and for invalidation
  *   revoked                      known to its holders alone
  *   in a batch                   about to be deregistered
  */
@@ -13,7 +13,7 @@
 
 /* These need the lock. */
 
-/* Puts a fresh entry in the tree, where everything passes it by until rgc_entry_publish(). */
+/* For a fresh entry that gets will hit. Everything passes it by until rgc_entry_publish(). */
 void rgc_entry_insert(struct regcache *cache, struct rgc_entry *entry,
 		      const struct rgc_trail *trail);
 /* Makes it findable, before the lock is dropped. The caller has its one hold. */

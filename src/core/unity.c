@@ -15,4 +15,6 @@
 #include "core/stage.c"
 #include "core/store/pool.c"
 #include "core/store/queue.c"
+#include "core/store/set.c"
+#include "core/widen.c"
 /* NOLINTEND(bugprone-suspicious-include) */

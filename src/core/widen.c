@@ -6,36 +6,58 @@
 /* A merged region is at most this many times the request that made it. */
 #define MERGE_FACTOR 16
 
-static bool may_replace(const struct regcache *cache, const struct rgc_want *what,
+/* Both jobs are optimisations, so they end once they have met this many regions in vain. */
+#define MAX_PASSED 128
+
+struct merging {
+	const struct regcache *cache;
+	struct rgc_want *what;
+	struct rgc_range asked;
+	uint32_t how, passed;
+};
+
+struct superseding {
+	struct regcache *cache;
+	const struct rgc_entry *by;
+	struct rgc_batch *batch;
+	uint32_t passed;
+};
+
+static bool may_replace(const struct regcache *cache, uint32_t access,
 			const struct rgc_entry *entry)
 {
-	return entry->state & RGC_LIVE && rgc_scope_equal(rgc_entry_scope(entry), what->scope) &&
-	       !((entry->region.access ^ what->access) & cache->exact_rights);
+	return !((entry->region.access ^ access) & cache->exact_rights);
 }
 
-static uint32_t merge(struct regcache *cache, struct rgc_want *what)
+static bool absorb(void *arg, struct rgc_entry *entry)
 {
-	const struct rgc_range asked = what->range;
-	uint32_t how = 0;
+	struct merging *merging = arg;
+	const struct regcache *cache = merging->cache;
+	const struct rgc_range theirs = rgc_entry_range(entry), asked = merging->asked;
+	struct rgc_want *what = merging->what;
+	struct rgc_range hull = rgc_range_hull(what->range, theirs);
 
-	RGC_TREE_FOR_EACH (node, &cache->tree, asked) {
-		struct rgc_range hull = rgc_range_hull(what->range, rgc_node_range(node));
-		const struct rgc_entry *entry = rgc_entry_at_node(node);
-
-		if (!may_replace(cache, what, entry) ||
-		    (rgc_range_len(hull) - 1) / MERGE_FACTOR >= rgc_range_len(asked) ||
-		    rgc_range_len(hull) > rgc_min(cache->backend.max_len, cache->config.max_bytes))
-			continue;
-		what->range = hull;
-		what->access |= entry->region.access;
-		/* The same range with more rights is only an upgrade. */
-		if (node->start != asked.start || node->end != asked.end)
-			how = RGC_WIDENED_BY_MERGE;
-	}
-	return how;
+	if (!may_replace(cache, what->access, entry) ||
+	    (rgc_range_len(hull) - 1) / MERGE_FACTOR >= rgc_range_len(asked) ||
+	    rgc_range_len(hull) > rgc_min(cache->backend.max_len, cache->config.max_bytes))
+		return ++merging->passed == MAX_PASSED;
+	what->range = hull;
+	what->access |= entry->region.access;
+	/* The same range with more rights is only an upgrade. */
+	if (theirs.start != asked.start || theirs.end != asked.end)
+		merging->how = RGC_WIDENED_BY_MERGE;
+	return false;
 }
 
-uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
+static uint32_t merge(const struct regcache *cache, struct rgc_want *what)
+{
+	struct merging merging = { cache, what, what->range, 0, 0 };
+
+	rgc_set_visit_scope(&cache->live, what->scope, what->range, absorb, &merging);
+	return merging.how;
+}
+
+RGC_NOINLINE uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
 {
 	struct regcache *cache = lookup->cache;
 	uint32_t how = 0;
@@ -51,14 +73,22 @@ uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
 	return how;
 }
 
-void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct rgc_batch *batch)
+static RGC_NOINLINE bool drop_if_redundant(void *arg, struct rgc_entry *entry)
 {
-	RGC_ASSERT_LOCKED(&cache->events.lock);
-	RGC_TREE_FOR_EACH (node, &cache->tree, what->range) {
-		struct rgc_entry *entry = rgc_entry_at_node(node);
+	struct superseding *superseding = arg;
+	uint32_t access = superseding->by->region.access;
 
-		if (may_replace(cache, what, entry) && !(entry->region.access & ~what->access) &&
-		    rgc_range_covers(what->range, rgc_node_range(node)))
-			rgc_entry_uncache(cache, entry, batch);
-	}
+	if (!may_replace(superseding->cache, access, entry) || entry->region.access & ~access ||
+	    !rgc_range_covers(rgc_entry_range(superseding->by), rgc_entry_range(entry)))
+		return ++superseding->passed == MAX_PASSED;
+	rgc_entry_uncache(superseding->cache, entry, superseding->batch);
+	return false;
+}
+
+void rgc_supersede(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	struct superseding superseding = { cache, entry, batch, 0 };
+
+	RGC_ASSERT_LOCKED(&cache->events.lock);
+	rgc_set_visit_within(entry, drop_if_redundant, &superseding);
 }

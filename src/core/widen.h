@@ -13,5 +13,5 @@ enum rgc_widening {
 
 /* Adds the ranges and rights of the regions that `what` may replace. Returns how. */
 uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what);
-/* Stops keeping the regions that `what` replaces. */
-void rgc_supersede(struct regcache *cache, const struct rgc_want *what, struct rgc_batch *batch);
+/* Stops keeping the regions that an entry, just inserted, makes redundant. */
+void rgc_supersede(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch);

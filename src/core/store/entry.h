@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A region as the core keeps it: three records with one id, at fixed distances within a chunk.
+ * A region as the core keeps it: several records with one id, at fixed distances within a chunk.
  * Chunks are never freed while their cache is open, so a reader with a stale id or pointer finds
  * an entry of some kind, and can take hold first and check afterwards.
  */
@@ -65,7 +65,7 @@ enum rgc_stage {
 	RGC_STAGE_PARKED_MAIN,
 	RGC_STAGE_WHILE_HELD, /* shared until its last put */
 	RGC_STAGE_UNCACHED,   /* only its key finds it */
-	RGC_STAGE_REVOKED,    /* not in the tree */
+	RGC_STAGE_REVOKED,    /* in no tree */
 };
 
 /* Guarded by the cache's lock. */
@@ -74,11 +74,10 @@ struct rgc_links {
 	uint32_t prev, next; /* in a queue, or in a list of dead or free entries */
 };
 
-/* Untouched, and so without cost, for a plain region in a cache that nobody asks for keys. */
+/* Untouched, and so without cost, for a plain region. */
 struct rgc_side {
 	uint64_t space;
 	uint32_t memory;
-	uint32_t next_with_key;
 	struct regcache_monitor *watcher; /* if it has a watch to validate or to end */
 	uint64_t token;
 };
@@ -97,12 +96,15 @@ struct rgc_chunk {
 			size_t data_stride;
 		};
 	};
+	struct rgc_keyed_node by_scope[RGC_CHUNK_ENTRIES]; /* untouched for a plain region */
+	struct rgc_keyed_node by_rkey[RGC_CHUNK_ENTRIES];  /* untouched until a get by key */
 	struct rgc_side sides[RGC_CHUNK_ENTRIES];
 	alignas(RGC_LINE) char data[];
 };
 
-_Static_assert(sizeof(struct rgc_entry) == RGC_LINE && sizeof(struct rgc_links) == RGC_LINE,
-	       "an entry and its links each fill a line");
+_Static_assert(sizeof(struct rgc_entry) == RGC_LINE && sizeof(struct rgc_links) == RGC_LINE &&
+		       sizeof(struct rgc_keyed_node) == RGC_LINE,
+	       "an entry and its nodes each fill a line");
 _Static_assert(offsetof(struct rgc_chunk, links) == RGC_HUGE_PAGE, "chunks are found by rounding");
 
 static inline struct rgc_entry *rgc_entry_of(const struct regcache_region *region)
@@ -130,9 +132,19 @@ static inline struct rgc_links *rgc_links_of(const struct rgc_entry *entry)
 	return (struct rgc_links *)((uintptr_t)entry + offsetof(struct rgc_chunk, links));
 }
 
-static inline struct rgc_entry *rgc_entry_at_node(const struct rgc_node *node)
+/* Which of an entry's nodes a tree uses: its distance from the entry. */
+#define RGC_BY_ADDRESS offsetof(struct rgc_chunk, links)
+#define RGC_BY_SCOPE offsetof(struct rgc_chunk, by_scope)
+#define RGC_BY_RKEY offsetof(struct rgc_chunk, by_rkey)
+
+static inline struct rgc_node *rgc_node_of(const struct rgc_entry *entry, size_t which)
 {
-	return (struct rgc_entry *)((uintptr_t)node - offsetof(struct rgc_chunk, links));
+	return (struct rgc_node *)((uintptr_t)entry + which);
+}
+
+static inline struct rgc_entry *rgc_entry_at_node(const struct rgc_node *node, size_t which)
+{
+	return (struct rgc_entry *)((uintptr_t)node - which);
 }
 
 static inline struct rgc_side *rgc_side_of(const struct rgc_entry *entry)
@@ -155,15 +167,21 @@ static inline bool rgc_is_kept(const struct rgc_entry *entry)
 	return rgc_stage_of(entry) <= RGC_STAGE_PARKED_MAIN;
 }
 
+enum rgc_indexing {
+	RGC_UNINDEXED,
+	RGC_INDEXED,
+	RGC_INDEX_DECLINED, /* it spans too many others, so its hits search the tree */
+};
+
 /* A holder may read this without the lock. */
-static inline bool rgc_is_indexed(const struct rgc_entry *entry)
+static inline enum rgc_indexing rgc_indexing_of(const struct rgc_entry *entry)
 {
-	return RGC_READ_ONCE(&rgc_links_of(entry)->node.spare[1]);
+	return (enum rgc_indexing)RGC_READ_ONCE(&rgc_links_of(entry)->node.spare[1]);
 }
 
-static inline void rgc_set_indexed(const struct rgc_entry *entry, bool indexed)
+static inline void rgc_set_indexing(const struct rgc_entry *entry, enum rgc_indexing indexing)
 {
-	RGC_WRITE_ONCE(&rgc_links_of(entry)->node.spare[1], indexed);
+	RGC_WRITE_ONCE(&rgc_links_of(entry)->node.spare[1], (uint8_t)indexing);
 }
 
 /* It was registered while a change was being reported, so it may have the pages from after it. */
@@ -188,6 +206,11 @@ struct rgc_scope {
 	uint32_t memory;
 };
 
+static inline bool rgc_scope_is_plain(struct rgc_scope scope)
+{
+	return !scope.space && !scope.memory;
+}
+
 static inline bool rgc_scope_equal(struct rgc_scope a, struct rgc_scope b)
 {
 	return a.space == b.space && a.memory == b.memory;
@@ -195,10 +218,11 @@ static inline bool rgc_scope_equal(struct rgc_scope a, struct rgc_scope b)
 
 static inline struct rgc_scope rgc_entry_scope(const struct rgc_entry *entry)
 {
-	const struct rgc_side *side = rgc_side_of(entry);
+	const struct rgc_side *side;
 
-	if (!(entry->state & RGC_SPECIAL))
+	if (RGC_LIKELY(!(entry->state & RGC_SPECIAL)))
 		return (struct rgc_scope){ 0, 0 };
+	side = rgc_side_of(entry);
 	return (struct rgc_scope){ RGC_READ_ONCE(&side->space), RGC_READ_ONCE(&side->memory) };
 }
 

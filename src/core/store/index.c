@@ -11,6 +11,10 @@
 #define NODE_BYTES (RGC_INDEX_NODE_CELLS * sizeof(int32_t))
 #define ROOT_NODES (RGC_INDEX_ROOT_CELLS / RGC_INDEX_NODE_CELLS)
 
+/* Adding or removing a region visits each node under it. One this short has few of them. */
+#define MOST_NODES 24
+#define SHORT_REGION ((size_t)64 << 10)
+
 struct item {
 	uintptr_t first, last;
 	int32_t id;
@@ -244,14 +248,38 @@ static void add_shortcuts(struct rgc_index *index, const struct item *item)
 	}
 }
 
+/* Counts the nodes under the item's cells against `left`. False if that runs out. */
+static bool spans_few(const struct rgc_index *index, const struct item *item, int32_t node,
+		      uintptr_t at, uintptr_t node_last, int shift, int *left)
+{
+	for (; at <= rgc_min(item->last, node_last); at = last_in_cell(at, shift) + 1) {
+		int32_t value = *cell_at(index, node, at, shift);
+
+		if (value < 0 &&
+		    (--*left < 0 || !spans_few(index, item, -value, at, last_in_cell(at, shift),
+					       shift - RGC_INDEX_NODE_BITS, left)))
+			return false;
+	}
+	return true;
+}
+
 void rgc_index_add(struct rgc_index *index, const struct rgc_entry_pool *pool,
 		   const struct rgc_entry *entry)
 {
 	struct walk walk = { index, pool };
 	struct item item = item_of(entry);
+	bool fresh = rgc_indexing_of(entry) != RGC_INDEXED;
+	int left = MOST_NODES;
 
-	index->regions += !rgc_is_indexed(entry);
-	rgc_set_indexed(entry, true);
+	if (item.last - item.first >= SHORT_REGION &&
+	    !spans_few(index, &item, ROOT, item.first, PLACES - 1, RGC_INDEX_ROOT_SHIFT, &left)) {
+		if (!fresh)
+			rgc_index_remove(index, entry);
+		rgc_set_indexing(entry, RGC_INDEX_DECLINED);
+		return;
+	}
+	index->regions += fresh;
+	rgc_set_indexing(entry, RGC_INDEXED);
 	place_item(&walk, &item, ROOT, 0, PLACES - 1, RGC_INDEX_ROOT_SHIFT);
 	if (item.last - item.first < SHORTCUTS_UP_TO)
 		add_shortcuts(index, &item);
@@ -260,9 +288,12 @@ void rgc_index_add(struct rgc_index *index, const struct rgc_entry_pool *pool,
 void rgc_index_remove(struct rgc_index *index, const struct rgc_entry *entry)
 {
 	struct item item = item_of(entry);
+	bool declined = rgc_indexing_of(entry) == RGC_INDEX_DECLINED;
 
-	RGC_ASSERT(rgc_is_indexed(entry) && index->regions > 0);
+	RGC_ASSERT(declined || (rgc_indexing_of(entry) == RGC_INDEXED && index->regions > 0));
+	rgc_set_indexing(entry, RGC_UNINDEXED);
+	if (declined)
+		return;
 	index->regions--;
-	rgc_set_indexed(entry, false);
 	clear_item(index, &item, ROOT, item.first, PLACES - 1, RGC_INDEX_ROOT_SHIFT);
 }

@@ -101,7 +101,10 @@ void rgc_index_destroy(struct rgc_index *index);
 
 /* These need the cache's lock. */
 
-/* Adding a region again gives it back the cells that it lost to one that has since gone. */
+/*
+ * Adding a region again gives it back the cells that it lost to one that has since gone. One that
+ * spans very many others is declined, since it would cost a step for each.
+ */
 void rgc_index_add(struct rgc_index *index, const struct rgc_entry_pool *pool,
 		   const struct rgc_entry *entry);
 /* Safe inside a hook. */

@@ -3,47 +3,43 @@
 
 #define FIRST_SIZE 1024
 
-static void link_entry(struct rgc_keys *keys, struct rgc_entry *entry)
+void rgc_keys_add(struct rgc_keys *keys, struct rgc_entry *entry)
 {
-	uint32_t *bucket = rgc_keys_bucket(keys, entry->region.rkey);
+	const struct regcache_region *region = &entry->region;
+	const struct rgc_key key = { region->rkey, region->access };
 
-	rgc_side_of(entry)->next_with_key = *bucket;
-	*bucket = rgc_id_of(entry);
+	rgc_tree_insert(rgc_keys_bucket(keys, region->rkey), &key, rgc_node_of(entry, RGC_BY_RKEY),
+			rgc_range_of(region->iova, region->len), NULL);
 	keys->count++;
 }
 
-bool rgc_keys_rebuild(struct rgc_keys *keys, const struct rgc_tree *tree, size_t entries)
+static bool add_visited(void *keys, struct rgc_entry *entry)
+{
+	rgc_keys_add(keys, entry);
+	return false;
+}
+
+bool rgc_keys_rebuild(struct rgc_keys *keys, const struct rgc_set *live,
+		      const struct rgc_set *uncached, size_t entries)
 {
 	struct rgc_keys fresh = { .size = FIRST_SIZE };
 
-	while (fresh.size < 2 * entries)
+	while (fresh.size <= entries)
 		fresh.size *= 2;
 	fresh.buckets = rgc_map(fresh.size * sizeof(*fresh.buckets));
 	if (!fresh.buckets)
 		return false;
-	RGC_TREE_FOR_EACH (node, tree, RGC_EVERYTHING)
-		link_entry(&fresh, rgc_entry_at_node(node));
+	rgc_set_visit_all(live, add_visited, &fresh);
+	rgc_set_visit_all(uncached, add_visited, &fresh);
 	rgc_keys_destroy(keys);
 	*keys = fresh;
 	return true;
 }
 
-void rgc_keys_add(struct rgc_keys *keys, const struct rgc_tree *tree, size_t entries,
-		  struct rgc_entry *entry)
+void rgc_keys_remove(struct rgc_keys *keys, struct rgc_entry *entry)
 {
-	if (keys->count < keys->size || !rgc_keys_rebuild(keys, tree, entries))
-		link_entry(keys, entry);
-}
-
-void rgc_keys_remove(struct rgc_keys *keys, const struct rgc_entry_pool *pool,
-		     struct rgc_entry *entry)
-{
-	uint32_t *link = rgc_keys_bucket(keys, entry->region.rkey);
-
 	RGC_ASSERT(keys->count > 0);
-	while (*link != rgc_id_of(entry))
-		link = &rgc_side_of(rgc_entry_at(pool, *link))->next_with_key;
-	*link = rgc_side_of(entry)->next_with_key;
+	rgc_tree_remove(rgc_keys_bucket(keys, entry->region.rkey), rgc_node_of(entry, RGC_BY_RKEY));
 	keys->count--;
 }
 

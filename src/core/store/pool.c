@@ -40,6 +40,8 @@ static void unmap_entries(const struct rgc_entry_pool *pool, struct rgc_chunk *c
 	} arrays[] = {
 		{ chunk->entries, sizeof(*chunk->entries) },
 		{ chunk->links, sizeof(*chunk->links) },
+		{ chunk->by_scope, sizeof(*chunk->by_scope) },
+		{ chunk->by_rkey, sizeof(*chunk->by_rkey) },
 		{ chunk->sides, sizeof(*chunk->sides) },
 		{ chunk->data, pool->data_stride },
 	};
@@ -76,7 +78,7 @@ static RGC_NOINLINE bool add_chunk(struct rgc_entry_pool *pool)
 	RGC_WRITE_ONCE(&pool->origins[number], (uintptr_t)chunk - number * sizeof(chunk->entries));
 	/* With this many regions, a hit's time goes on missing the TLB. */
 	if (number && entries_in(pool, number - 1) == RGC_CHUNK_ENTRIES)
-		rgc_collapse(chunk_at(pool, number - 1), offsetof(struct rgc_chunk, sides));
+		rgc_collapse(chunk_at(pool, number - 1), offsetof(struct rgc_chunk, by_scope));
 	return true;
 }
 

@@ -148,7 +148,7 @@ static void hold_one_more_than(const struct regcache_config *limit)
 		held[i] = must_get(pins.cache, bufs + i * PAGE, PAGE, REGCACHE_LOCAL_WRITE);
 	assert_int_equal(stats_of(pins.cache).regions, ROOM);
 	assert_int_equal(stats_of(pins.cache).over_limit, 1);
-	assert_false(is_cached(pins.cache, extra, PAGE));
+	assert_true(is_cached(pins.cache, extra, PAGE));
 	for (size_t i = 0; i <= ROOM; i++)
 		assert_true(holds_current_pages(pins, held[i], bufs + i * PAGE, PAGE));
 	for (size_t i = 0; i <= ROOM; i++)

@@ -89,6 +89,179 @@ static void merging_is_opt_in_and_bounded(void **state)
 	}
 }
 
+static void a_growing_buffer_is_pinned_once(void **state)
+{
+	struct rig *rig = *state;
+	struct regcache *cache = rig_open(rig);
+
+	hits(rig, 0);
+	hits(rig, 2);
+	/* Upwards, and then downwards. */
+	for (size_t pages = 1; pages <= 60; pages++) {
+		cycle(cache, buffer(1) + (pages > 30 ? 60 - pages : 30) * PAGE, pages * PAGE, 0);
+		assert_int_equal(stats_of(cache).bytes, (pages + 2) * PAGE);
+		assert_int_equal(rig->counter.regs - rig->counter.deregs, 3);
+	}
+	assert_true(hits(rig, 0) && hits(rig, 1) && hits(rig, 2));
+}
+
+static struct regcache_request request(const char *addr, size_t len, uint64_t space,
+				       uint32_t memory)
+{
+	return (struct regcache_request){ .size = sizeof(struct regcache_request),
+					  .addr = (uintptr_t)addr,
+					  .len = len,
+					  .space = space,
+					  .memory = memory };
+}
+
+static bool request_hits(struct rig *rig, struct regcache_request req)
+{
+	unsigned long before = rig->counter.regs;
+	const struct regcache_region *region;
+
+	assert_int_equal(regcache_get_ex(rig->cache, &req, &region), 0);
+	regcache_put(rig->cache, region);
+	return rig->counter.regs == before;
+}
+
+static void a_new_region_replaces_only_those_that_it_can_stand_in_for(void **state)
+{
+	struct rig *rig = *state;
+	struct regcache *cache = rig_open(rig);
+	const struct regcache_region *held = get(cache, buffer(0) + PAGE, PAGE, 0), *found;
+
+	cycle(cache, buffer(0), PAGE, REGCACHE_REMOTE_WRITE);
+	cycle(cache, buffer(0) + 7 * PAGE, 2 * PAGE, 0);
+	request_hits(rig, request(buffer(0), PAGE, 1, 0));
+	cycle(cache, buffer(0), 8 * PAGE, REGCACHE_LOCAL_WRITE);
+	assert_int_equal(rig->counter.deregs, 0);
+	assert_int_equal(regcache_get_key(cache, held->rkey, held->iova, 1, 0, &found), 0);
+	regcache_put(cache, found);
+	regcache_put(cache, held);
+	assert_int_equal(rig->counter.deregs, 1);
+	request_hits(rig, request(buffer(0), 2 * PAGE, 1, 0));
+	assert_int_equal(rig->counter.deregs, 2);
+	assert_int_equal(stats_of(cache).regions, 4);
+}
+
+static void a_held_pool_over_the_limit_serves_its_slices_and_displaces_nothing(void **state)
+{
+	const struct regcache_region *pool;
+	struct rig *rig = *state;
+
+	rig->config.max_bytes = 8 * PAGE;
+	rig_open(rig);
+	hits(rig, 1);
+	pool = get(rig->cache, buffer(0), 128 * PAGE, 0);
+	for (size_t page = 0; page < 64; page++)
+		assert_int_equal(cycle(rig->cache, buffer(0) + page * PAGE, 100, 0), pool->rkey);
+	assert_int_equal(stats_of(rig->cache).over_limit, 1);
+	assert_int_equal(regcache_check(rig->cache, pool), 0);
+	regcache_put(rig->cache, pool);
+	assert_int_equal(rig->counter.deregs, 1);
+	assert_true(hits(rig, 1));
+
+	pool = get(rig->cache, buffer(2), 64 * PAGE, 0);
+	regcache_monitor_notify(rig->config.monitor, (uintptr_t)buffer(2) + 9 * PAGE, 1);
+	assert_false(hits(rig, 2));
+	regcache_put(rig->cache, pool);
+}
+
+static void spaces_and_devices_at_one_address_are_found_and_ended_apart(void **state)
+{
+	static const uint32_t memories[] = { 0, REGCACHE_MEMORY(0, 1), REGCACHE_MEMORY(200, 0),
+					     UINT32_MAX };
+	struct rig *rig = *state;
+
+	rig_open(rig);
+	for (int round = 0; round < 4; round++) {
+		if (round == 2)
+			regcache_invalidate(rig->cache, 700, (uintptr_t)buffer(0), 1);
+		if (round == 3)
+			regcache_monitor_notify(rig->config.monitor, (uintptr_t)buffer(0), 1);
+		for (uint64_t space = 0; space < 1500; space++)
+			for (size_t m = 0; m < COUNT(memories); m++)
+				assert_int_equal(request_hits(rig, request(buffer(0), PAGE, space,
+									   memories[m])),
+						 round == 1 || (round == 2 && space != 700));
+	}
+}
+
+/* More than a get looks through, or the index takes a region over. */
+static void a_region_among_many_with_other_rights_is_hit(void **state)
+{
+	struct rig *rig = *state;
+	struct regcache *cache;
+	uint64_t rkey;
+
+	rig->config.max_bytes = SIZE_MAX;
+	cache = rig_open(rig);
+	for (size_t i = 0; i < 1000; i++)
+		cycle(cache, buffer(i), 64000 * PAGE, REGCACHE_LOCAL_WRITE);
+	rkey = cycle(cache, buffer(999), 60000 * PAGE, REGCACHE_REMOTE_READ);
+	for (size_t i = 0; i < 3; i++)
+		assert_int_equal(cycle(cache, buffer(999 + i), PAGE, REGCACHE_REMOTE_READ), rkey);
+	for (size_t i = 0; i < 1000; i++)
+		cycle(cache, buffer(i), 64000 * PAGE, REGCACHE_LOCAL_WRITE);
+	assert_int_equal(rig->counter.regs, 1001);
+}
+
+static int reg_with_one_key(void *counter, const struct regcache_request *req,
+			    struct regcache_region *region)
+{
+	(void)req;
+	((struct counter *)counter)->regs++;
+	region->rkey = 5;
+	return 0;
+}
+
+static void regions_with_one_key_are_told_apart_by_range_and_rights(void **state)
+{
+	const struct regcache_region *region;
+	struct rig *rig = *state;
+
+	rig->backend.reg = reg_with_one_key;
+	rig_open(rig);
+	assert_int_equal(regcache_get_key(rig->cache, 5, 1, 1, 0, &region), -ENOENT);
+	for (size_t i = 0; i < 3000; i++)
+		cycle(rig->cache, buffer(i), PAGE, 2u << i % 2);
+	regcache_invalidate(rig->cache, 0, (uintptr_t)buffer(0), 6400 * PAGE);
+	for (size_t i = 0; i < 3000; i++) {
+		int err = regcache_get_key(rig->cache, 5, (uintptr_t)buffer(i), PAGE, 2, &region);
+
+		assert_int_equal(err, i < 100 ? -ERANGE : i % 2 ? -EACCES : 0);
+		if (err)
+			continue;
+		assert_int_equal(region->addr, (uintptr_t)buffer(i));
+		regcache_put(rig->cache, region);
+	}
+}
+
+static int expect_next_buffer(void *next, const struct regcache_region_info *info)
+{
+	assert_int_equal(info->region.addr, (uintptr_t)buffer((*(size_t *)next)++));
+	return 0;
+}
+
+static void a_walk_goes_by_address_through_all_spaces_and_stages(void **state)
+{
+	struct regcache_request private = request(buffer(4), 1, 0, 0);
+	const struct regcache_region *region;
+	struct rig *rig = *state;
+	size_t next = 0;
+
+	rig_open(rig);
+	private.flags = REGCACHE_GET_PRIVATE;
+	assert_int_equal(regcache_get_ex(rig->cache, &private, &region), 0);
+	for (size_t i = 10; i--;)
+		if (i != 4)
+			request_hits(rig, request(buffer(i), 1, i % 3, i % 2 ? 200 : 0));
+	assert_int_equal(regcache_walk(rig->cache, expect_next_buffer, &next), 0);
+	assert_int_equal(next, 10);
+	regcache_put(rig->cache, region);
+}
+
 static void misses_say_why(void **state)
 {
 	struct regcache_request private = {
@@ -270,6 +443,13 @@ int main(void)
 		RIG_TEST(alternating_rights_settle_into_one_region),
 		RIG_TEST(an_upgrade_exposes_no_more_than_was_asked_for),
 		RIG_TEST(merging_is_opt_in_and_bounded),
+		RIG_TEST(a_growing_buffer_is_pinned_once),
+		RIG_TEST(a_new_region_replaces_only_those_that_it_can_stand_in_for),
+		RIG_TEST(a_held_pool_over_the_limit_serves_its_slices_and_displaces_nothing),
+		RIG_TEST(spaces_and_devices_at_one_address_are_found_and_ended_apart),
+		RIG_TEST(a_region_among_many_with_other_rights_is_hit),
+		RIG_TEST(regions_with_one_key_are_told_apart_by_range_and_rights),
+		RIG_TEST(a_walk_goes_by_address_through_all_spaces_and_stages),
 		RIG_TEST(misses_say_why),
 		RIG_TEST(the_none_monitor_shares_nothing),
 		RIG_TEST(retire_passes_on_the_backends_error),
