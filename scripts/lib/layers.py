@@ -40,7 +40,7 @@ LAYERS = [*LIBRARY, ["monitor/cuda", "peer", "backend"], ["host"], ["tools"]]
 OUTSIDE = {"backend", "host", "tools"}
 # The files of src/core, lowest first.
 CORE = """config cache stage evict invalidate exclusive reap put inspect process open lookup widen
-    register miss get get_key unity""".split()
+    give_way room register splits miss get get_key unity""".split()
 UNITY = "core/unity.c"
 # Variables that a hit, a hook or another copy of the library reaches by name.
 KEPT_APART = {"rgc_gate", "rgc_thread", "rgc_rseq_offset", "rgc_detours"}

@@ -19,6 +19,9 @@
 
 #define RGC_MAX_DEVICE_KINDS 8
 
+/* In `warned`, above the bits for each rgc_watch_result. */
+#define RGC_WARNED_OF_SPLITS (1u << RGC_WATCH_RESULTS)
+
 /* In events.pending, so that a hit reads one word for this and for queued events. */
 #define RGC_HAS_DEAD UINT64_C(1)
 
@@ -66,13 +69,41 @@ struct rgc_reaper {
 	_Atomic uint32_t phase, sleep_state;
 };
 
+/* What is remembered of gets for which eviction did not help; see core/room.c. */
+struct rgc_futility {
+	uint64_t until_ns;
+	struct rgc_range lengths;
+	uint64_t released; /* by all caches, at the last of them */
+	size_t memlock;	   /* likewise */
+	uint32_t retries;
+	size_t spent;	    /* bytes of room made in vain, and unused */
+	uint32_t spent_seq; /* while the cache's `seq` is this */
+};
+
+/* For core/give_way.c */
+struct rgc_sharing {
+	uint64_t alone_until_ns; /* what others gave up did not help */
+	uint32_t grants;	 /* by those that had more */
+	size_t regions, bytes;	 /* kept, when their effect was last checked */
+	uint64_t miss_evicted;	 /* when it last found the device full */
+	uint64_t gets;		 /* when another cache last asked it for room */
+	uint32_t unused_for;	 /* so many of those requests */
+};
+
+/* For core/splits.c */
+struct rgc_splits {
+	uint64_t next_sample; /* in stats.misses */
+	_Atomic uint32_t evidence;
+};
+
 struct regcache {
 	/* Constant while it is open, and a forked child inherits them. */
 	uint32_t gate_mask;
 	uint32_t exact_rights; /* those that a hit must not have unasked */
 	uint64_t plain_mask;   /* the same in access_seq, and the bit that says "not plain" */
 	struct regcache_backend backend;
-	struct rgc_config config;
+	struct rgc_config config; /* core/splits.c changes its max_regions, under the lock */
+	size_t max_regions_asked;
 	struct rgc_subscription host;
 	bool owns_monitor;
 
@@ -89,7 +120,7 @@ struct regcache {
 	alignas(RGC_LINE) struct rgc_index index;
 	alignas(RGC_LINE) atomic_bool ready;
 	struct rgc_lock setup;	   /* for getting ready, and for attaching monitors */
-	_Atomic uint32_t visitors; /* fork and exit handlers that are at work on it */
+	_Atomic uint32_t visitors; /* threads in rgc_for_each_cache() that are at work on it */
 	struct rgc_reaper reaper;
 
 	/* Its lock is "the cache's lock". Nothing that allocates or unmaps runs under it. */
@@ -103,6 +134,11 @@ struct regcache {
 	size_t entries; /* in use, and not yet in a batch */
 	struct rgc_history history;
 	struct rgc_keys keys;
+	struct rgc_futility futility;
+	struct rgc_sharing sharing;
+	struct rgc_splits splits;
+	uint64_t released; /* bytes: up at each last put, and down for each region that is not kept
+			    */
 	struct regcache_stats stats; /* but for those that regcache_read_stats() adds */
 	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
 	_Atomic uint64_t inflight_ops_done, dereg_errors;

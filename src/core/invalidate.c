@@ -70,8 +70,7 @@ static void apply_to_set(struct regcache *cache, const struct rgc_event *event,
 					   &applying);
 }
 
-/* Tells the next caller, and the reaper, that there are dead regions. */
-static void note_dead(struct regcache *cache)
+void rgc_note_dead(struct regcache *cache)
 {
 	uint32_t asleep = RGC_REAPER_ASLEEP;
 
@@ -100,7 +99,7 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 	if (event->kind != RGC_EVENT_MAYBE)
 		apply_to_set(cache, event, &cache->uncached);
 	apply_to_set(cache, event, &cache->live);
-	note_dead(cache);
+	rgc_note_dead(cache);
 }
 
 /* An owner that has withdrawn a key must be obeyed, even at the cost of other keys. */

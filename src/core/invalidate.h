@@ -16,6 +16,9 @@ static inline void rgc_cache_unlock(struct regcache *cache)
 	rgc_event_queue_unlock(&cache->events, &rgc_cache_event_ops);
 }
 
+/* Tells the next caller, and the reaper, if there are dead regions. Needs the lock. */
+void rgc_note_dead(struct regcache *cache);
+
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
 		   struct regcache_monitor *monitor, uint32_t kind);
 const struct rgc_subscription *rgc_device_subscription(const struct regcache *cache,

@@ -6,6 +6,7 @@
 #include "core/invalidate.h"
 #include "core/reap.h"
 #include "core/register.h"
+#include "core/splits.h"
 #include "core/stage.h"
 #include "core/widen.h"
 
@@ -30,6 +31,7 @@ struct miss {
 	struct rgc_pending pending;
 	struct rgc_entry *entry;
 	uint32_t widening;
+	bool sampled;
 	enum rgc_watch_result watch_result;
 	struct rgc_tally tally;
 };
@@ -115,6 +117,12 @@ static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_ho
 	return spare;
 }
 
+/* The pool cannot grow, as after mlockall(MCL_FUTURE) under a low limit. */
+static RGC_NOINLINE bool free_an_entry(struct regcache *cache)
+{
+	return regcache_flush(cache, REGCACHE_FLUSH_OLDEST) > 0;
+}
+
 /* Returns 0 with an entry and the miss listed, or HIT, AGAIN or an error. */
 static int begin(struct miss *miss)
 {
@@ -141,13 +149,16 @@ static int begin(struct miss *miss)
 		rgc_history_prefetch(&cache->history, miss->exact.scope,
 				     miss->pending.what.range.start);
 		miss->pending.invalidated = !miss->monitor;
+		miss->sampled = rgc_sample_is_due(cache);
 		miss->pending.waiters = NULL;
 		miss->pending.next = cache->pending;
 		cache->pending = &miss->pending;
 		cache->entries++;
 	}
 	rgc_cache_unlock(cache);
-	return miss->entry ? 0 : -ENOMEM;
+	if (RGC_LIKELY(miss->entry))
+		return 0;
+	return free_an_entry(cache) ? AGAIN : -ENOMEM;
 }
 
 static void unlist(struct miss *miss)
@@ -161,7 +172,7 @@ static void unlist(struct miss *miss)
 	*link = miss->pending.next;
 	cache->stats.reg_errors += miss->tally.errors;
 	cache->stats.reg_ns += miss->tally.ns;
-	miss->tally = (struct rgc_tally){ 0 };
+	miss->tally.errors = miss->tally.ns = 0;
 	for (struct rgc_waiter *waiter = miss->pending.waiters, *next; waiter; waiter = next) {
 		next = waiter->next;
 		waiter->released = 1;
@@ -361,6 +372,20 @@ static void publish(struct miss *miss)
 	miss->lookup->held = miss->entry;
 }
 
+static int call_backend(struct miss *miss)
+{
+	const struct rgc_want *what = &miss->pending.what;
+	struct rgc_sample sample;
+	int err;
+
+	if (RGC_UNLIKELY(miss->sampled))
+		rgc_sample_begin(miss->cache, what, &sample);
+	err = rgc_register(miss->cache, miss->req, what, miss->entry, &miss->tally);
+	if (RGC_UNLIKELY(miss->sampled) && !err)
+		rgc_sample_end(miss->cache, &sample);
+	return err;
+}
+
 static int attempt(struct miss *miss)
 {
 	const struct rgc_want *what = &miss->pending.what;
@@ -370,7 +395,7 @@ static int attempt(struct miss *miss)
 		return result;
 	result = watch(miss);
 	if (!result)
-		result = rgc_register(miss->cache, miss->req, what, miss->entry, &miss->tally);
+		result = call_backend(miss);
 	if (!result) {
 		publish(miss);
 		return 0;
@@ -382,7 +407,7 @@ static int attempt(struct miss *miss)
 	}
 	abandon(miss, result < 0);
 	if (result < 0)
-		rgc_explain_failure(miss->cache, what, result);
+		rgc_explain_failure(miss->cache, what, result, miss->tally.spared);
 	return result;
 }
 

@@ -133,6 +133,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	fresh->backend = device;
 	fresh->config = settings;
 	fresh->config.max_regions = rgc_min(settings.max_regions, device.max_regions);
+	fresh->max_regions_asked = fresh->config.max_regions;
 	fresh->exact_rights = settings.flags & REGCACHE_EXACT_ACCESS ? RGC_REMOTE_RIGHTS : 0;
 	fresh->plain_mask = rgc_access_seq(fresh->exact_rights, RGC_SEQ_NOT_PLAIN);
 

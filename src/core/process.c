@@ -18,8 +18,7 @@ static struct process_state {
 	bool have_fork_handlers, have_exit_handler;
 } process;
 
-/* `visit` runs with no lock held, since it may reach a backend, which may open a cache. */
-static void for_each_cache(void (*visit)(struct regcache *cache))
+void rgc_for_each_cache(void (*visit)(void *arg, struct regcache *cache), void *arg)
 {
 	rgc_lock(process.lock);
 	for (struct regcache *cache = process.caches; cache; cache = cache->next_in_process) {
@@ -27,7 +26,7 @@ static void for_each_cache(void (*visit)(struct regcache *cache))
 			continue;
 		cache->visitors++;
 		rgc_unlock(process.lock);
-		visit(cache);
+		visit(arg, cache);
 		rgc_lock(process.lock);
 		cache->visitors--;
 	}
@@ -48,10 +47,11 @@ static bool drop_region(void *arg, struct rgc_entry *entry)
 }
 
 /* A held region cannot be deregistered, but it is hit no more: fork may cost it its pages. */
-static void drop_regions(struct regcache *cache)
+static void drop_regions(void *unused, struct regcache *cache)
 {
 	struct dropping dropping = { .cache = cache };
 
+	(void)unused;
 	if (!(cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK))
 		return;
 	rgc_cache_lock(cache);
@@ -65,18 +65,19 @@ static void drop_regions(struct regcache *cache)
 /* Afterwards too, for what other threads registered in between. */
 static void around_fork(void)
 {
-	for_each_cache(drop_regions);
+	rgc_for_each_cache(drop_regions, NULL);
 }
 
-static void print_stats(struct regcache *cache)
+static void print_stats(void *unused, struct regcache *cache)
 {
+	(void)unused;
 	if (cache->config.print_stats)
 		rgc_print_stats(cache, STDERR_FILENO);
 }
 
 static void at_exit(void)
 {
-	for_each_cache(print_stats);
+	rgc_for_each_cache(print_stats, NULL);
 }
 
 static bool install_handlers(const struct regcache *cache)
@@ -91,17 +92,10 @@ static bool install_handlers(const struct regcache *cache)
 	return true;
 }
 
-static bool is_listed(const struct regcache *cache)
-{
-	return cache->backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK || cache->config.print_stats;
-}
-
 int rgc_process_add(struct regcache *cache)
 {
 	bool installed;
 
-	if (!is_listed(cache))
-		return 0;
 	if (!RGC_WIPED_ONCE(process.lock))
 		return -ENOMEM;
 	rgc_lock(process.lock);
@@ -118,8 +112,6 @@ void rgc_process_remove(struct regcache *cache)
 {
 	struct regcache *_Atomic *link = &process.caches;
 
-	if (!is_listed(cache))
-		return;
 	rgc_lock(process.lock);
 	while (cache->visitors) {
 		rgc_unlock(process.lock);

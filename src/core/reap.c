@@ -110,7 +110,7 @@ static void *run_reaper(void *arg)
 		uint32_t polling = RGC_REAPER_POLLING;
 
 		rgc_futex_wait(sleep_state, RGC_REAPER_POLLING, REAPER_DELAY_MS);
-		/* Asleep before looking: note_dead() sees that, or we see its flag. */
+		/* Asleep before looking: rgc_note_dead() sees that, or we see its flag. */
 		if (!atomic_compare_exchange_strong(sleep_state, &polling, RGC_REAPER_ASLEEP))
 			return NULL;
 		if (cache->events.pending)
@@ -135,11 +135,21 @@ void rgc_reaper_start(struct regcache *cache)
 		rgc_futex_wait(&reaper->phase, REAPER_TRIED, 0);
 }
 
+bool rgc_reaper_runs(const struct regcache *cache)
+{
+	return cache->reaper.phase & REAPER_RUNNING;
+}
+
+void rgc_reaper_hurry(struct regcache *cache)
+{
+	rgc_futex_wake(&cache->reaper.sleep_state, 1);
+}
+
 void rgc_reaper_stop(struct regcache *cache)
 {
 	struct rgc_reaper *reaper = &cache->reaper;
 
-	if (!(reaper->phase & REAPER_RUNNING))
+	if (!rgc_reaper_runs(cache))
 		return;
 	reaper->sleep_state = RGC_REAPER_STOPPING;
 	rgc_futex_wake(&reaper->sleep_state, 1);

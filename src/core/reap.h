@@ -26,4 +26,7 @@ void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range);
 
 /* Starts the reaper, if the backend allows one and it has not been tried. */
 void rgc_reaper_start(struct regcache *cache);
+bool rgc_reaper_runs(const struct regcache *cache);
+/* Ends its delay, if that has begun. */
+void rgc_reaper_hurry(struct regcache *cache);
 void rgc_reaper_stop(struct regcache *cache);

@@ -3,14 +3,9 @@
 
 #include <string.h>
 
-#include "core/evict.h"
-#include "core/invalidate.h"
-#include "core/reap.h"
+#include "core/room.h"
 #include "os/limits.h"
 #include "os/syscall.h"
-
-/* Other threads can take the room that we make, but not for ever. */
-#define MAX_ROUNDS 1000
 
 static bool means_full(int err)
 {
@@ -55,54 +50,59 @@ static int call_reg(struct regcache *cache, const struct regcache_request *req,
 	return err;
 }
 
-/* Returns true if anything has been deregistered, by any thread, since `done_before`. */
-static RGC_NOINLINE bool free_some(struct regcache *cache, size_t count, uint64_t done_before)
+/* Merging and large alignments can make a request many times as long as it need be. */
+static bool is_optional(const struct regcache *cache, const struct regcache_request *req,
+			size_t len)
 {
-	struct rgc_batch batch;
-	uint64_t begun;
+	size_t align = rgc_max(cache->backend.align, rgc_page_size());
 
-	rgc_cache_lock(cache);
-	batch = rgc_take_dead(cache);
-	if (!batch.count)
-		rgc_evict(cache, count, &batch);
-	begun = cache->inflight_ops_begun;
-	rgc_unlock_and_dereg(cache, batch);
-	/* Inside a callback, the unfinished dereg() may be this thread's own. */
-	while (!rgc_thread.callbacks && cache->inflight_ops_done == done_before &&
-	       begun > done_before)
-		rgc_nap(RGC_NAP_NS);
-	return cache->inflight_ops_done != done_before;
+	return len / 2 > rgc_range_len(rgc_range_round(rgc_range_of(req->addr, req->len), align));
+}
+
+static RGC_NOINLINE int make_room_and_retry(struct regcache *cache,
+					    const struct regcache_request *req,
+					    const struct rgc_want *what, struct rgc_entry *entry,
+					    struct rgc_tally *tally, uint64_t done_before, int err)
+{
+	size_t len = rgc_range_len(what->range);
+	struct rgc_effort effort;
+
+	rgc_effort_begin(&effort, cache, len, is_optional(cache, req, len));
+	while (rgc_effort_step(&effort, done_before)) {
+		done_before = cache->inflight_ops_done;
+		err = call_reg(cache, req, what, &entry->region, tally);
+		if (!means_full(err))
+			return err;
+	}
+	rgc_effort_failed(&effort);
+	tally->spared = effort.plea.modest;
+	return err;
 }
 
 int rgc_register(struct regcache *cache, const struct regcache_request *req,
 		 const struct rgc_want *what, struct rgc_entry *entry, struct rgc_tally *tally)
 {
-	size_t count = 1;
+	uint64_t done_before = cache->inflight_ops_done;
+	int err = call_reg(cache, req, what, &entry->region, tally);
 
-	for (int round = 0;; round++) {
-		uint64_t done_before = cache->inflight_ops_done;
-		int err = call_reg(cache, req, what, &entry->region, tally);
-
-		if (!means_full(err) || round == MAX_ROUNDS ||
-		    !free_some(cache, count, done_before))
-			return err;
-		count = rgc_min(2 * count, UINT32_MAX);
-	}
+	if (RGC_UNLIKELY(err) && means_full(err))
+		return make_room_and_retry(cache, req, what, entry, tally, done_before, err);
+	return err;
 }
 
-RGC_NOINLINE void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err)
+RGC_NOINLINE void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err,
+				      bool spared)
 {
+	const char *why = spared ? "evicting all that was idle has just failed for a like request"
+				 : "nothing idle is left to evict";
 	size_t memlock = rgc_memlock_limit();
 	char limit[160] = "";
 
 	if (err == -ENOMEM && memlock != SIZE_MAX)
-		rgc_append(
-			limit, sizeof(limit),
-			"; nothing idle is left to evict, and RLIMIT_MEMLOCK (ulimit -l) is %zu KiB",
-			memlock >> 10);
+		rgc_append(limit, sizeof(limit), "; %s, and RLIMIT_MEMLOCK (ulimit -l) is %zu KiB",
+			   why, memlock >> 10);
 	else if (means_full(err))
-		rgc_append(limit, sizeof(limit),
-			   "; nothing idle is left to evict: held regions fill the device's limit");
+		rgc_append(limit, sizeof(limit), "; %s: held regions fill the device's limit", why);
 	rgc_log(&cache->config.log, REGCACHE_LOG_ERROR, "cannot register %zu bytes at %#lx: %s%s",
 		rgc_range_len(what->range), (unsigned long)what->range.start, rgc_error_text(err),
 		limit);

@@ -6,9 +6,10 @@
 
 struct rgc_tally {
 	uint64_t errors, ns;
+	bool spared; /* it failed without evicting all that it could have */
 };
 
 /* Calls reg() for a fresh entry, evicting for as long as that may help. Needs no lock held. */
 int rgc_register(struct regcache *cache, const struct regcache_request *req,
 		 const struct rgc_want *what, struct rgc_entry *entry, struct rgc_tally *tally);
-void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err);
+void rgc_explain_failure(struct regcache *cache, const struct rgc_want *what, int err, bool spared);

@@ -50,6 +50,8 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 		add_key(cache, entry);
 	if (rgc_is_kept(entry))
 		rgc_queue_join(&cache->queues, &cache->pool, entry);
+	else
+		cache->released -= entry->region.len;
 }
 
 static void leave_live(struct regcache *cache, struct rgc_entry *entry)

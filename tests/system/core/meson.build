@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-foreach name : ['config', 'deadlock', 'exhaustion', 'footprint', 'growth', 'ranges', 'rights']
+foreach name : ['config', 'deadlock', 'exhaustion', 'footprint', 'growth', 'limits',
+                'ranges', 'rights']
   fault_tests += {name: executable('test_' + name, f'test_@name@.c', dependencies: faults_dep)}
   # All of a user's processes share the memlock limit that the exhaustion test fills.
   test(name, fault_tests[name], args: scenario_args, suite: 'faults', timeout: 900,

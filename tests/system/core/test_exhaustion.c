@@ -110,6 +110,49 @@ static void the_memlock_limit_fails_a_get_only_when_held_regions_fill_it(void)
 	close_pinned(pins);
 }
 
+static void two_caches_share_the_memlock_limit(void)
+{
+	const size_t len = 256 * KIB, count = 32;
+	char *bufs = map_quiet(count * len);
+	struct pinned first, second;
+
+	madvise(bufs, count * len, MADV_NOHUGEPAGE);
+	limit_locked_memory(4 * MIB);
+	first = open_pinned(NULL);
+	second = open_pinned(NULL);
+	for (size_t i = 0; i < count; i++)
+		assert_true(transfer(first, bufs + i * len, len));
+	assert_true(is_kept(second, bufs, 4 * len));
+	assert_true(stats_of(first.cache).regions > 0);
+	assert_true(is_kept(first, bufs + (count - 1) * len, len));
+	close_pinned(first);
+	close_pinned(second);
+}
+
+static void a_get_beyond_the_memlock_limit_spares_the_hot_set_until_that_is_raised(void)
+{
+	const size_t len = 64 * KIB, count = 24, tries = 50;
+	char *bufs = map_quiet(8 * MIB), *large = bufs + 4 * MIB;
+	const struct regcache_region *region;
+	struct pinned pins;
+
+	madvise(bufs, 8 * MIB, MADV_NOHUGEPAGE);
+	limit_locked_memory(4 * MIB);
+	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 5 * MIB / 2, 4 * MIB }), 0);
+	pins = open_pinned(NULL);
+	for (size_t attempt = 0; attempt <= tries; attempt++) {
+		for (size_t i = 0; i < count; i++)
+			cycle(pins.cache, bufs + i * len, len, 0);
+		if (attempt < tries)
+			assert_int_equal(regcache_get(pins.cache, large, 3 * MIB, 0, &region),
+					 -ENOMEM);
+	}
+	assert_in_range(stats_of(pins.cache).evictions, count, tries / 5 * count);
+	limit_locked_memory(4 * MIB);
+	assert_true(transfer(pins, large, 3 * MIB));
+	close_pinned(pins);
+}
+
 /* With the cache full, so that making room too early would show. */
 static void a_get_that_fails_for_good_leaves_the_contents(void)
 {
@@ -175,6 +218,9 @@ int main(int argc, char **argv)
 		SCENARIO(a_device_full_of_held_regions_fails_until_one_is_put, UNDER_AUTO),
 		SCENARIO(threads_that_compete_for_a_full_device_all_succeed, UNDER_AUTO),
 		SCENARIO(the_memlock_limit_fails_a_get_only_when_held_regions_fill_it, UNDER_AUTO),
+		SCENARIO(two_caches_share_the_memlock_limit, UNDER_AUTO),
+		SCENARIO(a_get_beyond_the_memlock_limit_spares_the_hot_set_until_that_is_raised,
+			 UNDER_AUTO),
 		SCENARIO(a_get_that_fails_for_good_leaves_the_contents, UNDER_ALL),
 		SCENARIO(one_get_beyond_the_region_limit_works_unkept, UNDER_AUTO),
 		SCENARIO(one_get_beyond_the_byte_limit_works_unkept, UNDER_AUTO),

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/give_way.h"
+
+#include "core/evict.h"
+#include "core/invalidate.h"
+#include "core/process.h"
+#include "core/reap.h"
+#include "os/syscall.h"
+
+/* A length is little to a cache up to this share of its bytes, or this many of its mean region. */
+#define LITTLE_SHARE 8
+#define LITTLE_REGIONS 2
+
+#define MUCH_MORE 2   /* times */
+#define UNUSED_FOR 16 /* pleas, with no get of its own */
+
+/* The wait for a dereg() is this, and a nanosecond for each byte. */
+#define PATIENCE_NS UINT64_C(250000000)
+#define MOST_PATIENCE_NS UINT64_C(4000000000)
+
+struct asking {
+	struct rgc_plea *plea;
+	bool helped;
+};
+
+static bool is_little(const struct rgc_queues *kept, size_t len)
+{
+	return len <= kept->bytes / LITTLE_SHARE ||
+	       (kept->regions && len / LITTLE_REGIONS <= kept->bytes / kept->regions);
+}
+
+size_t rgc_grant(struct regcache *cache, const struct rgc_plea *plea, struct rgc_batch *batch)
+{
+	const size_t before = cache->queues.bytes;
+	size_t last;
+
+	if (plea->modest && !is_little(&cache->queues, plea->len))
+		return 0;
+	do {
+		last = cache->queues.bytes;
+		rgc_evict(cache, 1, batch);
+	} while (cache->queues.bytes != last && before - cache->queues.bytes < plea->len);
+	return before - cache->queues.bytes;
+}
+
+static bool has_more_than_is_fair(struct regcache *cache, const struct rgc_plea *plea)
+{
+	uint64_t gets = rgc_holds_hits(&cache->holds) + cache->stats.misses;
+	struct rgc_sharing *sharing = &cache->sharing;
+
+	RGC_ASSERT_LOCKED(&cache->events.lock);
+	sharing->unused_for =
+		gets == sharing->gets ? (uint32_t)rgc_min(sharing->unused_for + 1, UNUSED_FOR) : 0;
+	sharing->gets = gets;
+	return cache->queues.regions / MUCH_MORE > plea->regions ||
+	       cache->queues.bytes / MUCH_MORE > plea->bytes ||
+	       (plea->thrashing && sharing->unused_for == UNUSED_FOR);
+}
+
+/*
+ * The cache's own reaper runs its dereg(), which may take a lock that our caller holds: the rule
+ * against that covers only the calls into one cache. For the same reason the wait has a limit.
+ */
+static bool await_deregs(struct regcache *cache, uint64_t done, uint64_t target, size_t bytes)
+{
+	uint64_t patience =
+		rgc_min(PATIENCE_NS + rgc_min(bytes, MOST_PATIENCE_NS), MOST_PATIENCE_NS);
+	uint64_t since = rgc_now_ns();
+
+	while (done < target) {
+		rgc_reaper_hurry(cache);
+		rgc_nap(RGC_NAP_NS);
+		if (cache->inflight_ops_done != done) {
+			done = cache->inflight_ops_done;
+			since = rgc_now_ns();
+		} else if (rgc_now_ns() - since > patience) {
+			return false;
+		}
+	}
+	return true;
+}
+
+static void ask(void *arg, struct regcache *cache)
+{
+	struct asking *asking = arg;
+	struct rgc_plea *plea = asking->plea;
+	uint64_t done, target = 0;
+	size_t bytes;
+
+	if (cache == plea->from || !rgc_reaper_runs(cache))
+		return;
+	rgc_cache_lock(cache);
+	done = cache->inflight_ops_done;
+	if (!plea->fair || has_more_than_is_fair(cache, plea)) {
+		/* A reaper that is behind, or stuck, is given no more. */
+		if (!cache->dead.count)
+			plea->evicted += rgc_grant(cache, plea, &cache->dead);
+		rgc_note_dead(cache);
+		target = cache->inflight_ops_begun + cache->dead.count;
+	}
+	bytes = cache->stats.dead_bytes;
+	rgc_cache_unlock(cache);
+	if (done >= target)
+		return;
+	if (await_deregs(cache, done, target, bytes))
+		asking->helped = true;
+	else
+		plea->timed_out = true;
+}
+
+bool rgc_ask_others(struct rgc_plea *plea)
+{
+	struct asking asking = { plea, false };
+
+	RGC_ASSERT_NO_LOCKS();
+	rgc_for_each_cache(ask, &asking);
+	return asking.helped;
+}

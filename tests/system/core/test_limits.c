@@ -1,0 +1,310 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Several caches under one limit, and gets that no amount of eviction can help. */
+#include "faults.h"
+
+#define HOT 32
+
+/* A device's room, in pages, which any number of backends may share. */
+struct room {
+	atomic_size_t used, size;
+	char *cursed;	      /* reg() says "full" from here on, however much room there is */
+	pthread_mutex_t lock; /* dereg() takes it */
+};
+
+#define ROOM(pages)                                                                                \
+	{                                                                                          \
+		.size = (pages), .lock = PTHREAD_MUTEX_INITIALIZER                                 \
+	}
+
+static _Thread_local bool is_main_thread;
+static atomic_uint deregs_on_main_thread;
+
+static size_t pages_of(const struct regcache_region *region)
+{
+	return (region->len + PAGE - 1) / PAGE;
+}
+
+static int room_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	struct room *room = ctx;
+	size_t used = room->used;
+
+	if (room->cursed && req->addr >= (uintptr_t)room->cursed)
+		return -ENOMEM;
+	do
+		if (used + pages_of(region) > room->size)
+			return -ENOMEM;
+	while (!atomic_compare_exchange_weak(&room->used, &used, used + pages_of(region)));
+	return 0;
+}
+
+static int room_dereg(void *ctx, struct regcache_region *region)
+{
+	struct room *room = ctx;
+
+	deregs_on_main_thread += is_main_thread;
+	pthread_mutex_lock(&room->lock);
+	room->used -= pages_of(region);
+	pthread_mutex_unlock(&room->lock);
+	return 0;
+}
+
+static struct regcache *open_in(struct room *room, uint32_t flags,
+				const struct regcache_config *config)
+{
+	return open_cache((struct regcache_backend){ .size = sizeof(struct regcache_backend),
+						     .ctx = room,
+						     .reg = room_reg,
+						     .dereg = room_dereg,
+						     .flags = flags },
+			  config);
+}
+
+/* Gets and puts so many pages, one by one. Returns the misses. */
+static uint64_t lap(struct regcache *cache, char *bufs, size_t pages)
+{
+	uint64_t before = stats_of(cache).misses;
+
+	for (size_t i = 0; i < pages; i++)
+		cycle(cache, bufs + i * PAGE, PAGE, 0);
+	return stats_of(cache).misses - before;
+}
+
+static int try_get(struct regcache *cache, char *addr, size_t len)
+{
+	const struct regcache_region *region;
+	int err = regcache_get(cache, addr, len, 0, &region);
+
+	if (!err)
+		regcache_put(cache, region);
+	return err;
+}
+
+static void another_caches_own_thread_makes_room_where_its_backend_allows(void)
+{
+	char *bufs = map_quiet(65 * PAGE), *extra = bufs + 64 * PAGE;
+
+	is_main_thread = true;
+	for (uint32_t flags = 0; flags <= REGCACHE_BACKEND_ANY_THREAD; flags++) {
+		struct room room = ROOM(64);
+		struct regcache *rich = open_in(&room, flags, NULL),
+				*poor = open_in(&room, 0, NULL);
+		const struct regcache_region *held = must_get(rich, bufs, PAGE, 0);
+
+		lap(rich, bufs, 64);
+		deregs_on_main_thread = 0;
+		assert_int_equal(try_get(poor, extra, PAGE), flags ? 0 : -ENOMEM);
+		assert_int_equal(stats_of(rich).regions, flags ? 63 : 64);
+		assert_int_equal(deregs_on_main_thread, 0);
+		assert_int_equal(regcache_check(rich, held), 0);
+		regcache_put(rich, held);
+		assert_int_equal(regcache_close(rich), 0);
+		assert_int_equal(regcache_close(poor), 0);
+	}
+}
+
+static void a_busy_cache_takes_what_it_needs_from_an_unused_one(void)
+{
+	struct room room = ROOM(128);
+	struct regcache *unused = open_in(&room, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	struct regcache *busy = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(128 * PAGE);
+
+	lap(unused, bufs, 124);
+	for (int laps = 0; lap(busy, bufs, 100); laps++)
+		assert_in_range(laps, 0, 20);
+	assert_int_equal(stats_of(unused).regions, 28);
+}
+
+static void a_scan_leaves_another_cache_its_share(void)
+{
+	struct room room = ROOM(128);
+	struct regcache *other = open_in(&room, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	char *bufs = map_quiet(1000 * PAGE);
+
+	lap(other, bufs, 64);
+	lap(open_in(&room, 0, NULL), bufs, 1000);
+	assert_int_equal(lap(other, bufs, 64), 0);
+}
+
+static void a_cache_on_another_device_loses_little(void)
+{
+	struct room small = ROOM(4), large = ROOM(1000);
+	struct regcache *other = open_in(&large, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	struct regcache *cache = open_in(&small, 0, NULL);
+	char *bufs = map_quiet(1000 * PAGE);
+
+	lap(other, bufs, 1000);
+	for (int i = 0; i < 20; i++)
+		lap(cache, bufs, 25);
+	assert_in_range(stats_of(other).regions, 950, 1000);
+}
+
+/* A program may hold such a lock, as long as it is not around a call into that cache. */
+static void a_get_under_a_lock_that_another_caches_dereg_takes_returns(void)
+{
+	struct room room = ROOM(8);
+	struct regcache *other = open_in(&room, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(8 * PAGE);
+
+	lap(other, bufs, 8);
+	pthread_mutex_lock(&room.lock);
+	assert_int_equal(try_get(cache, bufs, PAGE), -ENOMEM);
+	pthread_mutex_unlock(&room.lock);
+	assert_int_equal(try_get(cache, bufs, PAGE), 0);
+}
+
+static struct room crowded = ROOM(16);
+
+static void *open_fill_and_close(void *bufs)
+{
+	for (int round = 0; round < 30; round++) {
+		struct regcache *cache = open_in(&crowded, REGCACHE_BACKEND_ANY_THREAD, NULL);
+
+		for (size_t i = 0; i < 24; i++) {
+			int err = try_get(cache, (char *)bufs + i * PAGE, PAGE);
+
+			assert_true(!err || err == -ENOMEM);
+		}
+		assert_int_equal(regcache_close(cache), 0);
+	}
+	return NULL;
+}
+
+static void caches_close_while_others_ask_them_for_room(void)
+{
+	struct regcache *lasting = open_in(&crowded, 0, NULL); /* it keeps the monitor running */
+	pthread_t threads[3];
+
+	for (size_t i = 0; i < COUNT(threads); i++)
+		threads[i] = start_thread(open_fill_and_close, map_fenced(24 * PAGE));
+	for (size_t i = 0; i < COUNT(threads); i++)
+		pthread_join(threads[i], NULL);
+	assert_int_equal(regcache_close(lasting), 0);
+	assert_int_equal(crowded.used, 0);
+}
+
+static void a_forked_child_asks_no_cache_of_its_parents(void)
+{
+	struct room room = ROOM(8);
+	struct regcache *other = open_in(&room, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(8 * PAGE);
+	pid_t child;
+
+	if (sanitized)
+		skip_because("a sanitizer lets no such child start a thread");
+	lap(other, bufs, 8);
+	child = fork();
+	if (!child)
+		_exit(try_get(cache, bufs, PAGE) != -ENOMEM || room.used != 8);
+	join_child(child);
+}
+
+#define TRIES 100
+
+/* The bounds allow for a thorough effort in each second of a slow machine. */
+static void gets_that_never_fit_leave_every_caches_hot_set(void)
+{
+	struct room room = ROOM(3 * HOT);
+	struct regcache *other = open_in(&room, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	struct regcache *cache = open_in(&room, 0, CONFIG(.log = record_log));
+	char *hot = map_quiet(HOT * PAGE), *huge = map_quiet(2000 * PAGE);
+	uint64_t misses = 0;
+
+	for (size_t i = 0; i < TRIES; i++) {
+		misses += lap(cache, hot, HOT) + lap(other, hot, HOT);
+		/* Unaligned, so that the exact range is tried too. */
+		assert_int_equal(try_get(cache, huge + i * PAGE + 1, (100 << (4 - i % 5)) * PAGE),
+				 -ENOMEM);
+	}
+	assert_in_range(misses, 0, TRIES / 5 * 2 * HOT);
+	assert_true(times_logged("a like request") > 0);
+}
+
+static void small_gets_that_always_fail_cost_little_and_stop_no_others(void)
+{
+	struct room room = ROOM(HOT);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *bufs = map_quiet((HOT + 3 * TRIES) * PAGE);
+	uint64_t misses = 0;
+
+	room.cursed = bufs + (HOT + 2 * TRIES) * PAGE;
+	for (size_t i = 0; i < TRIES; i++) {
+		misses += lap(cache, bufs, HOT);
+		assert_int_equal(try_get(cache, room.cursed + i * PAGE, PAGE), -ENOMEM);
+	}
+	assert_in_range(misses, 0, TRIES / 5 * HOT);
+	lap(cache, bufs, HOT + 2 * TRIES);
+}
+
+static void a_get_succeeds_as_soon_as_a_held_region_is_put(void)
+{
+	struct room room = ROOM(100);
+	struct regcache *cache = open_in(&room, 0, NULL), *other = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(200 * PAGE), *large = bufs + 100 * PAGE;
+	const struct regcache_region *held;
+	struct regcache_request private = { .size = sizeof(private),
+					    .addr = (uintptr_t)bufs,
+					    .len = 50 * PAGE };
+
+	for (int round = 0; round < 2; round++) {
+		struct regcache *holder = round ? other : cache;
+
+		private.flags = round ? REGCACHE_GET_PRIVATE : 0;
+		assert_int_equal(regcache_get_ex(holder, &private, &held), 0);
+		for (int i = 0; i < 5; i++) {
+			lap(cache, bufs + 50 * PAGE, HOT);
+			assert_int_equal(try_get(cache, large, 90 * PAGE), -ENOMEM);
+		}
+		regcache_put(holder, held);
+		assert_int_equal(try_get(cache, large, 90 * PAGE), 0);
+		assert_int_equal(regcache_close(cache), 0);
+		cache = open_in(&room, 0, NULL);
+	}
+}
+
+static void a_get_succeeds_again_once_the_device_has_grown(void)
+{
+	struct room room = ROOM(64);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(200 * PAGE), *large = bufs + 100 * PAGE;
+
+	lap(cache, bufs, HOT);
+	assert_int_equal(try_get(cache, large, 90 * PAGE), -ENOMEM);
+	lap(cache, bufs, HOT);
+	room.size = 100;
+	sleep(1);
+	assert_int_equal(try_get(cache, large, 90 * PAGE), 0);
+}
+
+static void an_alignment_that_never_fits_evicts_nothing(void)
+{
+	struct room room = ROOM(2 * HOT);
+	struct regcache *cache = open_in(&room, 0, CONFIG(.align = 128 * PAGE));
+	char *bufs = map_quiet(512 * PAGE) + 128 * PAGE;
+
+	assert_int_equal(lap(cache, bufs, HOT), HOT);
+	assert_int_equal(lap(cache, bufs, HOT), 0);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct scenario scenarios[] = {
+		SCENARIO(another_caches_own_thread_makes_room_where_its_backend_allows, UNDER_AUTO),
+		SCENARIO(a_busy_cache_takes_what_it_needs_from_an_unused_one, UNDER_AUTO),
+		SCENARIO(a_scan_leaves_another_cache_its_share, UNDER_AUTO),
+		SCENARIO(a_cache_on_another_device_loses_little, UNDER_AUTO),
+		SCENARIO(a_get_under_a_lock_that_another_caches_dereg_takes_returns, UNDER_AUTO),
+		SCENARIO(caches_close_while_others_ask_them_for_room, UNDER_AUTO),
+		SCENARIO(a_forked_child_asks_no_cache_of_its_parents, UNDER_AUTO),
+		SCENARIO(gets_that_never_fit_leave_every_caches_hot_set, UNDER_AUTO),
+		SCENARIO(small_gets_that_always_fail_cost_little_and_stop_no_others, UNDER_AUTO),
+		SCENARIO(a_get_succeeds_as_soon_as_a_held_region_is_put, UNDER_AUTO),
+		SCENARIO(a_get_succeeds_again_once_the_device_has_grown, UNDER_AUTO),
+		SCENARIO(an_alignment_that_never_fits_evicts_nothing, UNDER_AUTO),
+	};
+
+	return run_scenarios(scenarios, COUNT(scenarios), argc, argv);
+}
