@@ -141,7 +141,7 @@ struct regcache {
 			    */
 	struct regcache_stats stats; /* but for those that regcache_read_stats() adds */
 	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
-	_Atomic uint64_t inflight_ops_done, dereg_errors;
+	_Atomic uint64_t inflight_ops_done, dereg_errors, misuses;
 };
 
 #define RGC_CACHE_INHERITED offsetof(struct regcache, holds)

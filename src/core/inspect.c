@@ -36,6 +36,7 @@ int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats)
 	ours.bytes = cache->queues.bytes;
 	rgc_cache_unlock(cache);
 	ours.hits = rgc_holds_hits(&cache->holds);
+	ours.misuses = cache->misuses + cache->holds.overdrawn;
 	ours.dereg_errors = cache->dereg_errors;
 	if (cache->ready && cache->host.monitor->class->fallbacks)
 		ours.fallbacks |= cache->host.monitor->class->fallbacks(cache->host.monitor);

@@ -2,6 +2,7 @@
 #include "core/put.h"
 
 #include "core/invalidate.h"
+#include "core/misuse.h"
 #include "core/reap.h"
 #include "core/stage.h"
 
@@ -24,24 +25,37 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 	return 0;
 }
 
-static bool drop(struct regcache *cache, struct rgc_entry *entry)
-{
-	return rgc_hold_drop(rgc_own_holds(&cache->holds), entry);
-}
-
 void rgc_put(struct regcache *cache, struct rgc_entry *entry)
 {
-	if (drop(cache, entry))
+	if (rgc_hold_drop(rgc_own_holds(&cache->holds), entry))
 		after_last_put(cache, entry);
+}
+
+/* Drops a caller's hold, if there is one. True if it was the last of an unbiased entry. */
+RGC_INLINE bool drop_checked(struct regcache *cache, struct rgc_entry *entry, const char *call)
+{
+	for (uint64_t state = entry->state;;) {
+		if (RGC_UNLIKELY(!rgc_seems_held(&cache->holds, entry, state))) {
+			if (!rgc_confirm_held(cache, entry, call))
+				return false;
+			state = entry->state;
+		} else if (rgc_slot_drop(rgc_own_holds(&cache->holds), entry)) {
+			return false;
+		} else if (atomic_compare_exchange_weak(&entry->state, &state, state - 1)) {
+			return (state & RGC_COUNT_MASK) == 1;
+		}
+	}
 }
 
 static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *entry)
 {
-	if (!entry || rgc_is_inherited(cache, entry))
+	if (!entry || !rgc_check_owner(cache, entry, "regcache_put") ||
+	    rgc_is_inherited(cache, entry))
 		return;
 	if (cache->events.pending)
 		rgc_reap(cache);
-	rgc_put(cache, entry);
+	if (drop_checked(cache, entry, "regcache_put"))
+		after_last_put(cache, entry);
 }
 
 void regcache_put(struct regcache *cache, const struct regcache_region *region)
@@ -52,31 +66,38 @@ void regcache_put(struct regcache *cache, const struct regcache_region *region)
 	if (RGC_UNLIKELY(!cache))
 		return;
 	own = rgc_own_holds(&cache->holds);
+	/* Another thread may have put the hold that the slot shows. Only assertions pay to know. */
 	if (RGC_UNLIKELY(!own || cache->events.pending ||
+			 (RGC_WITH_ASSERTIONS && entry && rgc_counted_holds(entry->state) < 0) ||
 			 !rgc_slot_swap(own, rgc_slot_for(own, entry), rgc_slot_tag(entry), 0)))
 		put_slowly(cache, entry);
 }
 
 void regcache_hold(struct regcache *cache, const struct regcache_region *region)
 {
-	RGC_ASSERT(!cache || !region || rgc_entry_of(region)->state & RGC_COUNT_MASK);
-	if (cache && region)
-		rgc_entry_of(region)->state++;
+	struct rgc_entry *entry = rgc_entry_of(region);
+
+	if (cache && region && rgc_check_owner(cache, entry, __func__) &&
+	    !rgc_is_inherited(cache, entry) && rgc_check_held(cache, entry, entry->state, __func__))
+		entry->state++;
 }
 
 int regcache_retire(struct regcache *cache, const struct regcache_region *region)
 {
 	struct rgc_entry *entry = rgc_entry_of(region);
-	struct rgc_batch none = { 0 };
+	struct rgc_batch batch;
 
-	if (!cache || !region)
+	if (!cache || !region || !rgc_check_owner(cache, entry, __func__))
 		return -EINVAL;
 	if (rgc_is_inherited(cache, entry))
 		return -EINPROGRESS;
+	if (!rgc_check_held(cache, entry, entry->state, __func__))
+		return -EINVAL;
 	rgc_cache_lock(cache);
-	rgc_entry_revoke(cache, entry, &none); /* our hold keeps it out of the batch */
-	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
-	return drop(cache, entry) ? after_last_put(cache, entry) : -EINPROGRESS;
+	batch = rgc_take_dead(cache);
+	rgc_entry_revoke(cache, entry, &batch); /* a true hold keeps it out of the batch */
+	rgc_unlock_and_dereg(cache, batch);
+	return drop_checked(cache, entry, __func__) ? after_last_put(cache, entry) : -EINPROGRESS;
 }
 
 int regcache_check(struct regcache *cache, const struct regcache_region *region)
@@ -84,7 +105,7 @@ int regcache_check(struct regcache *cache, const struct regcache_region *region)
 	struct rgc_entry *entry = rgc_entry_of(region);
 	const struct rgc_subscription *subscription;
 
-	if (!cache || !region)
+	if (!cache || !region || !rgc_check_owner(cache, entry, __func__))
 		return -EINVAL;
 	subscription = rgc_subscription_for(cache, rgc_entry_scope(entry).memory);
 	if (rgc_is_inherited(cache, entry) || !subscription ||

@@ -5,6 +5,7 @@
 
 #include "core/evict.h"
 #include "core/invalidate.h"
+#include "core/misuse.h"
 #include "os/syscall.h"
 
 /* The reaper leaves dead regions to callers for this long, and is woken at most as often. */
@@ -95,6 +96,7 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 	if (what != REGCACHE_FLUSH_DEAD)
 		rgc_evict(cache, what == REGCACHE_FLUSH_IDLE ? SIZE_MAX : 1, &batch);
 	rgc_unlock_and_dereg(cache, batch);
+	rgc_report_overdrawn(cache);
 	return (int)batch.count;
 }
 

@@ -296,6 +296,19 @@ inline reuse()
 	lock = false
 }
 
+/*
+ * rgc_is_held() and undo_extra_puts() take the count for the whole truth after a sweep. If it were
+ * too low, a rightful put would be ignored, or a hold be made up.
+ */
+inline trust_count()
+{
+#ifdef TRUST_COUNT_DESPITE_GROUPS
+	forbid(LOST, count < BIAS + held)
+#else
+	forbid(LOST, !groups && count < BIAS + held)
+#endif
+}
+
 proctype sweeper()
 {
 	byte swept, moved;
@@ -304,7 +317,9 @@ proctype sweeper()
 	do
 	:: atomic { truth == IN_POOL && held + busy < MAX_HELD -> busy++ }; reuse()
 	:: atomic { !lock && dead -> dead = false }; dereg()
-	:: atomic { !lock && stage == QUEUED && groups -> lock = true }; sweep(true); lock = false
+	:: atomic { !lock && stage == QUEUED && groups -> lock = true };
+		sweep(true);
+		atomic { trust_count(); lock = false }
 	:: atomic { !lock && stage == QUEUED -> lock = true }; evict_or_park(); lock = false
 	:: atomic { !lock && stage != REVOKED -> lock = true };
 		uncache();

@@ -86,6 +86,8 @@ struct rgc_side {
 #define RGC_CHUNK_ENTRIES (1u << RGC_CHUNK_SHIFT)
 #define RGC_MAX_CHUNKS 4096u
 
+struct rgc_entry_pool;
+
 struct rgc_chunk {
 	struct rgc_entry entries[RGC_CHUNK_ENTRIES]; /* the first stays empty, and covers nothing */
 	union {
@@ -94,6 +96,7 @@ struct rgc_chunk {
 			uint32_t first_id;
 			uint32_t generation; /* of the cache: a fork starts another */
 			size_t data_stride;
+			const struct rgc_entry_pool *pool;
 		};
 	};
 	struct rgc_keyed_node by_scope[RGC_CHUNK_ENTRIES]; /* untouched for a plain region */

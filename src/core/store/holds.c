@@ -3,6 +3,9 @@
 
 #define MOST_DOUBLINGS 10
 
+/* A put looks at no more threads' slots than this, since each is a line that its owner writes. */
+#define MOST_SLOTS_READ 8
+
 struct rgc_thread_holds *rgc_thread_holds_make(struct rgc_holds *holds, struct regcache *cache,
 					       uint64_t plain_mask)
 {
@@ -93,6 +96,21 @@ static uint64_t gather(struct rgc_holds *holds, const struct rgc_entry *entry, u
 	return total;
 }
 
+/* With no group's bit set after a sweep, the count is whole, and cannot rightly be negative. */
+static void undo_extra_puts(struct rgc_holds *holds, struct rgc_entry *entry)
+{
+	uint64_t state = entry->state;
+
+	while (RGC_UNLIKELY(rgc_counted_holds(state) < 0) && !(state & RGC_GROUP_MASK)) {
+		uint64_t extra = (uint64_t)-rgc_counted_holds(state);
+
+		if (atomic_compare_exchange_weak(&entry->state, &state, state + extra)) {
+			holds->overdrawn += extra;
+			return;
+		}
+	}
+}
+
 uint64_t rgc_holds_sweep(struct rgc_holds *holds, struct rgc_entry *entry, uint64_t bits)
 {
 	uint64_t state = atomic_fetch_and(&entry->state, ~(bits | RGC_REFERENCED));
@@ -100,14 +118,46 @@ uint64_t rgc_holds_sweep(struct rgc_holds *holds, struct rgc_entry *entry, uint6
 
 	if (moved)
 		entry->state += moved;
+	undo_extra_puts(holds, entry);
 	return state;
 }
 
 uint32_t rgc_holds_count(struct rgc_holds *holds, struct rgc_entry *entry)
 {
 	uint64_t state = entry->state;
-	int64_t count = (int64_t)((state & RGC_COUNT_MASK) + gather(holds, entry, state, false)) -
-			(int64_t)(state & RGC_UNBIASED ? 0 : RGC_BIAS);
+	int64_t count = rgc_counted_holds(state) + (int64_t)gather(holds, entry, state, false);
 
 	return count > 0 ? (uint32_t)count : 0;
+}
+
+bool rgc_slots_seem_to_hold(struct rgc_holds *holds, const struct rgc_entry *entry, uint64_t state)
+{
+	struct rgc_thread_holds *own = rgc_own_holds(holds);
+	int64_t count = rgc_counted_holds(state);
+	uint32_t slots = 0;
+
+	if (!(state & RGC_GROUP_MASK))
+		return false;
+	if (own && count + (int64_t)rgc_slot_holds(*rgc_slot_for(own, entry), entry) > 0)
+		return true;
+	for (uint64_t groups = state & RGC_GROUP_MASK; groups; groups &= groups - 1)
+		slots += holds->last / RGC_GROUPS + 1;
+	if (slots > MOST_SLOTS_READ && !RGC_WITH_ASSERTIONS)
+		return true;
+	return count + (int64_t)gather(holds, entry, state, false) > 0;
+}
+
+bool rgc_is_held(struct rgc_holds *holds, struct rgc_entry *entry)
+{
+	uint64_t state = entry->state;
+
+	/* At 0 it may be a miss's, which has yet to publish it. */
+	if (state & RGC_UNBIASED || !(state & RGC_COUNT_MASK))
+		return state & RGC_COUNT_MASK;
+	/* A hit since the sweep, put by another thread, hides a hold in a slot again. */
+	do {
+		rgc_holds_sweep(holds, entry, 0);
+		state = entry->state;
+	} while (rgc_counted_holds(state) <= 0 && state & RGC_GROUP_MASK);
+	return rgc_counted_holds(state) > 0;
 }

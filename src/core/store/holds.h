@@ -43,6 +43,7 @@ struct rgc_holds {
 	_Atomic uint32_t last;					 /* no later one exists */
 	atomic_bool may_be_exclusive;
 	alignas(RGC_LINE) _Atomic uint64_t hits_without_slots;
+	_Atomic uint64_t overdrawn; /* puts too many that a sweep has undone */
 };
 
 /* NULL until rgc_thread_holds_make(), and again in a forked child. */
@@ -167,25 +168,52 @@ RGC_INLINE enum rgc_hold_result rgc_hold_try(struct rgc_thread_holds *own, struc
 	return RGC_HOLD_FAILED;
 }
 
-/* Drops a hold. True if it was the last of an unbiased entry. `own` may be NULL. */
+/* False if the slot has no hold on the entry. `own` may be NULL. */
+static inline bool rgc_slot_drop(struct rgc_thread_holds *own, const struct rgc_entry *entry)
+{
+	_Atomic uint64_t *slot;
+	uint64_t value, count;
+
+	if (!own)
+		return false;
+	slot = rgc_slot_for(own, entry);
+	value = *slot;
+	count = rgc_slot_holds(value, entry);
+	/* Only a sweep competes for the slot, and it moves the hold to the count. */
+	return count && rgc_slot_swap(own, slot, value, count > 1 ? value - 1 : 0);
+}
+
+/* Drops a hold that the library took. True if it was the last of an unbiased entry. */
 static inline bool rgc_hold_drop(struct rgc_thread_holds *own, struct rgc_entry *entry)
 {
 	uint64_t before;
 
-	if (own) {
-		_Atomic uint64_t *slot = rgc_slot_for(own, entry);
-		uint64_t value = *slot, count = rgc_slot_holds(value, entry);
-
-		/* Only a sweep competes for the slot, and it moves the hold to the count. */
-		if (count && rgc_slot_swap(own, slot, value, count > 1 ? value - 1 : 0))
-			return false;
-	}
+	if (rgc_slot_drop(own, entry))
+		return false;
 	before = atomic_fetch_sub(&entry->state, 1) & RGC_COUNT_MASK;
 	RGC_ASSERT(before > 0);
 	return before == 1;
 }
 
+/* The holds outside slots. It is negative after puts on other threads than their gets'. */
+static inline int64_t rgc_counted_holds(uint64_t state)
+{
+	return (int64_t)(state & RGC_COUNT_MASK) - (int64_t)(state & RGC_UNBIASED ? 0 : RGC_BIAS);
+}
+
+bool rgc_slots_seem_to_hold(struct rgc_holds *holds, const struct rgc_entry *entry, uint64_t state);
+
+/* Takes no lock. False may be wrong while holds move, and true where many threads hit the entry. */
+static inline bool rgc_seems_held(struct rgc_holds *holds, const struct rgc_entry *entry,
+				  uint64_t state)
+{
+	return RGC_LIKELY(rgc_counted_holds(state) > 0) ||
+	       rgc_slots_seem_to_hold(holds, entry, state);
+}
+
 /* These need the cache's lock. */
+
+bool rgc_is_held(struct rgc_holds *holds, struct rgc_entry *entry);
 
 /* Clears the given bits and the references, and makes the count whole. Returns the old state. */
 uint64_t rgc_holds_sweep(struct rgc_holds *holds, struct rgc_entry *entry, uint64_t bits);

@@ -72,6 +72,7 @@ static RGC_NOINLINE bool add_chunk(struct rgc_entry_pool *pool)
 	chunk->first_id = number << RGC_CHUNK_SHIFT;
 	chunk->generation = pool->generation;
 	chunk->data_stride = pool->data_stride;
+	chunk->pool = pool;
 	pool->chunks++;
 	pool->next_id = chunk->first_id + 1;
 	pool->end_id = chunk->first_id + count;

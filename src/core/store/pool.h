@@ -21,6 +21,13 @@ static inline struct rgc_entry *rgc_entry_at(const struct rgc_entry_pool *pool, 
 				    id * sizeof(struct rgc_entry));
 }
 
+/* `entry` may be another pool's, or a regcache_region_part. */
+static inline bool rgc_entry_pool_owns(const struct rgc_entry_pool *pool,
+				       const struct rgc_entry *entry)
+{
+	return entry->state & RGC_IS_ENTRY && rgc_chunk_of(entry)->pool == pool;
+}
+
 int rgc_entry_pool_init(struct rgc_entry_pool *pool, size_t data_size, uint32_t generation);
 void rgc_entry_pool_destroy(struct rgc_entry_pool *pool);
 

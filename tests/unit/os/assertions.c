@@ -99,7 +99,7 @@ VIOLATION(dropping_a_hold_that_nobody_has, "store/holds.h")
 	struct rgc_entry *entry = held_entry(rig);
 
 	regcache_retire(rig->cache, &entry->region);
-	regcache_put(rig->cache, &entry->region);
+	rgc_hold_drop(NULL, entry);
 }
 
 VIOLATION(deregistering_a_held_entry, "core/stage.c")
