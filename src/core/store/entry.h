@@ -211,7 +211,7 @@ struct rgc_scope {
 
 static inline bool rgc_scope_is_plain(struct rgc_scope scope)
 {
-	return !scope.space && !scope.memory;
+	return RGC_LIKELY(!(scope.space | scope.memory));
 }
 
 static inline bool rgc_scope_equal(struct rgc_scope a, struct rgc_scope b)
@@ -227,6 +227,12 @@ static inline struct rgc_scope rgc_entry_scope(const struct rgc_entry *entry)
 		return (struct rgc_scope){ 0, 0 };
 	side = rgc_side_of(entry);
 	return (struct rgc_scope){ RGC_READ_ONCE(&side->space), RGC_READ_ONCE(&side->memory) };
+}
+
+static inline bool rgc_has_plain_scope(const struct rgc_entry *entry)
+{
+	return RGC_LIKELY(!(entry->state & RGC_SPECIAL)) ||
+	       rgc_scope_is_plain(rgc_entry_scope(entry));
 }
 
 static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry *entry)

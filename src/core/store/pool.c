@@ -12,7 +12,7 @@
 #define FIRST_ENTRIES 512
 #define FEWEST_ENTRIES 4
 #define FIRST_DATA ((size_t)64 << 10)
-#define GROWTH 8
+#define SMALL_CHUNKS 2
 
 static size_t chunk_size(const struct rgc_entry_pool *pool)
 {
@@ -23,11 +23,11 @@ static uint32_t entries_in(const struct rgc_entry_pool *pool, uint32_t number)
 {
 	size_t count = FIRST_ENTRIES;
 
+	if (number >= SMALL_CHUNKS)
+		return RGC_CHUNK_ENTRIES;
 	while (count > FEWEST_ENTRIES && count * pool->data_stride > FIRST_DATA)
 		count /= 2;
-	for (; number && count < RGC_CHUNK_ENTRIES; number--)
-		count *= GROWTH;
-	return (uint32_t)rgc_min(count, RGC_CHUNK_ENTRIES);
+	return (uint32_t)count << number;
 }
 
 /* Unmaps the pages that each array has for `to` entries, and would not have for `from`. */
@@ -78,7 +78,7 @@ static RGC_NOINLINE bool add_chunk(struct rgc_entry_pool *pool)
 	pool->end_id = chunk->first_id + count;
 	RGC_WRITE_ONCE(&pool->origins[number], (uintptr_t)chunk - number * sizeof(chunk->entries));
 	/* With this many regions, a hit's time goes on missing the TLB. */
-	if (number && entries_in(pool, number - 1) == RGC_CHUNK_ENTRIES)
+	if (number > SMALL_CHUNKS)
 		rgc_collapse(chunk_at(pool, number - 1), offsetof(struct rgc_chunk, by_scope));
 	return true;
 }

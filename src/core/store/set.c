@@ -53,7 +53,7 @@ static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry
 
 void rgc_set_add(struct rgc_set *set, struct rgc_entry *entry, const struct rgc_trail *trail)
 {
-	if (rgc_scope_is_plain(rgc_entry_scope(entry)))
+	if (rgc_has_plain_scope(entry))
 		rgc_tree_insert(&set->plain, NULL, rgc_node_of(entry, RGC_BY_ADDRESS),
 				rgc_entry_range(entry), trail);
 	else
@@ -69,7 +69,7 @@ static RGC_NOINLINE void remove_scoped(struct rgc_set *set, struct rgc_entry *en
 
 void rgc_set_remove(struct rgc_set *set, struct rgc_entry *entry)
 {
-	if (rgc_scope_is_plain(rgc_entry_scope(entry)))
+	if (rgc_has_plain_scope(entry))
 		rgc_tree_remove(&set->plain, rgc_node_of(entry, RGC_BY_ADDRESS));
 	else
 		remove_scoped(set, entry);
@@ -141,12 +141,16 @@ RGC_INLINE bool visit_sides(const struct rgc_node *middle, const struct rgc_key 
 	       visit_side(middle, key, true, visit, arg);
 }
 
+static RGC_NOINLINE bool visit_within_scoped(struct rgc_entry *entry, rgc_visit *visit, void *arg)
+{
+	const struct rgc_key key = key_of(rgc_entry_scope(entry));
+
+	return visit_sides(rgc_node_of(entry, RGC_BY_SCOPE), &key, visit, arg);
+}
+
 bool rgc_set_visit_within(struct rgc_entry *entry, rgc_visit *visit, void *arg)
 {
-	const struct rgc_scope scope = rgc_entry_scope(entry);
-	const struct rgc_key key = key_of(scope);
-
-	return rgc_scope_is_plain(scope)
-		       ? visit_sides(rgc_node_of(entry, RGC_BY_ADDRESS), NULL, visit, arg)
-		       : visit_sides(rgc_node_of(entry, RGC_BY_SCOPE), &key, visit, arg);
+	if (rgc_has_plain_scope(entry))
+		return visit_sides(rgc_node_of(entry, RGC_BY_ADDRESS), NULL, visit, arg);
+	return visit_within_scoped(entry, visit, arg);
 }
