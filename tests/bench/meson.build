@@ -43,8 +43,8 @@ endif
 harness = static_library('bench-harness', 'device.c', 'harness.c', 'worker.c',
   c_args: strict_args + (uring_dep.found() ? ['-DHAVE_URING'] : []),
   dependencies: [threads_dep, uring_dep])
-workloads = files('workload/hit.c', 'workload/host.c', 'workload/miss.c', 'workload/pin.c',
-  'workload/tail.c', 'workload/thread.c', 'workload/trace.c')
+workloads = files('workload/crowd.c', 'workload/hit.c', 'workload/host.c', 'workload/miss.c',
+  'workload/pin.c', 'workload/tail.c', 'workload/thread.c', 'workload/trace.c')
 
 # No PLT: with it, each call would take a jump that belongs to no subject.
 workers = []

@@ -22,8 +22,8 @@ enum {
 uint64_t load_ns;
 
 static const struct workload *const groups[] = {
-	hit_workloads,	thread_workloads, tail_workloads, miss_workloads,
-	host_workloads, trace_workloads,  pin_workloads,  NULL,
+	hit_workloads,	 thread_workloads, tail_workloads,  miss_workloads, host_workloads,
+	trace_workloads, pin_workloads,	   crowd_workloads, NULL,
 };
 
 static void print_reason(const char *kind, const char *format, va_list args)
