@@ -47,7 +47,7 @@ RGC_INLINE bool drop_checked(struct regcache *cache, struct rgc_entry *entry, co
 	}
 }
 
-static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *entry)
+static RGC_NOINLINE void put_checked(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (!entry || !rgc_check_owner(cache, entry, "regcache_put") ||
 	    rgc_is_inherited(cache, entry))
@@ -56,6 +56,20 @@ static RGC_NOINLINE void put_slowly(struct regcache *cache, struct rgc_entry *en
 		rgc_reap(cache);
 	if (drop_checked(cache, entry, "regcache_put"))
 		after_last_put(cache, entry);
+}
+
+/* Most puts that the slot does not take are of a kept region whose count shows the hold. */
+static RGC_NOINLINE void put_counted(struct regcache *cache, struct rgc_entry *entry,
+				     struct rgc_thread_holds *own)
+{
+	uint64_t state = entry ? entry->state : 0;
+
+	if (RGC_UNLIKELY(!(state & RGC_IS_ENTRY) || (state & RGC_COUNT_MASK) <= RGC_BIAS ||
+			 rgc_chunk_of(entry)->pool != &cache->pool ||
+			 rgc_chunk_of(entry)->generation != cache->pool.generation ||
+			 rgc_slot_holds(*rgc_slot_for(own, entry), entry) ||
+			 !atomic_compare_exchange_strong(&entry->state, &state, state - 1)))
+		put_checked(cache, entry);
 }
 
 void regcache_put(struct regcache *cache, const struct regcache_region *region)
@@ -68,9 +82,11 @@ void regcache_put(struct regcache *cache, const struct regcache_region *region)
 	own = rgc_own_holds(&cache->holds);
 	/* Another thread may have put the hold that the slot shows. Only assertions pay to know. */
 	if (RGC_UNLIKELY(!own || cache->events.pending ||
-			 (RGC_WITH_ASSERTIONS && entry && rgc_counted_holds(entry->state) < 0) ||
+			 (RGC_WITH_ASSERTIONS && entry && rgc_counted_holds(entry->state) < 0)))
+		put_checked(cache, entry);
+	else if (RGC_UNLIKELY(
 			 !rgc_slot_swap(own, rgc_slot_for(own, entry), rgc_slot_tag(entry), 0)))
-		put_slowly(cache, entry);
+		put_counted(cache, entry, own);
 }
 
 void regcache_hold(struct regcache *cache, const struct regcache_region *region)
