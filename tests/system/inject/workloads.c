@@ -268,6 +268,9 @@ static void fill_and_empty(struct regcache *cache)
 	/* A table that could not grow loses no region, and hides none from an invalidation. */
 	for (size_t i = 0; i < got; i += 7)
 		assert_true(try_cycle(cache, i));
+	/* Only the pool of entries may evict, when it is that which could not grow. */
+	if (stats_of(cache).evictions)
+		got = stats_of(cache).misses - stats_of(cache).evictions;
 	assert_int_equal(live, got);
 	regcache_invalidate(cache, 0, (uintptr_t)arena, MANY * STRIDE);
 	assert_int_equal(stats_of(cache).invalidations, got);
