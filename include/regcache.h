@@ -132,7 +132,9 @@ struct regcache_region_part {
  *
  * Both run on a thread that called into this cache (but see `flags`), with no library lock held:
  * they may allocate, unmap, flush and invalidate. Any get or put may run dereg(), so neither
- * callback may take a lock that the caller holds around those.
+ * callback may take a lock that the caller holds around those. With REGCACHE_BACKEND_ANY_THREAD the
+ * cache also gives up idle regions when another finds its device full; the library's thread
+ * deregisters those, never the other cache's caller.
  */
 struct regcache_backend {
 	size_t size;
@@ -184,7 +186,7 @@ struct regcache_stats {
 
 	/* Since 1.1 */
 	uint64_t fallbacks; /* the REGCACHE_FALLBACK_* that are in force now */
-	uint64_t misuses;   /* puts that were ignored: one too many, or to the wrong cache */
+	uint64_t misuses;   /* calls on a region that nobody holds, or on the wrong cache */
 };
 
 enum regcache_flush {
@@ -217,7 +219,7 @@ REGCACHE_API void regcache_put(struct regcache *cache, const struct regcache_reg
 REGCACHE_API void *regcache_region_data(const struct regcache_region *region);
 /* Makes regcache_region_data(&part->region) return `data`, which has an even address. */
 REGCACHE_API void regcache_region_part_init(struct regcache_region_part *part, void *data);
-/* 0 if a held region is kept and its pages are known to be unchanged, else -ESTALE. */
+/* 0 if gets may hit a held region and its pages are known to be unchanged, else -ESTALE. */
 REGCACHE_API int regcache_check(struct regcache *cache, const struct regcache_region *region);
 
 /*
