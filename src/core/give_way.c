@@ -32,14 +32,14 @@ static bool is_little(const struct rgc_queues *kept, size_t len)
 size_t rgc_grant(struct regcache *cache, const struct rgc_plea *plea, struct rgc_batch *batch)
 {
 	const size_t before = cache->queues.bytes;
-	size_t last;
+	size_t wanted = rgc_min(plea->len, SIZE_MAX >> plea->doublings) << plea->doublings, last;
 
 	if (plea->modest && !is_little(&cache->queues, plea->len))
 		return 0;
 	do {
 		last = cache->queues.bytes;
 		rgc_evict(cache, 1, batch);
-	} while (cache->queues.bytes != last && before - cache->queues.bytes < plea->len);
+	} while (cache->queues.bytes != last && before - cache->queues.bytes < wanted);
 	return before - cache->queues.bytes;
 }
 
@@ -85,6 +85,7 @@ static void ask(void *arg, struct regcache *cache)
 	struct asking *asking = arg;
 	struct rgc_plea *plea = asking->plea;
 	uint64_t done, target = 0;
+	uint32_t seq;
 	size_t bytes;
 
 	if (cache == plea->from || !rgc_reaper_runs(cache))
@@ -99,6 +100,7 @@ static void ask(void *arg, struct regcache *cache)
 		target = cache->inflight_ops_begun + cache->dead.count;
 	}
 	bytes = cache->stats.dead_bytes;
+	seq = cache->seq;
 	rgc_cache_unlock(cache);
 	if (done >= target)
 		return;
@@ -106,6 +108,9 @@ static void ask(void *arg, struct regcache *cache)
 		asking->helped = true;
 	else
 		plea->timed_out = true;
+	rgc_cache_lock(cache);
+	plea->raced |= cache->seq != seq || cache->pending;
+	rgc_cache_unlock(cache);
 }
 
 bool rgc_ask_others(struct rgc_plea *plea)

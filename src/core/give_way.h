@@ -11,7 +11,8 @@
 struct rgc_plea {
 	struct regcache *from;
 	size_t len;
-	bool modest; /* only from a cache to which that length is little */
+	uint32_t doublings; /* of the length, for what is evicted */
+	bool modest;	    /* only from a cache to which that length is little */
 	/* If set, only from a cache that has much more than these: */
 	bool fair;
 	size_t regions, bytes;
@@ -19,9 +20,10 @@ struct rgc_plea {
 
 	size_t evicted; /* bytes, so far */
 	bool timed_out;
+	bool raced; /* a cache that gave has been registering since, perhaps in that room */
 };
 
-/* Evicts that many bytes from a cache, if it has them idle. Returns how many. Needs its lock. */
+/* Evicts the bytes asked for, if the cache has them idle. Returns how many. Needs its lock. */
 size_t rgc_grant(struct regcache *cache, const struct rgc_plea *plea, struct rgc_batch *batch);
 /* True if another cache has deregistered something. Needs no lock held. */
 bool rgc_ask_others(struct rgc_plea *plea);

@@ -136,9 +136,11 @@ static bool rebalance(struct rgc_effort *effort)
 	struct rgc_plea *plea = &effort->plea;
 
 	effort->rebalancing = plea->fair && rgc_ask_others(plea);
-	plea->fair = false;
-	if (plea->timed_out || (effort->rebalancing && !grants_pay(plea->from)))
+	plea->fair = effort->rebalancing && plea->raced && effort->steps < MAX_PLEAS;
+	if (plea->timed_out || (effort->rebalancing && !grants_pay(plea->from))) {
 		go_alone(plea->from);
+		plea->fair = false;
+	}
 	return effort->rebalancing;
 }
 
@@ -152,9 +154,13 @@ bool rgc_effort_step(struct rgc_effort *effort, uint64_t done_before)
 	if (effort->steps++ == (plea->modest ? MAX_MODEST_STEPS : MAX_STEPS))
 		return false;
 	rgc_cache_lock(cache);
-	contended = is_contended(effort);
+	contended = is_contended(effort) || plea->raced;
 	effort->seq = cache->seq;
 	rgc_cache_unlock(cache);
+	/* A busy cache fills its room again while we wait to hear of it, so it must give more. */
+	if (plea->raced && !plea->modest && plea->doublings < MAX_CONTENDED_PLEAS)
+		plea->doublings++;
+	plea->raced = false;
 	if (effort->rebalancing && !contended)
 		go_alone(cache);
 	/* A modest effort makes room once. What did not share our limit was no room. */

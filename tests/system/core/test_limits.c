@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Several caches under one limit, and gets that no amount of eviction can help. */
+#include <sched.h>
+
 #include "faults.h"
 
 #define HOT 32
@@ -7,6 +9,7 @@
 /* A device's room, in pages, which any number of backends may share. */
 struct room {
 	atomic_size_t used, size;
+	long reg_ns;	      /* how long reg() takes, once it has its room */
 	char *cursed;	      /* reg() says "full" from here on, however much room there is */
 	pthread_mutex_t lock; /* dereg() takes it */
 };
@@ -35,6 +38,8 @@ static int room_reg(void *ctx, const struct regcache_request *req, struct regcac
 		if (used + pages_of(region) > room->size)
 			return -ENOMEM;
 	while (!atomic_compare_exchange_weak(&room->used, &used, used + pages_of(region)));
+	for (double end = seconds_now() + (double)room->reg_ns / 1e9; seconds_now() < end;)
+		;
 	return 0;
 }
 
@@ -185,6 +190,38 @@ static void caches_close_while_others_ask_them_for_room(void)
 	assert_int_equal(crowded.used, 0);
 }
 
+static atomic_bool scan_is_over;
+
+static void *scan(void *cache)
+{
+	char *bufs = map_fenced(4096 * PAGE);
+
+	for (size_t i = 0; !scan_is_over; i++)
+		try_get(cache, bufs + i % 4096 * PAGE, PAGE);
+	return NULL;
+}
+
+static void a_cache_that_keeps_missing_gives_way_too(void)
+{
+	struct room room = ROOM(1024);
+	struct regcache *busy = open_in(&room, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	struct regcache *poor = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(1024 * PAGE);
+	pthread_t thread;
+
+	lap(busy, bufs, 1024);
+	room.reg_ns = 10000;
+	thread = start_thread(scan, busy);
+	for (int i = 0; i < 20; i++) {
+		while (room.used < room.size)
+			sched_yield();
+		assert_int_equal(try_get(poor, bufs, 4 * PAGE), 0);
+		assert_int_equal(regcache_flush(poor, REGCACHE_FLUSH_IDLE), 1);
+	}
+	scan_is_over = true;
+	pthread_join(thread, NULL);
+}
+
 static void a_forked_child_asks_no_cache_of_its_parents(void)
 {
 	struct room room = ROOM(8);
@@ -298,6 +335,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_cache_on_another_device_loses_little, UNDER_AUTO),
 		SCENARIO(a_get_under_a_lock_that_another_caches_dereg_takes_returns, UNDER_AUTO),
 		SCENARIO(caches_close_while_others_ask_them_for_room, UNDER_AUTO),
+		SCENARIO(a_cache_that_keeps_missing_gives_way_too, UNDER_AUTO),
 		SCENARIO(a_forked_child_asks_no_cache_of_its_parents, UNDER_AUTO),
 		SCENARIO(gets_that_never_fit_leave_every_caches_hot_set, UNDER_AUTO),
 		SCENARIO(small_gets_that_always_fail_cost_little_and_stop_no_others, UNDER_AUTO),
