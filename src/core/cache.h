@@ -105,7 +105,7 @@ struct regcache {
 	struct rgc_config config; /* core/splits.c changes its max_regions, under the lock */
 	size_t max_regions_asked;
 	struct rgc_subscription host;
-	bool owns_monitor;
+	bool owns_monitor, checks_forks;
 
 	/* Inherited too. Each change is a single store, so a fork finds them whole. */
 	struct rgc_subscription devices[RGC_MAX_DEVICE_KINDS];
@@ -146,10 +146,18 @@ struct regcache {
 
 #define RGC_CACHE_INHERITED offsetof(struct regcache, holds)
 
+/* False in a forked child, until its first get. */
+static inline bool rgc_cache_is_ready(const struct regcache *cache)
+{
+	if (RGC_UNLIKELY(cache->checks_forks))
+		rgc_fork_check();
+	return cache->ready;
+}
+
 /* True for a region that was got before a fork, which is the parent's to deregister. */
 static inline bool rgc_is_inherited(const struct regcache *cache, const struct rgc_entry *entry)
 {
-	return !cache->ready ||
+	return !rgc_cache_is_ready(cache) ||
 	       (cache->generation > 1 && rgc_chunk_of(entry)->generation != cache->generation);
 }
 

@@ -19,7 +19,7 @@ const char *regcache_version(void)
 /* Takes the lock, once the changes that have returned have reached the cache. */
 static void settle_and_lock(struct regcache *cache)
 {
-	if (cache->ready)
+	if (rgc_cache_is_ready(cache))
 		rgc_monitor_admit(cache->host.monitor, (struct rgc_range){ 0, 0 });
 	rgc_cache_lock(cache);
 }

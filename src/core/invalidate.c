@@ -168,6 +168,7 @@ int regcache_monitor_attach(struct regcache *cache, uint32_t kind, struct regcac
 	/* A system monitor would vouch for addresses that it cannot see. */
 	if (!cache || !monitor || !kind || kind != REGCACHE_MEMORY_KIND(kind) || monitor->gate_mask)
 		return -EINVAL;
+	rgc_fork_check();
 	rgc_lock(&cache->setup);
 	count = cache->device_count;
 	err = count == RGC_MAX_DEVICE_KINDS ? -ENOSPC : 0;

@@ -142,7 +142,8 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	err = choose_monitor(fresh, &monitor);
 	if (err)
 		goto out_destroy;
-	fresh->gate_mask = monitor->gate_mask;
+	fresh->checks_forks = rgc_fork_needs_checks();
+	fresh->gate_mask = fresh->checks_forks ? RGC_GATE_ALWAYS : monitor->gate_mask;
 	rgc_subscribe(fresh, &fresh->host, monitor, REGCACHE_MEMORY_HOST);
 	err = rgc_cache_start(fresh);
 	if (!err)
@@ -191,6 +192,7 @@ int regcache_close(struct regcache *cache)
 {
 	if (!cache)
 		return -EINVAL;
+	rgc_fork_check();
 	if (is_anything_held(cache)) {
 		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
 			"cannot close while a region is held");

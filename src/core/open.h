@@ -9,5 +9,5 @@ int rgc_cache_start(struct regcache *cache);
 /* Readies the cache for use in this process. */
 static inline int rgc_cache_enter(struct regcache *cache)
 {
-	return RGC_LIKELY(cache->ready) ? 0 : rgc_cache_start(cache);
+	return RGC_LIKELY(rgc_cache_is_ready(cache)) ? 0 : rgc_cache_start(cache);
 }

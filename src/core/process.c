@@ -20,6 +20,7 @@ static struct process_state {
 
 void rgc_for_each_cache(void (*visit)(void *arg, struct regcache *cache), void *arg)
 {
+	rgc_fork_check();
 	rgc_lock(process.lock);
 	for (struct regcache *cache = process.caches; cache; cache = cache->next_in_process) {
 		if (!cache->ready)

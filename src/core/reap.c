@@ -88,7 +88,7 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 
 	if (!cache || (unsigned)what > REGCACHE_FLUSH_IDLE)
 		return -EINVAL;
-	if (!cache->ready)
+	if (!rgc_cache_is_ready(cache))
 		return 0;
 	rgc_monitor_admit(cache->host.monitor, (struct rgc_range){ 0, 0 });
 	rgc_cache_lock(cache);

@@ -38,9 +38,9 @@ static uint64_t released_by_all(void)
 	return sum;
 }
 
-static bool has_reason_to_hope(const struct rgc_futility *futility)
+static bool has_reason_to_hope(const struct rgc_futility *futility, uint64_t now)
 {
-	return futility->retries < MAX_RETRIES &&
+	return (futility->retries < MAX_RETRIES || now >= futility->until_ns) &&
 	       (rgc_memlock_limit() > futility->memlock ||
 		(int64_t)(released_by_all() - futility->released) > 0);
 }
@@ -60,9 +60,10 @@ void rgc_effort_begin(struct rgc_effort *effort, struct regcache *cache, size_t 
 	effort->plea.thrashing = cache->stats.miss_evicted != cache->sharing.miss_evicted;
 	cache->sharing.miss_evicted = cache->stats.miss_evicted;
 	rgc_cache_unlock(cache);
-	effort->doubted = now < futility.until_ns && len >= futility.lengths.start &&
-			  len <= futility.lengths.end;
-	effort->plea.modest = optional || (effort->doubted && !has_reason_to_hope(&futility));
+	/* Time cures nothing for a request that is longer than the memlock limit. */
+	effort->doubted = len >= futility.lengths.start && len <= futility.lengths.end &&
+			  (now < futility.until_ns || rgc_exceeds_memlock(len));
+	effort->plea.modest = optional || (effort->doubted && !has_reason_to_hope(&futility, now));
 	/* The room that the last failure made is still there. */
 	effort->has_room = futility.spent_seq == effort->seq && len <= futility.spent;
 }

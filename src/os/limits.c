@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "os/limits.h"
 
+#include <linux/capability.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -75,4 +76,13 @@ size_t rgc_memlock_limit(void)
 	struct rlimit limit;
 
 	return getrlimit(RLIMIT_MEMLOCK, &limit) ? SIZE_MAX : limit.rlim_cur;
+}
+
+bool rgc_exceeds_memlock(size_t len)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return len > rgc_memlock_limit() && RGC_SYSCALL(SYS_capget, &header, sets) == 0 &&
+	       !(sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
 }

@@ -10,3 +10,5 @@ size_t rgc_share_of_ram(void);
 size_t rgc_max_vmas(void);
 /* RLIMIT_MEMLOCK in bytes; SIZE_MAX if there is none. */
 size_t rgc_memlock_limit(void);
+/* True if that many bytes alone are more than this process may pin. */
+bool rgc_exceeds_memlock(size_t len);

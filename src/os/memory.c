@@ -40,12 +40,28 @@ long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)
 #endif
 }
 
+/* After mlockall(MCL_FUTURE) a mapping must fit the limit, but one that is unlocked may grow. */
+static long map_unlocked(size_t size)
+{
+	long page = rgc_map_anonymous(0, rgc_page_size(), PROT_NONE, MAP_NORESERVE), addr;
+
+	if (rgc_failed(page))
+		return page;
+	RGC_SYSCALL(SYS_munlock, page, rgc_page_size());
+	addr = RGC_SYSCALL(SYS_mremap, page, rgc_page_size(), size, MREMAP_MAYMOVE);
+	if (rgc_failed(addr))
+		rgc_unmap((void *)page, rgc_page_size());
+	return addr;
+}
+
 void *rgc_map(size_t size)
 {
 	bool large = size >= LARGE;
 	long addr = rgc_map_anonymous(0, size, large ? PROT_NONE : PROT_READ | PROT_WRITE,
 				      MAP_NORESERVE);
 
+	if (addr == -EAGAIN && large)
+		addr = map_unlocked(size);
 	if (rgc_failed(addr))
 		return NULL;
 	/* The flag keeps this out of the host's VMAs, which are watched whole. */

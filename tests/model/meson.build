@@ -22,6 +22,7 @@ searches = {
     ['WRONG_REGION', 'SEQ_AFTER_STATE'],
     ['LOST', 'NO_PUT_AFTER_STALE_HOLD'],
     ['LOST', 'NO_UNPARK'],
+    ['LOST', 'TRUST_COUNT_DESPITE_GROUPS'],
   ],
   'exclusive': [
     ['sound'],

@@ -143,11 +143,13 @@ static void a_get_beyond_the_memlock_limit_spares_the_hot_set_until_that_is_rais
 	for (size_t attempt = 0; attempt <= tries; attempt++) {
 		for (size_t i = 0; i < count; i++)
 			cycle(pins.cache, bufs + i * len, len, 0);
+		if (attempt == tries / 2) /* for longer than any other failure is remembered */
+			sleep(1);
 		if (attempt < tries)
 			assert_int_equal(regcache_get(pins.cache, large, 3 * MIB, 0, &region),
 					 -ENOMEM);
 	}
-	assert_in_range(stats_of(pins.cache).evictions, count, tries / 5 * count);
+	assert_int_equal(stats_of(pins.cache).evictions, count);
 	limit_locked_memory(4 * MIB);
 	assert_true(transfer(pins, large, 3 * MIB));
 	close_pinned(pins);
