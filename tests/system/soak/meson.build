@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+test_soak = executable('test_soak', 'test_soak.c', 'cache.c', 'calls.c', 'holds.c', 'journal.c',
+  'op_advice.c', 'op_fork.c', 'op_gets.c', 'op_heap.c', 'op_maps.c', 'op_signals.c', 'process.c',
+  'program.c', 'recovery.c', 'zones.c',
+  dependencies: [faults_dep, cc.find_library('rt', required: false)])
+
+# Seconds by monitor. CI has several builds, and time for a long soak in only the main one.
+soaks = {'auto': 5}
+if with_assertions and with_reloc and not sanitized
+  soaks = {'auto': 60, 'strict': 3, 'uffd': 3, 'hooks': 3}
+endif
+foreach monitor, seconds : soaks
+  # Not scenario_env, which cannot be copied; under a sanitizer the soak does not fork.
+  test('soak_' + monitor, test_soak, args: ['--seconds', seconds.to_string()],
+    env: {'REGCACHE_MONITOR': monitor}, suite: 'soak', timeout: 600)
+endforeach
