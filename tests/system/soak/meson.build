@@ -11,7 +11,6 @@ if with_assertions and with_reloc and not sanitized
   soaks = {'auto': 60, 'strict': 3, 'uffd': 3, 'hooks': 3}
 endif
 foreach monitor, seconds : soaks
-  # Not scenario_env, which cannot be copied; under a sanitizer the soak does not fork.
   test('soak_' + monitor, test_soak, args: ['--seconds', seconds.to_string()],
     env: {'REGCACHE_MONITOR': monitor}, suite: 'soak', timeout: 600)
 endforeach

@@ -118,8 +118,8 @@ void op_collapse(struct worker *w)
 	prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
 	ret = rgc_advise(route, huge, RGC_HUGE_PAGE, RGC_MADV_COLLAPSE);
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-	/* These say that the kernel tried, and lacked a huge page or found a page busy. */
-	if (ret == -EAGAIN || ret == -ENOMEM || ret == -EBUSY)
+	/* These say that the kernel tried, and lacked a huge page or found a page in use. */
+	if (ret == -EAGAIN || ret == -ENOMEM)
 		ret = 0;
 	record(w, ret, "%s MADV_COLLAPSE beside that", route_name(route));
 	check_hold(w, hold);
@@ -177,5 +177,7 @@ void op_flood(struct worker *w)
 	}
 	while (stalling)
 		flood_burst(w, route);
+	/* No sooner: a monitor that asks the kernel may say -EAGAIN for as long as a flood lasts.
+	 */
 	check_keys(w);
 }

@@ -38,6 +38,7 @@ void op_intrude(struct worker *w)
 {
 	for (unsigned i = 0; soak.side == CACHED && i < INTRUSIONS; i++) {
 		struct worker *owner = &soak.workers[below(&w->timing, WORKERS)];
+		/* Relaxed, as the owner's store is. */
 		char *page = atomic_load_explicit(&owner->changing, memory_order_relaxed);
 		const struct regcache_region *region;
 		int err = regcache_get(soak.pins.cache, page, soak.page, REGCACHE_LOCAL_WRITE,

@@ -19,6 +19,16 @@ static size_t pick_size(struct worker *w)
 	return sizeof(uint64_t) * (1 + draw(w, limit / sizeof(uint64_t)));
 }
 
+/* What a hit has beyond the block may be free, and any thread may trim that. */
+static void limit_to_block(struct hold *hold, struct block block)
+{
+	const struct regcache_region *region = hold->region;
+
+	if (region && (region->addr + soak.page <= (uintptr_t)block.buf ||
+		       region->addr + region->len - soak.page >= (uintptr_t)block.buf + block.len))
+		hold->fate = MAYBE_CHANGED;
+}
+
 static void use_block(struct worker *w, struct block block)
 {
 	size_t most = (MOST_PAGES - 1) * soak.page, len = block.len < most ? block.len : most;
@@ -28,16 +38,6 @@ static void use_block(struct worker *w, struct block block)
 		limit_to_block(hold_buffer(w, buf, len), block);
 	else
 		send_buffer(w, buf, len);
-}
-
-/* What a hit has beyond the block may be free, and any thread may trim that. */
-void limit_to_block(struct hold *hold, struct block block)
-{
-	const struct regcache_region *region = hold->region;
-
-	if (region && (region->addr + soak.page <= (uintptr_t)block.buf ||
-		       region->addr + region->len - soak.page >= (uintptr_t)block.buf + block.len))
-		hold->fate = MAYBE_CHANGED;
 }
 
 static void give_up_holds(struct worker *w, uintptr_t start, size_t len)

@@ -66,6 +66,10 @@ static void remap(struct worker *w, struct range from)
 	int flags = choices[draw(w, COUNT(choices))];
 	struct range to = pick_range(w, from.zone);
 
+	if (is_left_out("moves"))
+		flags &= MREMAP_MAYMOVE;
+	if (is_left_out("dontunmap"))
+		flags &= ~RGC_MREMAP_DONTUNMAP;
 	if (!(flags & MREMAP_FIXED))
 		to.first = from.first;
 	if (flags & RGC_MREMAP_DONTUNMAP || (flags & MREMAP_FIXED && one_in(w, 2)))
@@ -83,15 +87,25 @@ static bool can_span_mappings(const struct zone *zone)
 	       !monitor_has(REGCACHE_MECHANISM_UFFD);
 }
 
+static void map_afresh(struct worker *w, struct range range, int prot)
+{
+	if (is_left_out("neighbours") && range.first)
+		call_munmap(w, (struct range){ range.zone, range.first - 1, 1 });
+	if (is_left_out("neighbours") && range.first + range.count < range.zone->pages)
+		call_munmap(w, page_of(range, range.count));
+	call_mmap(w, range, prot, ANONYMOUS | MAP_FIXED);
+}
+
 void op_remap(struct worker *w)
 {
 	struct zone *zone = pick_zone(w, ZONE_SHARED);
-	struct range from = one_in(w, 8) ? pick_range(w, zone) : pick_mapped(w, zone);
+	bool holes = one_in(w, 8) && !is_left_out("holes");
+	struct range from = holes ? pick_range(w, zone) : pick_mapped(w, zone);
 
 	if (!from.count)
 		return;
-	if (from.count > 1 && !can_span_mappings(zone)) {
-		call_mmap(w, from, RW, ANONYMOUS | MAP_FIXED);
+	if (from.count > 1 && (!can_span_mappings(zone) || is_left_out("neighbours"))) {
+		map_afresh(w, from, RW);
 		use_range(w, from);
 	}
 	remap(w, from);
@@ -102,7 +116,7 @@ void op_commit(struct worker *w)
 {
 	struct range whole = pick_range(w, pick_zone(w, ZONE_RAW));
 
-	call_mmap(w, whole, PROT_NONE, ANONYMOUS | MAP_FIXED);
+	map_afresh(w, whole, PROT_NONE);
 	for (unsigned done = 0; done < whole.count;) {
 		struct range step = page_of(whole, done);
 
@@ -122,6 +136,8 @@ void op_rejoin(struct worker *w)
 
 	if (!whole.count)
 		return;
+	if (is_left_out("neighbours"))
+		map_afresh(w, whole, RW);
 	part = pick_part(w, whole);
 	call_mprotect(w, part, one_in(w, 2) ? PROT_READ : PROT_NONE);
 	use_range(w, whole);

@@ -159,27 +159,51 @@ static long call_or_jump(struct worker *w, enum rgc_route route, long nr, char *
 	return ret;
 }
 
+static void change_or_jump(struct worker *w, bool unmaps, char *page)
+{
+	enum rgc_route route = any_route(w), map_route = any_route(w);
+
+	record(w, call_or_jump(w, route, unmaps ? SYS_munmap : SYS_madvise, page),
+	       "%s %s(%s, 1), or a jump", route_name(route), unmaps ? "munmap" : "discard",
+	       name_of(page).text);
+	note_change(w, page, soak.page, MAYBE_CHANGED);
+	if (!is_mapped(page))
+		assert_int_equal(rgc_map_at(map_route, page, soak.page, RGC_MAP_FIXED_NOREPLACE),
+				 0);
+}
+
 /* Among the other threads' pages, where no result depends on how the VMAs lie. */
+static void jump_in_watched_memory(struct worker *w, bool unmaps)
+{
+	struct range range = pick_writable(w, &w->zones[unmaps ? ZONE_SHARED : ZONE_POOL]);
+
+	for (unsigned i = 0; range.count && i < JUMP_TRIES; i++) {
+		send_buffer(w, start_of(range), soak.page);
+		change_or_jump(w, unmaps, start_of(range));
+	}
+	if (range.count)
+		send_buffer(w, start_of(range), soak.page);
+}
+
+/* A hook does not block signals for such a call, so the jump leaves its mark behind. */
+static void jump_in_unwatched_memory(struct worker *w, bool unmaps)
+{
+	char *page = lone_page(w);
+
+	assert_int_equal(change_page(REPLACE, RGC_VIA_LIBC, page), 0);
+	for (unsigned i = 0; i < JUMP_TRIES; i++)
+		change_or_jump(w, unmaps, page);
+	send_buffer(w, page, soak.page);
+}
+
 void op_jump(struct worker *w)
 {
 	bool unmaps = one_in(w, 3);
-	struct range range = pick_writable(w, &w->zones[unmaps ? ZONE_SHARED : ZONE_POOL]);
-	char *page = start_of(range);
 
-	for (unsigned i = 0; range.count && i < JUMP_TRIES; i++) {
-		enum rgc_route route = any_route(w), map_route = any_route(w);
-
-		send_buffer(w, page, soak.page);
-		record(w, call_or_jump(w, route, unmaps ? SYS_munmap : SYS_madvise, page),
-		       "%s %s(%s, 1), or a jump", route_name(route), unmaps ? "munmap" : "discard",
-		       name_of(page).text);
-		note_range(w, range, MAYBE_CHANGED);
-		if (!is_mapped(page))
-			assert_int_equal(
-				rgc_map_at(map_route, page, soak.page, RGC_MAP_FIXED_NOREPLACE), 0);
-	}
-	if (range.count)
-		send_buffer(w, page, soak.page);
+	if (one_in(w, 2))
+		jump_in_watched_memory(w, unmaps);
+	else
+		jump_in_unwatched_memory(w, unmaps);
 }
 
 void stall_in_cache(struct worker *w, atomic_ulong *progress, unsigned long amount)
@@ -193,5 +217,4 @@ void stall_in_cache(struct worker *w, atomic_ulong *progress, unsigned long amou
 	while (!self.handled)
 		if (!regcache_get_key(soak.pins.cache, anchor->rkey, anchor->iova, 1, 0, &found))
 			regcache_put(soak.pins.cache, found);
-	check_keys(w);
 }

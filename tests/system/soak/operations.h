@@ -38,7 +38,6 @@ void op_reuse(struct worker *w);
 void op_grow(struct worker *w);
 void op_trim(struct worker *w);
 void free_blocks(struct worker *w, unsigned left);
-void limit_to_block(struct hold *hold, struct block block);
 void tune_heap(void);
 void trim_heap(void);
 

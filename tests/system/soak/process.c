@@ -21,7 +21,7 @@ static void set_operation(const char *name)
 		soak.workers[i].at->operation = name;
 }
 
-/* They are taken in the first round, and lie among pages that do change. */
+/* They lie among pages that do change. No wider region exists yet, for one of them to hit. */
 static void take_anchors(struct worker *w, uint64_t *on_stack)
 {
 	static uint64_t in_bss[WORKERS][ANCHOR_WORDS];

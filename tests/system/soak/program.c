@@ -73,6 +73,15 @@ static const struct operation operations[] = {
 	{ "close", op_close, 0, 12, 0 },
 };
 
+/* What else can be left out. */
+static const char *const variants[] = {
+	"asm",	      /* calls by inline assembly */
+	"moves",      /* mremap() with MREMAP_FIXED */
+	"dontunmap",  /* mremap() with MREMAP_DONTUNMAP */
+	"holes",      /* mremap() of a range that has holes */
+	"neighbours", /* mremap() of several pages, but for a new mapping that has no neighbour */
+};
+
 /* The same for every thread. */
 static struct {
 	unsigned steps;
@@ -93,8 +102,10 @@ static bool is_first(const char *list, const char *name)
 bool are_operations(const char *list)
 {
 	for (; *list; list = next_name(list)) {
-		bool known = is_first(list, "asm");
+		bool known = false;
 
+		for (size_t i = 0; i < COUNT(variants); i++)
+			known |= is_first(list, variants[i]);
 		for (size_t i = 0; i < COUNT(operations); i++)
 			known |= is_first(list, operations[i].name);
 		if (!known)
@@ -103,7 +114,7 @@ bool are_operations(const char *list)
 	return true;
 }
 
-static bool is_left_out(const char *name)
+bool is_left_out(const char *name)
 {
 	for (const char *list = soak.options.without; *list; list = next_name(list))
 		if (is_first(list, name))

@@ -4,8 +4,6 @@
  * more than the plain one. The main thread runs it for all, while the others wait.
  */
 #include <fcntl.h>
-#include <stdio.h>  //DEBUG
-#include <stdlib.h> //DEBUG
 #include <unistd.h>
 
 #include "soak.h"
@@ -15,7 +13,7 @@
 #define HIGHEST_FD 1024
 
 /* What the library may add. A leak passes any of these in time, as they hold for every round. */
-#define EXTRA_VMAS 48
+#define EXTRA_VMAS 64
 #define EXTRA_DESCRIPTORS 2
 #define EXTRA_THREADS 2
 #define EXTRA_KIB 4096
@@ -26,7 +24,7 @@ struct buffer {
 };
 
 /* A word of each, so that all fit the cache together. */
-static struct buffer buffers[WORKERS * (ZONES * ZONE_PAGES + REUSED_BLOCKS + ANCHORS + 1)];
+static struct buffer buffers[WORKERS * (ZONES * ZONE_PAGES + REUSED_BLOCKS + ANCHORS + 2)];
 static size_t buffer_count;
 
 static bool is_the_hosts[HIGHEST_FD];
@@ -67,6 +65,7 @@ static void list_buffers(struct worker *w)
 	for (unsigned i = 0; i < ANCHORS; i++)
 		add_buffer(w, w->anchors[i].buf);
 	add_buffer(w, handler_page(w));
+	add_buffer(w, lone_page(w));
 }
 
 /* Returns how many gets missed, and one of those. */
@@ -138,8 +137,6 @@ static void check_bound(const char *what, long (*excess)(void), long allowed)
 				   found, what, allowed);
 		usleep(5000);
 	}
-	if (getenv("SOAK_DEBUG"))
-		fprintf(stderr, "%ld %s\n", found, what); // DEBUG
 }
 
 static long extra_vmas(void)

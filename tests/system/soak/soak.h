@@ -218,6 +218,8 @@ void reset_zones(void);
 void unmap_zones(void);
 char *spare_page(const struct worker *w, unsigned index);
 char *handler_page(const struct worker *w);
+/* A mapping with no neighbour. */
+char *lone_page(const struct worker *w);
 char *huge_pages(void);
 const struct zone *zone_at(const struct worker *w, const void *addr, unsigned *index);
 char *start_of(struct range range);
@@ -277,6 +279,7 @@ void check_close(void);
 
 /* program.c: which operations a round has */
 bool are_operations(const char *list);
+bool is_left_out(const char *name);
 void plan_round(void);
 void run_storm(struct worker *w);
 void run_child_steps(struct worker *w);

@@ -31,7 +31,7 @@ static const char usage[] =
 	"usage: test_soak [--seconds S] [--seed N] [--round N] [--trace N] [--without NAME,...]\n"
 	"  --round    start at this round\n"
 	"  --trace    how many of the thread's last calls a failure shows\n"
-	"  --without  leave out these operations, or `asm`, to narrow a failure down\n";
+	"  --without  leave out these operations, to narrow a failure down: see program.c\n";
 
 struct soak soak = { .options = { .seconds = 5, .seed = 1, .trace = 20, .without = "" } };
 

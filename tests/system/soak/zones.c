@@ -13,6 +13,7 @@ enum area {
 	AREA_POOL,
 	AREA_SHARED,
 	AREA_HANDLERS,
+	AREA_LONE,
 	AREA_HUGE,
 	AREA_OWN
 };
@@ -52,6 +53,11 @@ char *handler_page(const struct worker *w)
 	return area(AREA_HANDLERS) + w->id * soak.page;
 }
 
+char *lone_page(const struct worker *w)
+{
+	return area(AREA_LONE) + 4 * soak.page * w->id;
+}
+
 char *huge_pages(void)
 {
 	return area(AREA_HUGE);
@@ -65,6 +71,7 @@ void reset_zones(void)
 	for (unsigned i = 0; i < WORKERS; i++) {
 		struct worker *w = &soak.workers[i];
 
+		must_map(lone_page(w), 1);
 		reset_zone(w, ZONE_HOOKED, area(AREA_OWN + 2 * i), ZONE_PAGES, 1);
 		reset_zone(w, ZONE_RAW, area(AREA_OWN + 2 * i + 1), ZONE_PAGES, 1);
 		reset_zone(w, ZONE_SHARED, area(AREA_SHARED) + i * soak.page, SHARED_PAGES,
