@@ -146,12 +146,19 @@ void op_rejoin(struct worker *w)
 		remap(w, whole);
 }
 
+static enum rgc_route route_for_anywhere(struct worker *w)
+{
+	/* ThreadSanitizer must see that the address has a new owner. */
+	if (sanitized)
+		return RGC_VIA_LIBC;
+	/* Only a probe on each hit sees a raw map over another thread's raw unmap. */
+	return monitor_has(REGCACHE_MECHANISM_PROBE) ? any_route(w) : hooked_route(w);
+}
+
 /* The kernel's choice is often the address that another thread is still unmapping. */
 void op_anywhere(struct worker *w)
 {
-	/* Only a probe on each hit sees a raw map over another thread's raw unmap. */
-	enum rgc_route route =
-		monitor_has(REGCACHE_MECHANISM_PROBE) ? any_route(w) : hooked_route(w);
+	enum rgc_route route = route_for_anywhere(w);
 	size_t pages = 1 + draw(w, 2), len = pages * soak.page;
 	long addr = rgc_call(route, SYS_mmap, 0, (long)len, RW, ANONYMOUS, -1);
 	struct hold *hold;

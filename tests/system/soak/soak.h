@@ -178,7 +178,7 @@ extern struct soak soak;
 
 static inline unsigned below(uint64_t *stream, size_t limit)
 {
-	return (unsigned)((next_random(stream) >> 32) % limit);
+	return (unsigned)((next_random(stream) >> 32) * limit >> 32);
 }
 
 static inline unsigned draw(struct worker *w, size_t limit)

@@ -33,7 +33,7 @@ static const char usage[] =
 	"  --trace    how many of the thread's last calls a failure shows\n"
 	"  --without  leave out these operations, to narrow a failure down: see program.c\n";
 
-struct soak soak = { .options = { .seconds = 5, .seed = 1, .trace = 20, .without = "" } };
+struct soak soak;
 
 static pid_t pids[SIDES];
 
@@ -189,6 +189,7 @@ int main(int argc, char **argv)
 	unsigned long round;
 	double deadline;
 
+	soak.options = (struct options){ .seconds = 5, .seed = 1, .trace = 20, .without = "" };
 	for (int i = 1; i < argc; i += 2) {
 		if (i + 1 == argc || !parse_option(argv[i], argv[i + 1])) {
 			fputs(usage, stderr);
