@@ -208,7 +208,7 @@ void op_jump(struct worker *w)
 
 void stall_in_cache(struct worker *w, atomic_ulong *progress, unsigned long amount)
 {
-	const struct regcache_region *anchor = w->anchors[0].region, *found;
+	const struct regcache_region *anchor = w->anchors[IN_POOL].region, *found;
 
 	self.progress = progress;
 	self.amount = amount;

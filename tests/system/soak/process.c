@@ -26,8 +26,12 @@ static void take_anchors(struct worker *w, uint64_t *on_stack)
 {
 	static uint64_t in_bss[WORKERS][ANCHOR_WORDS];
 	const size_t len = sizeof(in_bss[0]);
-	char *const buffers[ANCHORS] = { spare_page(w, 0), (char *)in_bss[w->id], (char *)on_stack,
-					 malloc(len) };
+	char *const buffers[ANCHORS] = {
+		[IN_POOL] = spare_page(w, 0),
+		[IN_BSS] = (char *)in_bss[w->id],
+		[ON_STACK] = (char *)on_stack,
+		[ON_HEAP] = malloc(len),
+	};
 	uint64_t random = w->random;
 
 	w->at->operation = "anchors";

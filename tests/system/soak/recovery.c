@@ -62,8 +62,10 @@ static void list_buffers(struct worker *w)
 				add_buffer(w, start_of((struct range){ zone, i, 1 }));
 	for (unsigned i = 0; i < REUSED_BLOCKS && i < w->block_count; i++)
 		add_buffer(w, w->blocks[w->block_count - 1 - i].buf);
+	/* `reloc` keeps no thread's stack. */
 	for (unsigned i = 0; i < ANCHORS; i++)
-		add_buffer(w, w->anchors[i].buf);
+		if (i != ON_STACK || !monitor_has(REGCACHE_MECHANISM_RELOC))
+			add_buffer(w, w->anchors[i].buf);
 	add_buffer(w, handler_page(w));
 	add_buffer(w, lone_page(w));
 }

@@ -21,7 +21,6 @@
 #define ZONE_PAGES 32
 #define MOST_PAGES 8 /* in a buffer */
 #define HOLDS 8
-#define ANCHORS 4
 #define BLOCKS 256
 /* With what is held besides, this stays under the usual RLIMIT_MEMLOCK of 8 MiB. */
 #define KEPT_PAGES 768
@@ -38,6 +37,14 @@ enum side {
 	PLAIN,
 	CACHED,
 	SIDES
+};
+
+enum anchor {
+	IN_POOL,
+	IN_BSS,
+	ON_STACK,
+	ON_HEAP,
+	ANCHORS
 };
 
 enum check {
