@@ -185,7 +185,7 @@ struct regcache_stats {
 	uint64_t reg_ns;     /* time in reg(), with REGCACHE_TIME_REG or REGCACHE_STATS=1 */
 
 	/* Since 1.1 */
-	uint64_t fallbacks; /* the REGCACHE_FALLBACK_* that are in force now */
+	uint64_t fallbacks; /* the bits of those that are in force now */
 	uint64_t misuses;   /* calls on a region that nobody holds, or on the wrong cache */
 };
 

@@ -27,6 +27,26 @@ bool rgc_has_hole(struct rgc_range range)
 	return RGC_SYSCALL(SYS_msync, range.start, rgc_range_len(range), MS_ASYNC) == -ENOMEM;
 }
 
+bool rgc_write_to_huge_pages(struct rgc_range range)
+{
+	unsigned char resident[RGC_HUGE_PAGE / 4096] = { 0 };
+	size_t page = rgc_page_size();
+	bool any = false;
+
+	for (uintptr_t at = rgc_round_up(range.start, RGC_HUGE_PAGE);
+	     at < range.end && range.end - at >= RGC_HUGE_PAGE &&
+	     RGC_SYSCALL(SYS_mincore, at, RGC_HUGE_PAGE, resident) == 0;
+	     at += RGC_HUGE_PAGE) {
+		size_t i = 0;
+
+		while (i < RGC_HUGE_PAGE / page && !(resident[i] & 1))
+			i++;
+		any |= i < RGC_HUGE_PAGE / page &&
+		       RGC_SYSCALL(SYS_madvise, at + i * page, page, RGC_MADV_POPULATE_WRITE) == 0;
+	}
+	return any;
+}
+
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags)
 {
 	flags |= MAP_PRIVATE | MAP_ANONYMOUS;

@@ -26,6 +26,10 @@ uintptr_t rgc_heap_top(void);
 /* True if the kernel says that some page of the range is not mapped. */
 bool rgc_has_hole(struct rgc_range range);
 
+/* Faults in, for writing, one resident page of each huge page in the range. False if it has none.
+ */
+bool rgc_write_to_huge_pages(struct rgc_range range);
+
 /* A private mmap() with further flags. Returns the address, or a negative errno. */
 long rgc_map_anonymous(uintptr_t addr, size_t size, int prot, int flags);
 /* Zeroed pages that cost nothing until they are touched, or NULL. */

@@ -17,7 +17,7 @@ struct rgc_thread {
 	uint32_t stack_round;	/* in which reloc last excluded its stack */
 	int32_t id, id_process; /* the kernel's number for it, and the process where that holds */
 	uint32_t mark_slot;	/* of its last interruptible mark */
-	uint32_t in_watchset;	/* not 0 while it may have the watch set's lock */
+	uint32_t in_watchset;	/* not 0 while others may be waiting for it to edit that */
 	bool has_turn;		/* in a hooked call, which another hook may pass on */
 	void *selftest;		/* set while it runs a self-test */
 };

@@ -3,7 +3,13 @@
 
 #include "os/memory.h"
 
-#define SPARE_BYTES (RGC_EVENT_QUEUE_SPARE_SLOTS * sizeof(struct rgc_event_slot))
+/*
+ * The spare ring gives each block's pages back as its tail leaves them. It is a block longer than
+ * it ever fills, so that no poster is in that block a lap ahead.
+ */
+#define BLOCK_SLOTS 8192
+#define SPARE_SLOTS (RGC_EVENT_QUEUE_SPARE_SLOTS + BLOCK_SLOTS)
+#define SPARE_BYTES (SPARE_SLOTS * sizeof(struct rgc_event_slot))
 
 enum {
 	SLOT_EMPTY,
@@ -20,7 +26,7 @@ static void raise_to(_Atomic uintptr_t *bound, uintptr_t value)
 }
 
 static bool push(struct rgc_event_ring *ring, struct rgc_event_slot *slots, size_t count,
-		 const struct rgc_event *event)
+		 size_t room, const struct rgc_event *event)
 {
 	uint64_t ticket;
 
@@ -28,7 +34,7 @@ static bool push(struct rgc_event_ring *ring, struct rgc_event_slot *slots, size
 		uint64_t tail = ring->tail;
 
 		ticket = ring->head;
-		if (!slots || ticket - tail >= count)
+		if (!slots || ticket - tail >= room)
 			return false;
 	} while (!atomic_compare_exchange_weak(&ring->head, &ticket, ticket + 1));
 	slots[ticket % count].event = *event;
@@ -60,9 +66,9 @@ static void enqueue(struct rgc_event_queue *queue, const struct rgc_event *event
 	uint64_t tail = spare->tail;
 
 	queue->pending += RGC_EVENT_QUEUE_ONE;
-	if ((spare->head == tail &&
-	     push(&queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS, event)) ||
-	    push(spare, spare_slots(queue), RGC_EVENT_QUEUE_SPARE_SLOTS, event))
+	if ((spare->head == tail && push(&queue->ring, queue->slots, RGC_EVENT_QUEUE_SLOTS,
+					 RGC_EVENT_QUEUE_SLOTS, event)) ||
+	    push(spare, spare_slots(queue), SPARE_SLOTS, RGC_EVENT_QUEUE_SPARE_SLOTS, event))
 		return;
 	raise_to(&queue->lost_start_inverted, ~event->range.start);
 	raise_to(&queue->lost_end, event->range.end);
@@ -79,7 +85,7 @@ static uint64_t drain_ring(struct rgc_event_queue *queue, const struct rgc_event
 {
 	bool spare = ring == &queue->spare_ring;
 	struct rgc_event_slot *slots = spare ? queue->spare_slots : queue->slots;
-	size_t count = spare ? RGC_EVENT_QUEUE_SPARE_SLOTS : RGC_EVENT_QUEUE_SLOTS;
+	size_t count = spare ? SPARE_SLOTS : RGC_EVENT_QUEUE_SLOTS;
 	uint64_t done = 0;
 
 	for (uint64_t ticket = ring->tail; ticket != head; ticket++) {
@@ -92,6 +98,8 @@ static uint64_t drain_ring(struct rgc_event_queue *queue, const struct rgc_event
 		}
 		if (ticket == ring->tail && slot->state == SLOT_APPLIED) {
 			slot->state = SLOT_EMPTY;
+			if (spare && (ticket + 1) % BLOCK_SLOTS == 0)
+				rgc_discard(slot + 1 - BLOCK_SLOTS, BLOCK_SLOTS * sizeof(*slot));
 			ring->tail = ticket + 1;
 		}
 	}

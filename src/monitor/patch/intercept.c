@@ -18,6 +18,7 @@
 
 #define NOTHING ((struct rgc_range){ 0, 0 })
 #define MAX_VECTORS 1024
+#define MAX_RUNS 16 /* beyond them, a move with holes is only a precaution */
 
 struct hooked_call {
 	const struct rgc_call *call;
@@ -183,18 +184,34 @@ static void mapped(struct hooked_call *hooked, struct rgc_range range, bool plai
 	rgc_change_tell_listeners(&hooked->change, REGCACHE_EVENT_MAP, range);
 }
 
-/* Where the kernel chose the address, only an arena that has been seen to grow is worth it. */
-static void join_mapping(struct hooked_call *hooked, struct rgc_range range, bool host_chose)
+/* True, with signals blocked, if something in or beside the range is registered. */
+static bool must_join(struct hooked_call *hooked, struct rgc_range range)
+{
+	if (range.start >= range.end)
+		return false;
+	rgc_watchset_await(range);
+	if (!rgc_join_is_needed(range, 0))
+		return false;
+	rgc_change_block_signals(&hooked->change);
+	return true;
+}
+
+static void join_around(struct hooked_call *hooked, struct rgc_range range)
+{
+	if (must_join(hooked, range))
+		rgc_join_all(range);
+}
+
+/* Where the kernel chooses the address, only an arena that has been seen to grow is worth it. */
+static void join_arena(struct hooked_call *hooked, struct rgc_range range)
 {
 	const long *arg = hooked->call->arg;
 
-	if (host_chose)
-		rgc_watchset_await(range);
-	else if (arg[2] != (PROT_READ | PROT_WRITE) || arg[3] & MAP_STACK)
-		return;
-	if (!rgc_join_is_needed(range, host_chose ? 0 : RGC_SPAN_GROWS))
+	if (arg[2] != (PROT_READ | PROT_WRITE) || arg[3] & MAP_STACK ||
+	    !rgc_join_is_needed(range, RGC_SPAN_GROWS))
 		return;
 	rgc_change_block_signals(&hooked->change);
+	rgc_join_neighbours(range);
 	rgc_join_mapping(range);
 }
 
@@ -203,8 +220,12 @@ static long on_mmap(struct hooked_call *hooked)
 	const long *arg = hooked->call->arg;
 	long len = arg[1], flags = arg[3], result;
 	bool anonymous = (flags & (MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB)) == MAP_ANONYMOUS;
+	struct rgc_range chosen = arg[0] ? pages_at(arg[0], len) : NOTHING;
 	struct rgc_range range = flags & MAP_FIXED ? pages_at(arg[0], len) : NOTHING;
+	bool joins = anonymous && must_join(hooked, chosen) && rgc_join_has_neighbour(chosen);
 
+	if (joins)
+		rgc_join_neighbours(chosen);
 	rgc_change_announce(&hooked->change, range, RGC_CHANGE_UNMAP);
 	result = perform(hooked);
 	if (rgc_failed(result)) {
@@ -215,8 +236,10 @@ static long on_mmap(struct hooked_call *hooked)
 	if (flags & MAP_HUGETLB || (flags & (MAP_FIXED | MAP_ANONYMOUS)) == MAP_FIXED)
 		range = widen_to_huge_pages(range);
 	mapped(hooked, range, anonymous && arg[2] != PROT_NONE);
-	if (anonymous)
-		join_mapping(hooked, range, result == arg[0]);
+	if (joins && result == arg[0])
+		rgc_join_mapping(range);
+	else if (anonymous)
+		join_arena(hooked, range);
 	return result;
 }
 
@@ -253,38 +276,108 @@ static struct rgc_range unwatch_all(struct hooked_call *hooked, struct rgc_range
 	return first;
 }
 
-/* The kernel wants one VMA. If registering a part has split one, unregistering joins it again. */
+/* What a move is about to replace. Where its source has a hole, the target's pages stay. */
+struct replaced {
+	size_t count;
+	struct rgc_range runs[MAX_RUNS];
+};
+
+static RGC_NOINLINE void find_replaced(struct rgc_range old, uintptr_t to,
+				       struct replaced *replaced)
+{
+	const uintptr_t shift = to - old.start;
+	struct rgc_vma vma;
+
+	while (replaced->count < MAX_RUNS && old.start < old.end &&
+	       rgc_vma_find(NULL, old.start, &vma) == 0 && vma.range.start < old.end) {
+		struct rgc_range run = rgc_range_common(vma.range, old);
+
+		replaced->runs[replaced->count++] =
+			rgc_range_of(run.start + shift, rgc_range_len(run));
+		old.start = run.end;
+	}
+}
+
+static void report_move(struct hooked_call *hooked, struct rgc_range old, struct rgc_range new,
+			const struct replaced *replaced)
+{
+	bool in_place = new.start == old.start;
+
+	rgc_change_report(&hooked->change, old, in_place ? RGC_CHANGE_MAYBE : RGC_CHANGE_UNMAP);
+	if (replaced->count)
+		rgc_change_report(&hooked->change, new, RGC_CHANGE_MAYBE);
+	else
+		mapped(hooked, in_place ? (struct rgc_range){ old.end, new.end } : new, true);
+	for (size_t i = 0; i < replaced->count; i++)
+		mapped(hooked, replaced->runs[i], true);
+	rgc_guess_note_mapping(new, !replaced->count);
+}
+
+/*
+ * The kernel moves several VMAs at once only if none is registered, and finds that out half-way. It
+ * grows only one, and registering may have split a mapping that is not anonymous.
+ */
+static long remap_registered(struct hooked_call *hooked, struct rgc_range old, bool *registered)
+{
+	const long *arg = hooked->call->arg;
+	struct rgc_span run;
+	struct rgc_vma vma;
+	long result;
+
+	rgc_watchset_await(old);
+	if (arg[3] & MREMAP_FIXED && rgc_range_len(pages_of(0, arg[2])) == rgc_range_len(old) &&
+	    (rgc_vma_find(NULL, old.start, &vma) || !rgc_range_covers(vma.range, old)))
+		unwatch_all(hooked, old);
+	else
+		*registered = rgc_watchset_next_registered(old, &run);
+	result = perform(hooked);
+	if (result != -EFAULT || !*registered)
+		return result;
+	unwatch_all(hooked, old);
+	*registered = false;
+	return perform(hooked);
+}
+
+/* A registration goes with its VMA, and also stays behind under MREMAP_DONTUNMAP. */
 static long on_mremap(struct hooked_call *hooked)
 {
 	const long *arg = hooked->call->arg;
 	struct rgc_range old = pages_at(arg[0], arg[1]), new = pages_at(arg[0], arg[2]);
 	struct rgc_range target = arg[3] & MREMAP_FIXED ? pages_at(arg[4], arg[2]) : NOTHING;
 	struct rgc_hooked_change *change = &hooked->change;
-	bool registered;
+	bool joins, registered = false;
+	struct replaced replaced;
 	long result;
 
 	if (!(arg[3] & (MREMAP_FIXED | RGC_MREMAP_DONTUNMAP)) && new.end <= old.end)
 		return unmap(hooked, (struct rgc_range){ rgc_max(old.start, new.end), old.end },
 			     arg[0]);
+	joins = must_join(hooked, old) || must_join(hooked, target) ||
+		(!target.end && must_join(hooked, rgc_range_of(new.end - 1, 1)));
+	if (joins) {
+		rgc_join_all(old);
+		rgc_join_neighbours(target.end ? target : new);
+	}
 	rgc_change_announce(change, old, RGC_CHANGE_UNMAP);
 	rgc_change_announce(change, target, RGC_CHANGE_UNMAP);
-	rgc_watchset_await(old);
-	registered = rgc_watchset_may_be_registered(old) && rgc_uffd_is_one_vma(old);
-	if (!registered)
-		unwatch_all(hooked, old);
-	result = perform(hooked);
+	replaced.count = 0;
+	if (target.end && rgc_watchset_may_touch(target) && rgc_has_hole(old))
+		find_replaced(old, target.start, &replaced);
+	result = joins ? remap_registered(hooked, old, &registered) : perform(hooked);
 	if (rgc_failed(result)) {
 		rgc_change_report(change, old, RGC_CHANGE_MAYBE);
 		rgc_change_report(change, target, RGC_CHANGE_MAYBE);
-		return result;
+	} else {
+		new = pages_of(result, arg[2]);
+		report_move(hooked, old, new, &replaced);
+		if (registered)
+			rgc_watchset_post_registered(new, 0);
+		if (registered && arg[3] & RGC_MREMAP_DONTUNMAP)
+			rgc_watchset_post_registered(old, 0);
 	}
-	rgc_change_report(change, old, result == arg[0] ? RGC_CHANGE_MAYBE : RGC_CHANGE_UNMAP);
-	new = pages_of(result, arg[2]);
-	mapped(hooked, result == arg[0] ? (struct rgc_range){ old.end, new.end } : new, true);
-	rgc_guess_note_mapping(new, true);
-	if (registered) {
-		rgc_change_block_signals(change);
-		rgc_watchset_post_registered(new, 0);
+	if (joins && !registered) {
+		join_around(hooked, old);
+		join_around(hooked, target.end || rgc_failed(result) ? target : new);
 	}
 	return result;
 }
@@ -311,34 +404,26 @@ static long on_brk(struct hooked_call *hooked)
 	return result;
 }
 
-static long on_mprotect(struct hooked_call *hooked)
-{
-	const long *arg = hooked->call->arg;
-	struct rgc_range range = pages_at(arg[0], arg[1]);
-
-	if (range.end && arg[2] & PROT_WRITE) {
-		rgc_watchset_await(range);
-		if (rgc_join_is_needed(range, 0) &&
-		    !rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD)) {
-			rgc_change_block_signals(&hooked->change);
-			rgc_join_protected(range);
-		}
-	}
-	return perform(hooked);
-}
-
-/* In a registered VMA the kernel collapses only what is fully populated. */
+/*
+ * In a registered VMA the kernel collapses only what is fully populated. Linux 6.1 write-protects
+ * what is unregistered, and then wants a page that is writable.
+ */
 static long on_collapse(struct hooked_call *hooked, struct rgc_range range)
 {
 	long result = perform(hooked);
 	struct rgc_range unwatched;
 	struct rgc_span run;
 
-	if ((result != -EBUSY && result != -EINVAL) || !rgc_watchset_next_registered(range, &run))
+	if (result != -EBUSY && result != -EINVAL)
+		return result;
+	rgc_watchset_await(range);
+	if (!rgc_watchset_next_registered(range, &run))
 		return result;
 	rgc_change_announce(&hooked->change, range, RGC_CHANGE_MAYBE);
 	unwatched = unwatch_all(hooked, range);
 	result = perform(hooked);
+	if (result == -EINVAL && rgc_write_to_huge_pages(unwatched))
+		result = perform(hooked);
 	if (unwatched.end)
 		rgc_uffd_rewatch(unwatched, 0);
 	return result;
@@ -427,7 +512,8 @@ static long dispatch(struct hooked_call *hooked)
 	case SYS_brk:
 		return on_brk(hooked);
 	case SYS_mprotect:
-		return on_mprotect(hooked);
+		join_around(hooked, pages_at(arg[0], arg[1]));
+		return perform(hooked);
 	case SYS_madvise:
 		return on_madvise(hooked);
 	case RGC_SYS_PROCESS_MADVISE:

@@ -17,11 +17,12 @@ enum rgc_change {
 	RGC_CHANGE_UNMAP = 1 << 2,	 /* the mapping has gone, and another may have come */
 	RGC_CHANGE_UNMAP_EVENT = 1 << 3, /* the same, and no discard of that other has been told */
 	RGC_CHANGE_MAP = 1 << 4,	 /* a mapping has come, which nobody has used yet */
+	RGC_CHANGE_ANNOUNCED_UNMAP = 1 << 5, /* its hook may have put the next mapping in the set */
 	/* Precautions */
-	RGC_CHANGE_MAYBE_DISCARD = 1 << 5,
-	RGC_CHANGE_MAYBE = 1 << 6,   /* a discard or an unmap */
-	RGC_CHANGE_UNWATCH = 1 << 7, /* the same, and we are taking it from the userfaultfd */
-	RGC_CHANGE_EXCLUDE = 1 << 8, /* its pages may go unseen for as long as it is mapped */
+	RGC_CHANGE_MAYBE_DISCARD = 1 << 6,
+	RGC_CHANGE_MAYBE = 1 << 7,   /* a discard or an unmap */
+	RGC_CHANGE_UNWATCH = 1 << 8, /* the same, and we are taking it from the userfaultfd */
+	RGC_CHANGE_EXCLUDE = 1 << 9, /* its pages may go unseen for as long as it is mapped */
 };
 
 struct rgc_mark {

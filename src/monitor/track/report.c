@@ -9,7 +9,7 @@
 struct rgc_subscribers rgc_system_subscribers;
 
 #define FACTS (RGC_CHANGE_DISCARD | RGC_CHANGE_UNANNOUNCED | RGC_CHANGE_MAP)
-#define LATE_FACTS (RGC_CHANGE_UNMAP | RGC_CHANGE_UNMAP_EVENT)
+#define LATE_FACTS (RGC_CHANGE_UNMAP | RGC_CHANGE_UNMAP_EVENT | RGC_CHANGE_ANNOUNCED_UNMAP)
 
 static void tell_caches(struct rgc_range range, enum rgc_change change)
 {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "monitor/track/gate.h"
 #include "os/memory.h"
 #include "os/syscall.h"
 #include "runtime/fork.h"
@@ -235,7 +236,10 @@ bool rgc_watchset_next_registered(struct rgc_range range, struct rgc_span *run)
 	return run->flags;
 }
 
-/* A miss that has registered a VMA still holds the lock, and has its span reserved. */
+/*
+ * The caller's own last unmap may still be on its way here, if it bypassed the hooks. A miss that
+ * has registered a VMA still holds the lock, and has its span reserved.
+ */
 void rgc_watchset_await(struct rgc_range range)
 {
 	struct rgc_event_queue *events = &watchset.set->events;
@@ -244,6 +248,8 @@ void rgc_watchset_await(struct rgc_range range)
 	if (!rgc_event_queue_pending(events) &&
 	    !rgc_watchset_may_touch(rgc_range_with_borders(range)))
 		return;
+	while (rgc_gate & RGC_GATE_REPORTING && wait_a_little(&deadline))
+		;
 	while ((events->lock.word != RGC_LOCK_FREE || rgc_event_queue_pending(events)) &&
 	       wait_a_little(&deadline))
 		;
@@ -503,6 +509,7 @@ static void apply(struct rgc_event_queue *events, const struct rgc_event *event)
 	case RGC_CHANGE_MAP: /* tidy() cannot join spans across a gap */
 		edit(set, range, set->count < MANY_ROWS ? EDIT_ERASE : EDIT_FLAGS, 0, 0);
 		break;
+	case RGC_CHANGE_ANNOUNCED_UNMAP:
 	case RGC_CHANGE_MAYBE:
 		edit(set, range, EDIT_FLAGS, OUTLASTS_MAYBE, 0);
 		break;

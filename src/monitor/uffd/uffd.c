@@ -140,8 +140,7 @@ bool rgc_uffd_is_one_vma(struct rgc_range range)
 {
 	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
 
-	return uffd && uffd->running && !uffd->lost &&
-	       rgc_uffd_ioctl_continue(uffd->fd, range) == -EINVAL;
+	return !uffd->lost && rgc_uffd_ioctl_continue(uffd->fd, range) == -EINVAL;
 }
 
 /* One round is enough: an event that is read later belongs to a change that has not returned. */

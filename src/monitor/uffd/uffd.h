@@ -16,13 +16,13 @@ int rgc_uffd_register(struct rgc_range range, bool anonymous);
 int rgc_uffd_probe(void);
 /* The same, but -ENOENT if a page is not registered; the range then starts at the first such. */
 int rgc_uffd_probe_range(struct rgc_range *range);
+/* True if the range lies in one registered VMA that is not shared memory. */
+bool rgc_uffd_is_one_vma(struct rgc_range range);
 /* Returns once every event that has been read has been reported. */
 void rgc_uffd_wait(void);
 
 /* These are safe inside a hook, started or not. */
 
-/* True only if the range lies in one registered VMA that is not shared memory. */
-bool rgc_uffd_is_one_vma(struct rgc_range range);
 /* True if the range is all registered, and small enough that rgc_uffd_unwatch() is a saving. */
 bool rgc_uffd_worth_unregistering(struct rgc_range range);
 /* Stops hits on a range that is registered, and unregisters it. The caller has a mark on it. */

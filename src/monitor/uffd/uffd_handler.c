@@ -15,6 +15,7 @@
 #include "os/isolate.h"
 #include "os/memory.h"
 #include "os/vma.h"
+#include "runtime/thread.h"
 #include "sync/lock.h"
 
 /* How long an unmap can stall if the host has closed a shared descriptor and reused its number. */
@@ -97,9 +98,9 @@ static void on_remove(struct handler *self, struct rgc_range range)
 /* The event comes after the address is free for reuse. Returns true if no hook announced it. */
 static bool on_unmap(struct handler *self, struct rgc_range range)
 {
-	/* The hook tells the rest, and may have put a new mapping in the set by now. */
+	/* Even an announced one is a fact: that hook may be another's, whose call fails. */
 	if (was_announced(self, range, RGC_CHANGE_UNMAP)) {
-		rgc_report(range, RGC_CHANGE_MAYBE);
+		rgc_report(range, RGC_CHANGE_ANNOUNCED_UNMAP);
 		return false;
 	}
 	rgc_report(range, RGC_CHANGE_UNMAP_EVENT);
@@ -232,6 +233,7 @@ void *rgc_uffd_handler(void *arg)
 	/* If the host closes the number, the watches then go on being reported. */
 	uffd->isolated = rgc_fd_isolate(uffd->fd);
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-uffd");
+	rgc_thread.in_watchset++; /* for a listener that calls a hook */
 	uffd->started = 1;
 	rgc_futex_wake(&uffd->started, 1);
 

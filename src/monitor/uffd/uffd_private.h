@@ -50,5 +50,6 @@ int rgc_uffd_ioctl_register(int fd, struct rgc_range range);
 int rgc_uffd_ioctl_unregister(int fd, struct rgc_range range);
 /* -EINVAL when idle, -EAGAIN while a change is pending. */
 int rgc_uffd_ioctl_probe(int fd);
-/* -ENOENT unless the range lies within one registered VMA. */
+/* -ENOENT unless the range lies within one registered VMA. Like a write, it can bar a later merge.
+ */
 int rgc_uffd_ioctl_continue(int fd, struct rgc_range range);

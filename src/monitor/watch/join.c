@@ -9,14 +9,6 @@
 /* Anything smaller is taken for a guard. */
 #define LEAST_RESERVE ((size_t)128 << 10)
 
-/* With no PROCMAP_QUERY, reading this far into the list of VMAs takes about a millisecond. */
-#define SLOW_LINES 2000
-
-/* Needs no lock. A forked child inherits it. */
-static struct join_state {
-	atomic_bool queries_are_slow;
-} join;
-
 bool rgc_join_is_needed(struct rgc_range range, uint32_t flags)
 {
 	struct rgc_span run;
@@ -37,53 +29,58 @@ static uint32_t flags_at(uintptr_t addr)
 	return run.flags;
 }
 
-static bool find_anonymous(uintptr_t addr, struct rgc_vma *vma)
+bool rgc_join_has_neighbour(struct rgc_range range)
 {
-	if (flags_at(addr) || rgc_has_hole(rgc_range_of(addr, 1)) || rgc_vma_find(NULL, addr, vma))
-		return false;
-	join.queries_are_slow = vma->lines_read > SLOW_LINES;
-	return vma->range.start <= addr && vma->backing == RGC_BACKING_ANONYMOUS && !vma->inode;
+	return flags_at(range.start - 1) || flags_at(range.end);
 }
 
-static void join_vma_at(uintptr_t addr)
+static bool is_private_anonymous(const struct rgc_vma *vma)
 {
+	return vma->backing == RGC_BACKING_ANONYMOUS && !vma->inode;
+}
+
+/* Before Linux 6.11 a query is slow, so none is made for a hole. */
+void rgc_join_neighbours(struct rgc_range range)
+{
+	const uintptr_t sides[] = { range.start - 1, range.end };
 	struct rgc_vma vma;
 
-	if (find_anonymous(addr, &vma))
-		rgc_uffd_rewatch(vma.range, 0);
+	for (size_t i = 0; i < RGC_COUNT(sides); i++)
+		if (!flags_at(sides[i]) && !rgc_has_hole(rgc_range_of(sides[i], 1)) &&
+		    rgc_vma_find(NULL, sides[i], &vma) == 0 && vma.range.start <= sides[i] &&
+		    is_private_anonymous(&vma))
+			rgc_uffd_rewatch(vma.range, 0);
 }
 
-/* The mapping may have merged with one on its other side, which registering it must not cut off. */
+void rgc_join_all(struct rgc_range range)
+{
+	struct rgc_span run;
+	struct rgc_vma vma;
+
+	rgc_join_neighbours(range);
+	while (range.start < range.end) {
+		if (rgc_watchset_next_registered(range, &run) && run.range.start == range.start) {
+			range.start = run.range.end;
+			continue;
+		}
+		if (rgc_vma_find(NULL, range.start, &vma) || vma.range.start >= range.end)
+			return;
+		if (is_private_anonymous(&vma) && !flags_at(rgc_max(vma.range.start, range.start)))
+			rgc_uffd_rewatch(vma.range, 0);
+		range.start = vma.range.end;
+	}
+}
+
 void rgc_join_mapping(struct rgc_range range)
 {
-	uint32_t below = flags_at(range.start - 1), above = flags_at(range.end);
-	struct rgc_vma vma;
-
-	if (!below && !above)
-		return;
-	if (!join.queries_are_slow && find_anonymous(below ? range.end : range.start - 1, &vma) &&
-	    rgc_range_covers(vma.range, range))
-		range = vma.range;
-	rgc_uffd_rewatch(range, (below | above) & RGC_SPAN_GROWS);
-}
-
-void rgc_join_protected(struct rgc_range range)
-{
-	struct rgc_range rest = rgc_range_with_borders(range);
-	struct rgc_span run;
-
-	for (; rgc_watchset_next_registered(rest, &run); rest.start = run.range.end) {
-		if (run.range.start > range.start)
-			join_vma_at(run.range.start - 1);
-		if (run.range.end < range.end)
-			join_vma_at(run.range.end);
-	}
+	rgc_uffd_rewatch(range, (flags_at(range.start - 1) | flags_at(range.end)) & RGC_SPAN_GROWS);
 }
 
 void rgc_join_reserve(uintptr_t addr)
 {
 	struct rgc_vma vma;
 
-	if (find_anonymous(addr, &vma) && !vma.prot && rgc_range_len(vma.range) >= LEAST_RESERVE)
+	if (!flags_at(addr) && rgc_vma_find(NULL, addr, &vma) == 0 && vma.range.start == addr &&
+	    is_private_anonymous(&vma) && !vma.prot && rgc_range_len(vma.range) >= LEAST_RESERVE)
 		rgc_uffd_rewatch(vma.range, 0);
 }

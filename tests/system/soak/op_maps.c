@@ -78,6 +78,10 @@ static void remap(struct worker *w, struct range from)
 		to.count = to.zone->pages - to.first;
 	call_mremap(w, from, to, flags);
 	use_range(w, one_in(w, 2) ? from : to);
+	/* The kernel leaves an emptied source apart from its like, and registering it joins them.
+	 */
+	if (flags & RGC_MREMAP_DONTUNMAP)
+		call_munmap(w, from);
 }
 
 /* Where no hook saw each mapping made, a range that is only partly watched may give EFAULT. */

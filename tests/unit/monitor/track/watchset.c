@@ -63,7 +63,7 @@ static uint32_t after_change(uint32_t flags, enum rgc_change change)
 		return old & RGC_SPAN_UNCACHEABLE ? old & RGC_SPAN_UNCACHEABLE : ABSENT;
 	if (change == RGC_CHANGE_UNMAP_EVENT)
 		return old & RGC_SPAN_EXCLUDED ? RGC_SPAN_EXCLUDED : ABSENT;
-	if (change == RGC_CHANGE_MAYBE)
+	if (change == RGC_CHANGE_MAYBE || change == RGC_CHANGE_ANNOUNCED_UNMAP)
 		return old & (RGC_SPAN_UNCACHEABLE | RGC_SPAN_UFFD);
 	return change == RGC_CHANGE_UNWATCH ? old & RGC_SPAN_UNCACHEABLE : old;
 }
@@ -99,21 +99,21 @@ static void set_agrees_with_an_array_of_pages(void **state)
 		size_t count = rgc_min(1 + next_random(&random) % 24, PAGES - first);
 		uint32_t flags = RGC_SPAN_KNOWN | (next_random(&random) & (RGC_SPAN_UFFD | 1)) |
 				 21 << RGC_SPAN_PAGE_SHIFT;
-		unsigned what = next_random(&random) % 13;
+		unsigned what = next_random(&random) % 14;
 		bool touches = false;
 
 		for (size_t i = first; i < first + count; i++)
 			touches |= model[i] != ABSENT;
 		assert_int_equal(rgc_watchset_may_touch(pages(first, count)), touches);
 
-		if (what < 9)
+		if (what < 10)
 			rgc_watchset_post(pages(first, count), 1u << what);
-		else if (what < 11)
+		else if (what < 12)
 			record(pages(first, count), flags);
 		else
-			step_grace(model, what == 11);
-		for (size_t i = first; i < first + count && what < 11; i++)
-			if (what < 9)
+			step_grace(model, what == 12);
+		for (size_t i = first; i < first + count && what < 12; i++)
+			if (what < 10)
 				model[i] = after_change(model[i], 1u << what);
 			else
 				model[i] =
