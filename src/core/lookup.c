@@ -7,6 +7,7 @@
 /*
  * How many regions that cover a range with the wrong rights a get looks through. After that it
  * registers its own, which starts no earlier than those, and so is the first that the next finds.
+ * A get that may not register has no such way out, and searches to the end.
  */
 #define MAX_OFFERS 128
 
@@ -73,10 +74,10 @@ static bool offer_found(void *arg, struct rgc_entry *entry)
 	return offer(lookup, entry);
 }
 
-static bool search(struct rgc_lookup *lookup)
+static bool search(struct rgc_lookup *lookup, size_t max_offers)
 {
 	return rgc_set_search(&lookup->cache->live, lookup->want.scope, lookup->want.range,
-			      MAX_OFFERS, offer_found, lookup, &lookup->trail);
+			      max_offers, offer_found, lookup, &lookup->trail);
 }
 
 bool rgc_lookup_confirm(struct rgc_lookup *lookup)
@@ -110,7 +111,7 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 		return rgc_lookup_confirm(lookup);
 	lookup->version = rgc_set_version(&cache->live, lookup->want.scope);
 	lookup->saw_nothing = true;
-	if (!search(lookup) || !rgc_lookup_confirm(lookup))
+	if (!search(lookup, MAX_OFFERS) || !rgc_lookup_confirm(lookup))
 		return false;
 	indexing = rgc_indexing_of(lookup->held);
 	if (indexing == RGC_UNINDEXED || (indexing == RGC_INDEXED && !guess))
@@ -118,12 +119,12 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 	return true;
 }
 
-bool rgc_lookup_locked(struct rgc_lookup *lookup)
+bool rgc_lookup_locked(struct rgc_lookup *lookup, bool to_the_end)
 {
 	RGC_ASSERT_LOCKED(&lookup->cache->events.lock);
 	lookup->wrong_rights = false;
 	lookup->their_rights = 0;
 	if (lookup->saw_nothing && rgc_lookup_is_current(lookup))
 		return false;
-	return search(lookup);
+	return search(lookup, to_the_end ? SIZE_MAX : MAX_OFFERS);
 }

@@ -29,5 +29,5 @@ void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,
 /* Takes no lock. False may be wrong while the cache is being changed. */
 bool rgc_lookup(struct rgc_lookup *lookup);
 /* Needs the lock. If it takes hold of anything, rgc_lookup_confirm() must follow without it. */
-bool rgc_lookup_locked(struct rgc_lookup *lookup);
+bool rgc_lookup_locked(struct rgc_lookup *lookup, bool to_the_end);
 bool rgc_lookup_confirm(struct rgc_lookup *lookup);

@@ -130,7 +130,8 @@ static int begin(struct miss *miss)
 	struct rgc_pending *leader;
 
 	rgc_cache_lock(cache);
-	if (miss->monitor && rgc_lookup_locked(miss->lookup)) {
+	if (miss->monitor &&
+	    rgc_lookup_locked(miss->lookup, miss->req->flags & REGCACHE_GET_FIND)) {
 		rgc_cache_unlock(cache);
 		return rgc_lookup_confirm(miss->lookup) ? HIT : AGAIN;
 	}

@@ -207,6 +207,24 @@ static void a_region_among_many_with_other_rights_is_hit(void **state)
 	assert_int_equal(rig->counter.regs, 1001);
 }
 
+static void a_find_looks_behind_any_number_of_regions_with_other_rights(void **state)
+{
+	struct regcache_request find = request(buffer(999), PAGE, 0, 0);
+	const struct regcache_region *region;
+	struct rig *rig = *state;
+	uint64_t rkey;
+
+	rig->config.max_bytes = SIZE_MAX;
+	rkey = cycle(rig_open(rig), buffer(0), 64000 * PAGE, REGCACHE_LOCAL_WRITE);
+	for (size_t i = 1; i < 1000; i++)
+		cycle(rig->cache, buffer(i), 64000 * PAGE, 0);
+	find.access = REGCACHE_LOCAL_WRITE;
+	find.flags = REGCACHE_GET_FIND;
+	assert_int_equal(regcache_get_ex(rig->cache, &find, &region), 0);
+	assert_int_equal(region->rkey, rkey);
+	regcache_put(rig->cache, region);
+}
+
 static int reg_with_one_key(void *counter, const struct regcache_request *req,
 			    struct regcache_region *region)
 {
@@ -448,6 +466,7 @@ int main(void)
 		RIG_TEST(a_held_pool_over_the_limit_serves_its_slices_and_displaces_nothing),
 		RIG_TEST(spaces_and_devices_at_one_address_are_found_and_ended_apart),
 		RIG_TEST(a_region_among_many_with_other_rights_is_hit),
+		RIG_TEST(a_find_looks_behind_any_number_of_regions_with_other_rights),
 		RIG_TEST(regions_with_one_key_are_told_apart_by_range_and_rights),
 		RIG_TEST(a_walk_goes_by_address_through_all_spaces_and_stages),
 		RIG_TEST(misses_say_why),
