@@ -67,6 +67,11 @@ enum {
 struct rgc_reaper {
 	pthread_t thread;
 	_Atomic uint32_t phase, sleep_state;
+	/* Under the cache's lock: the regions that it has taken, and the bytes of its last batch.
+	 */
+	uint64_t taken;
+	size_t bytes;
+	_Atomic uint64_t done; /* of those regions */
 };
 
 /* What is remembered of gets for which eviction did not help; see core/room.c. */

@@ -5,7 +5,6 @@
 #include "core/invalidate.h"
 #include "core/process.h"
 #include "core/reap.h"
-#include "os/syscall.h"
 
 /* A length is little to a cache up to this share of its bytes, or this many of its mean region. */
 #define LITTLE_SHARE 8
@@ -13,10 +12,6 @@
 
 #define MUCH_MORE 2   /* times */
 #define UNUSED_FOR 16 /* pleas, with no get of its own */
-
-/* The wait for a dereg() is this, and a nanosecond for each byte. */
-#define PATIENCE_NS UINT64_C(250000000)
-#define MOST_PATIENCE_NS UINT64_C(4000000000)
 
 struct asking {
 	struct rgc_plea *plea;
@@ -57,29 +52,6 @@ static bool has_more_than_is_fair(struct regcache *cache, const struct rgc_plea 
 	       (plea->thrashing && sharing->unused_for == UNUSED_FOR);
 }
 
-/*
- * The cache's own reaper runs its dereg(), which may take a lock that our caller holds: the rule
- * against that covers only the calls into one cache. For the same reason the wait has a limit.
- */
-static bool await_deregs(struct regcache *cache, uint64_t done, uint64_t target, size_t bytes)
-{
-	uint64_t patience =
-		rgc_min(PATIENCE_NS + rgc_min(bytes, MOST_PATIENCE_NS), MOST_PATIENCE_NS);
-	uint64_t since = rgc_now_ns();
-
-	while (done < target) {
-		rgc_reaper_hurry(cache);
-		rgc_nap(RGC_NAP_NS);
-		if (cache->inflight_ops_done != done) {
-			done = cache->inflight_ops_done;
-			since = rgc_now_ns();
-		} else if (rgc_now_ns() - since > patience) {
-			return false;
-		}
-	}
-	return true;
-}
-
 static void ask(void *arg, struct regcache *cache)
 {
 	struct asking *asking = arg;
@@ -104,7 +76,7 @@ static void ask(void *arg, struct regcache *cache)
 	rgc_cache_unlock(cache);
 	if (done >= target)
 		return;
-	if (await_deregs(cache, done, target, bytes))
+	if (rgc_await_deregs(cache, &cache->inflight_ops_done, target, bytes))
 		asking->helped = true;
 	else
 		plea->timed_out = true;

@@ -60,7 +60,7 @@ static void drop_regions(void *unused, struct regcache *cache)
 	for (struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
 		pending->invalidated = true;
 	rgc_set_visit_all(&cache->live, drop_region, &dropping);
-	rgc_unlock_and_dereg(cache, dropping.batch);
+	rgc_unlock_and_drain(cache, dropping.batch);
 }
 
 /* Afterwards too, for what other threads registered in between. */

@@ -11,6 +11,10 @@
 /* The reaper leaves dead regions to callers for this long, and is woken at most as often. */
 #define REAPER_DELAY_MS 10
 
+/* The wait for another thread's dereg() is this, and a nanosecond for each byte. */
+#define PATIENCE_NS UINT64_C(250000000)
+#define MOST_PATIENCE_NS UINT64_C(4000000000)
+
 enum {
 	REAPER_UNTRIED,
 	REAPER_TRIED,
@@ -54,6 +58,18 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 	return err;
 }
 
+static inline int dereg_next(struct regcache *cache, struct rgc_batch *batch)
+{
+	struct rgc_entry *entry = rgc_entry_at(&cache->pool, batch->first);
+	int err;
+
+	batch->first = rgc_links_of(entry)->next;
+	batch->count--;
+	err = dereg(cache, entry);
+	cache->inflight_ops_done++; /* after the last of these the cache may be gone */
+	return err;
+}
+
 int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch)
 {
 	int first_err = 0;
@@ -63,14 +79,10 @@ int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch)
 	if (!batch.count)
 		return 0;
 	rgc_cancel_off();
-	while (batch.count--) {
-		struct rgc_entry *entry = rgc_entry_at(&cache->pool, batch.first);
-		int err;
+	while (batch.count) {
+		int err = dereg_next(cache, &batch);
 
-		batch.first = rgc_links_of(entry)->next;
-		err = dereg(cache, entry);
 		first_err = first_err ? first_err : err;
-		cache->inflight_ops_done++; /* after the last of these the cache may be gone */
 	}
 	rgc_cancel_restore();
 	return first_err;
@@ -80,6 +92,39 @@ RGC_NOINLINE void rgc_reap(struct regcache *cache)
 {
 	rgc_cache_lock(cache);
 	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
+}
+
+bool rgc_await_deregs(struct regcache *cache, const _Atomic uint64_t *done, uint64_t target,
+		      size_t bytes)
+{
+	uint64_t patience =
+		rgc_min(PATIENCE_NS + rgc_min(bytes, MOST_PATIENCE_NS), MOST_PATIENCE_NS);
+	uint64_t since = rgc_now_ns(), seen = *done;
+
+	while (seen < target) {
+		rgc_futex_wake(&cache->reaper.sleep_state, 1); /* ends the reaper's delay */
+		rgc_nap(RGC_NAP_NS);
+		if (*done != seen) {
+			seen = *done;
+			since = rgc_now_ns();
+		} else if (rgc_now_ns() - since > patience) {
+			return false;
+		}
+	}
+	return true;
+}
+
+void rgc_unlock_and_drain(struct regcache *cache, struct rgc_batch batch)
+{
+	struct rgc_reaper *reaper = &cache->reaper;
+	const uint64_t taken = reaper->taken;
+	const size_t bytes = reaper->bytes;
+	/* Inside a callback, this thread may be the reaper, or have a lock that it needs. */
+	const bool waits = reaper->done < taken && !rgc_thread.callbacks;
+
+	rgc_unlock_and_dereg(cache, batch);
+	if (waits)
+		rgc_await_deregs(cache, &reaper->done, taken, bytes);
 }
 
 int regcache_flush(struct regcache *cache, enum regcache_flush what)
@@ -95,9 +140,30 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 	batch = rgc_take_dead(cache);
 	if (what != REGCACHE_FLUSH_DEAD)
 		rgc_evict(cache, what == REGCACHE_FLUSH_IDLE ? SIZE_MAX : 1, &batch);
-	rgc_unlock_and_dereg(cache, batch);
+	if (what == REGCACHE_FLUSH_IDLE)
+		rgc_unlock_and_drain(cache, batch);
+	else
+		rgc_unlock_and_dereg(cache, batch);
 	rgc_report_overdrawn(cache);
 	return (int)batch.count;
+}
+
+/* The cache outlives this, since closing it joins the reaper. */
+static void reap_in_background(struct regcache *cache)
+{
+	struct rgc_reaper *reaper = &cache->reaper;
+	struct rgc_batch batch;
+
+	rgc_cache_lock(cache);
+	reaper->bytes = cache->stats.dead_bytes;
+	batch = rgc_take_dead(cache);
+	reaper->taken += batch.count;
+	cache->inflight_ops_begun += batch.count;
+	rgc_cache_unlock(cache);
+	while (batch.count) {
+		dereg_next(cache, &batch);
+		reaper->done++;
+	}
 }
 
 static void *run_reaper(void *arg)
@@ -116,7 +182,7 @@ static void *run_reaper(void *arg)
 		if (!atomic_compare_exchange_strong(sleep_state, &polling, RGC_REAPER_ASLEEP))
 			return NULL;
 		if (cache->events.pending)
-			rgc_reap(cache);
+			reap_in_background(cache);
 		while (*sleep_state == RGC_REAPER_ASLEEP)
 			rgc_futex_wait(sleep_state, RGC_REAPER_ASLEEP, 0);
 	}
@@ -140,11 +206,6 @@ void rgc_reaper_start(struct regcache *cache)
 bool rgc_reaper_runs(const struct regcache *cache)
 {
 	return cache->reaper.phase & REAPER_RUNNING;
-}
-
-void rgc_reaper_hurry(struct regcache *cache)
-{
-	rgc_futex_wake(&cache->reaper.sleep_state, 1);
 }
 
 void rgc_reaper_stop(struct regcache *cache)

@@ -20,13 +20,19 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 
 /* Drops the lock, and then deregisters the batch. Returns the first error. */
 int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch);
+/* The same, and waits for the reaper's batch, which may have idle regions that were given up. */
+void rgc_unlock_and_drain(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);
+/*
+ * Waits until `*done` reaches `target`. False if it stands still for too long: dereg() may need a
+ * lock that our caller holds, since the rule against that covers only one cache's gets and puts.
+ */
+bool rgc_await_deregs(struct regcache *cache, const _Atomic uint64_t *done, uint64_t target,
+		      size_t bytes);
 /* Ends the entry's watch, if it has one. */
 void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range);
 
 /* Starts the reaper, if the backend allows one and it has not been tried. */
 void rgc_reaper_start(struct regcache *cache);
 bool rgc_reaper_runs(const struct regcache *cache);
-/* Ends its delay, if that has begun. */
-void rgc_reaper_hurry(struct regcache *cache);
 void rgc_reaper_stop(struct regcache *cache);

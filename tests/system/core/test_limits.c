@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Several caches under one limit, and gets that no amount of eviction can help. */
 #include <sched.h>
+#include <signal.h>
 
 #include "faults.h"
 
@@ -12,6 +13,8 @@ struct room {
 	long reg_ns;	      /* how long reg() takes, once it has its room */
 	char *cursed;	      /* reg() says "full" from here on, however much room there is */
 	pthread_mutex_t lock; /* dereg() takes it */
+	atomic_uint deregs;   /* that have begun */
+	void (*on_dereg)(void);
 };
 
 #define ROOM(pages)                                                                                \
@@ -48,6 +51,9 @@ static int room_dereg(void *ctx, struct regcache_region *region)
 	struct room *room = ctx;
 
 	deregs_on_main_thread += is_main_thread;
+	room->deregs++;
+	if (room->on_dereg)
+		room->on_dereg();
 	pthread_mutex_lock(&room->lock);
 	room->used -= pages_of(region);
 	pthread_mutex_unlock(&room->lock);
@@ -162,6 +168,101 @@ static void a_get_under_a_lock_that_another_caches_dereg_takes_returns(void)
 
 static struct room crowded = ROOM(16);
 
+static void *get_all_the_room(void *cache)
+{
+	try_get(cache, map_fenced(crowded.size * PAGE), crowded.size * PAGE);
+	return NULL;
+}
+
+/* Returns once `giver` has given up all that it kept, and its reaper is in the first dereg(). */
+static pthread_t start_asking(struct regcache *asker, struct regcache *giver)
+{
+	pthread_t thread;
+
+	lap(giver, map_quiet(crowded.size * PAGE), crowded.size);
+	crowded.deregs = 0;
+	thread = start_thread(get_all_the_room, asker);
+	while (!crowded.deregs)
+		sched_yield();
+	return thread;
+}
+
+static void dawdle(void)
+{
+	usleep(1000);
+}
+
+static void a_flush_or_a_fork_waits_for_the_regions_that_were_given_up(void)
+{
+	crowded.on_dereg = dawdle;
+	for (int forks = 0; forks < 2; forks++) {
+		struct regcache *asker = open_in(&crowded, 0, NULL);
+		struct regcache *giver =
+			open_in(&crowded,
+				REGCACHE_BACKEND_ANY_THREAD | REGCACHE_BACKEND_FLUSH_ON_FORK, NULL);
+		pthread_t thread = start_asking(asker, giver);
+
+		if (forks) {
+			pid_t child = fork();
+
+			if (!child)
+				_exit(crowded.deregs != crowded.size);
+			join_child(child);
+		} else {
+			regcache_flush(giver, REGCACHE_FLUSH_IDLE);
+			assert_int_equal(crowded.deregs, crowded.size);
+		}
+		pthread_join(thread, NULL);
+		assert_int_equal(regcache_close(asker), 0);
+		assert_int_equal(regcache_close(giver), 0);
+	}
+}
+
+static void a_flush_under_a_lock_that_the_reapers_dereg_takes_returns(void)
+{
+	struct regcache *giver = open_in(&crowded, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	pthread_t thread;
+
+	pthread_mutex_lock(&crowded.lock);
+	thread = start_asking(open_in(&crowded, 0, NULL), giver);
+	assert_int_equal(regcache_flush(giver, REGCACHE_FLUSH_IDLE), 0);
+	pthread_mutex_unlock(&crowded.lock);
+	pthread_join(thread, NULL);
+}
+
+static atomic_bool is_stalled, is_closed;
+
+/* Gives a close that does not wait for this thread the time to unmap the cache under it. */
+static void stall(int signal)
+{
+	(void)signal;
+	is_stalled = true;
+	for (int i = 0; i < 100 && !is_closed; i++)
+		nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+}
+
+static void hold_up_until_stalled(void)
+{
+	while (!is_stalled)
+		sched_yield();
+}
+
+static void close_under_a_stalled_asker(struct regcache *asker)
+{
+	struct regcache *giver = open_in(&crowded, REGCACHE_BACKEND_ANY_THREAD, NULL);
+	pthread_t thread;
+
+	signal(SIGUSR1, stall);
+	crowded.on_dereg = hold_up_until_stalled;
+	thread = start_asking(asker, giver);
+	pthread_kill(thread, SIGUSR1);
+	hold_up_until_stalled();
+	assert_int_equal(regcache_close(giver), 0);
+	is_closed = true;
+	pthread_join(thread, NULL);
+	regcache_flush(asker, REGCACHE_FLUSH_IDLE);
+}
+
 static void *open_fill_and_close(void *bufs)
 {
 	for (int round = 0; round < 30; round++) {
@@ -182,6 +283,7 @@ static void caches_close_while_others_ask_them_for_room(void)
 	struct regcache *lasting = open_in(&crowded, 0, NULL); /* it keeps the monitor running */
 	pthread_t threads[3];
 
+	close_under_a_stalled_asker(lasting);
 	for (size_t i = 0; i < COUNT(threads); i++)
 		threads[i] = start_thread(open_fill_and_close, map_fenced(24 * PAGE));
 	for (size_t i = 0; i < COUNT(threads); i++)
@@ -334,6 +436,8 @@ int main(int argc, char **argv)
 		SCENARIO(a_scan_leaves_another_cache_its_share, UNDER_AUTO),
 		SCENARIO(a_cache_on_another_device_loses_little, UNDER_AUTO),
 		SCENARIO(a_get_under_a_lock_that_another_caches_dereg_takes_returns, UNDER_AUTO),
+		SCENARIO(a_flush_or_a_fork_waits_for_the_regions_that_were_given_up, UNDER_AUTO),
+		SCENARIO(a_flush_under_a_lock_that_the_reapers_dereg_takes_returns, UNDER_AUTO),
 		SCENARIO(caches_close_while_others_ask_them_for_room, UNDER_AUTO),
 		SCENARIO(a_cache_that_keeps_missing_gives_way_too, UNDER_AUTO),
 		SCENARIO(a_forked_child_asks_no_cache_of_its_parents, UNDER_AUTO),
