@@ -117,7 +117,7 @@ static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_ho
 	return spare;
 }
 
-/* The pool cannot grow, as after mlockall(MCL_FUTURE) under a low limit. */
+/* The pool cannot grow, as under a low RLIMIT_AS. */
 static RGC_NOINLINE bool free_an_entry(struct regcache *cache)
 {
 	return regcache_flush(cache, REGCACHE_FLUSH_OLDEST) > 0;

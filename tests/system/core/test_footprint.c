@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "faults.h"
+#include "sandbox.h"
 
 /* mlockall() counts them all. The monitor is opened first, since caches share what it maps. */
 static void a_cache_with_few_regions_maps_little(void)
@@ -63,6 +64,35 @@ static void a_cache_that_cannot_map_more_reuses_its_entries(void)
 	for (size_t i = 0; i < 4000; i++)
 		cycle(cache, bufs + i / 2 * PAGE, PAGE, 0);
 	assert_int_equal(device.regs, 2000);
+}
+
+static void thousands_of_regions_can_be_held_after_mlockall_under_8_mib(void)
+{
+	static const size_t data_sizes[] = { 0, 4096, 65536 };
+	static const struct regcache_region *held[4000];
+	char *bufs = map_quiet(COUNT(held) * PAGE);
+	struct regcache *caches[COUNT(data_sizes)];
+	struct device device = { 0 };
+
+	if (sanitized)
+		skip_because("a sanitizer maps memory of its own");
+	for (size_t d = 0; d < COUNT(data_sizes); d++) {
+		struct regcache_backend backend = device_backend(&device);
+
+		backend.data_size = data_sizes[d] ? data_sizes[d] : backend.data_size;
+		caches[d] = open_cache(backend, NULL);
+	}
+	drop_capabilities();
+	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 8 * MIB, 8 * MIB }))
+		skip_because("the memlock limit is below 8 MiB");
+	assert_int_equal(mlockall(MCL_FUTURE), 0);
+	for (size_t d = 0; d < COUNT(data_sizes); d++) {
+		for (size_t i = 0; i < COUNT(held); i++)
+			held[i] = must_get(caches[d], bufs + i * PAGE, PAGE, 0);
+		for (size_t i = 0; i < COUNT(held); i++)
+			regcache_put(caches[d], held[i]);
+		assert_int_equal(regcache_close(caches[d]), 0);
+	}
 }
 
 static bool protecting = true;
@@ -141,6 +171,7 @@ int main(int argc, char **argv)
 		SCENARIO(closing_spares_what_the_host_mapped_between_the_caches_arrays,
 			 UNDER_HOOKS),
 		SCENARIO(a_cache_that_cannot_map_more_reuses_its_entries, UNDER_AUTO),
+		SCENARIO(thousands_of_regions_can_be_held_after_mlockall_under_8_mib, UNDER_AUTO),
 		SCENARIO(fork_protection_leaves_the_host_its_vmas, UNDER_AUTO | UNDER_HOOKS),
 		SCENARIO(a_backend_that_splits_nothing_keeps_its_limit, UNDER_AUTO),
 	};
