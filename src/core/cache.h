@@ -74,15 +74,28 @@ struct rgc_reaper {
 	_Atomic uint64_t done; /* of those regions */
 };
 
-/* What is remembered of gets for which eviction did not help; see core/room.c. */
-struct rgc_futility {
+/* What a cache cannot evict or have evicted: in itself, and then in all the others. */
+struct rgc_obstacles {
+	size_t regions[2], bytes[2];
+};
+
+/* A request that reg() refused after a thorough effort. */
+struct rgc_failure {
+	struct rgc_want what;
+	struct rgc_obstacles obstacles;
+	size_t evicted, memlock;
 	uint64_t until_ns;
-	struct rgc_range lengths;
-	uint64_t released; /* by all caches, at the last of them */
-	size_t memlock;	   /* likewise */
-	uint32_t retries;
-	size_t spent;	    /* bytes of room made in vain, and unused */
-	uint32_t spent_seq; /* while the cache's `seq` is this */
+	bool unforeseen; /* no earlier failure was like it */
+};
+
+#define RGC_FAILURES 16
+
+/* For core/room.c */
+struct rgc_futility {
+	struct rgc_failure failures[RGC_FAILURES]; /* a ring */
+	uint32_t last;
+	uint32_t spent_seq; /* while the cache's `seq` is this, */
+	size_t spent;	    /* so many bytes of room were made in vain, and are unused */
 };
 
 /* For core/give_way.c */
@@ -137,13 +150,12 @@ struct regcache {
 	struct rgc_batch dead;
 	uint32_t seq;	/* for entries' access_seq */
 	size_t entries; /* in use, and not yet in a batch */
+	size_t bytes;	/* of those that have been published */
 	struct rgc_history history;
 	struct rgc_keys keys;
 	struct rgc_futility futility;
 	struct rgc_sharing sharing;
 	struct rgc_splits splits;
-	uint64_t released; /* bytes: up at each last put, and down for each region that is not kept
-			    */
 	struct regcache_stats stats; /* but for those that regcache_read_stats() adds */
 	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
 	_Atomic uint64_t inflight_ops_done, dereg_errors, misuses;

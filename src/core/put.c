@@ -12,7 +12,6 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 	struct rgc_batch batch = { 0 };
 
 	rgc_cache_lock(cache);
-	cache->released += entry->region.len;
 	if (!rgc_is_kept(entry)) {
 		rgc_entry_queue_dereg(cache, entry, &batch);
 		return rgc_unlock_and_dereg(cache, batch);

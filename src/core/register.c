@@ -67,7 +67,7 @@ static RGC_NOINLINE int make_room_and_retry(struct regcache *cache,
 	size_t len = rgc_range_len(what->range);
 	struct rgc_effort effort;
 
-	rgc_effort_begin(&effort, cache, len, is_optional(cache, req, len));
+	rgc_effort_begin(&effort, cache, what, is_optional(cache, req, len));
 	while (rgc_effort_step(&effort, done_before)) {
 		done_before = cache->inflight_ops_done;
 		err = call_reg(cache, req, what, &entry->region, tally);

@@ -18,54 +18,164 @@
 
 /* How long a failure counts. A device's limit can rise with nothing to show for it. */
 #define MEMORY_NS UINT64_C(900000000)
-/* How often in that time a hopeful sign may prove false. */
-#define MAX_RETRIES 2
-/* A request is like a longer one unless it is shorter by this fraction. */
+/* After so many different failures in that time, the next request is unlikely to be the same. */
+#define MANY_FAILURES 3
+/* A request is then like a longer one unless it is shorter by this fraction. */
 #define LIKE_SHARE 8
 
-static void add_released(void *sum, struct regcache *cache)
+struct survey {
+	const struct regcache *from;
+	bool walks; /* without which it misses the held regions that are not parked */
+	struct rgc_obstacles found;
+};
+
+struct held {
+	struct rgc_holds *holds;
+	size_t regions, bytes;
+};
+
+static bool add_if_held(void *arg, struct rgc_entry *entry)
 {
+	struct held *held = arg;
+
+	if (rgc_stage_of(entry) <= RGC_STAGE_MAIN && rgc_holds_count(held->holds, entry)) {
+		held->regions++;
+		held->bytes += entry->region.len;
+	}
+	return false;
+}
+
+static void add_obstacles(void *arg, struct regcache *cache)
+{
+	const struct rgc_queues *kept = &cache->queues;
+	struct survey *survey = arg;
+	const bool other = cache != survey->from;
+	struct held held;
+
 	rgc_cache_lock(cache);
-	*(uint64_t *)sum += cache->released;
+	held = (struct held){ &cache->holds, kept->parked_regions, kept->parked_bytes };
+	if (other && !rgc_reaper_runs(cache))
+		held = (struct held){ NULL, kept->regions, kept->bytes };
+	else if (survey->walks && held.regions != kept->regions)
+		rgc_set_visit_all(&cache->live, add_if_held, &held);
+	for (const struct rgc_pending *miss = cache->pending; miss; miss = miss->next)
+		held.bytes += rgc_range_len(miss->what.range);
+	survey->found.regions[other] += held.regions + cache->entries - kept->regions;
+	survey->found.bytes[other] += held.bytes + cache->bytes - kept->bytes;
 	rgc_cache_unlock(cache);
 }
 
-static uint64_t released_by_all(void)
+static struct rgc_obstacles find_obstacles(const struct rgc_plea *plea, bool walks)
 {
-	uint64_t sum = 0;
+	struct survey survey = { .from = plea->from, .walks = walks };
 
-	rgc_for_each_cache(add_released, &sum);
-	return sum;
+	rgc_for_each_cache(add_obstacles, &survey);
+	survey.found.bytes[0] -= plea->len; /* our own miss */
+	return survey.found;
 }
 
-static bool has_reason_to_hope(const struct rgc_futility *futility, uint64_t now)
+static bool is_any_lower(struct rgc_obstacles now, const struct rgc_obstacles *then)
 {
-	return (futility->retries < MAX_RETRIES || now >= futility->until_ns) &&
-	       (rgc_memlock_limit() > futility->memlock ||
-		(int64_t)(released_by_all() - futility->released) > 0);
+	return now.regions[0] < then->regions[0] || now.bytes[0] < then->bytes[0] ||
+	       now.regions[1] < then->regions[1] || now.bytes[1] < then->bytes[1];
 }
 
-void rgc_effort_begin(struct rgc_effort *effort, struct regcache *cache, size_t len, bool optional)
+static bool overlaps(const struct rgc_failure *failure, const struct rgc_want *what)
 {
+	return rgc_scope_equal(failure->what.scope, what->scope) &&
+	       failure->what.range.start < what->range.end &&
+	       what->range.start < failure->what.range.end;
+}
+
+static bool is_like(const struct rgc_failure *failure, const struct rgc_want *what, bool many)
+{
+	const size_t failed = rgc_range_len(failure->what.range), len = rgc_range_len(what->range);
+
+	if (!many)
+		return len >= failed && overlaps(failure, what) &&
+		       !(failure->what.access & ~what->access);
+	/* If less than its length could be evicted, so much fits, and nothing longer than it does.
+	 */
+	return len >= failed - failed / LIKE_SHARE &&
+	       (failure->evicted < failed ? len > failure->evicted : len / 2 <= failed);
+}
+
+/* Returns true if like requests have failed, with the least that stood in the way of any. */
+static bool recall_failures(const struct rgc_effort *effort, uint64_t now, size_t memlock,
+			    bool beyond_memlock, struct rgc_obstacles *least)
+{
+	const uint32_t kind = REGCACHE_MEMORY_KIND(effort->what->scope.memory);
+	const struct rgc_failure *recent[RGC_FAILURES];
+	size_t count = 0, different = 0;
+	bool found = false;
+
+	RGC_ASSERT_LOCKED(&effort->plea.from->events.lock);
+	for (size_t i = 0; i < RGC_FAILURES; i++) {
+		const struct rgc_failure *failure = &effort->plea.from->futility.failures[i];
+
+		/* Time cures nothing for a request that is longer than the memlock limit. */
+		if (REGCACHE_MEMORY_KIND(failure->what.scope.memory) == kind &&
+		    failure->memlock >= memlock &&
+		    (now < failure->until_ns ||
+		     (beyond_memlock && rgc_range_len(failure->what.range) > memlock))) {
+			recent[count++] = failure;
+			different += failure->unforeseen;
+		}
+	}
+	while (count--) {
+		const struct rgc_obstacles *then = &recent[count]->obstacles;
+
+		if (!is_like(recent[count], effort->what, different >= MANY_FAILURES))
+			continue;
+		for (size_t i = 0; i < RGC_COUNT(then->bytes); i++) {
+			least->regions[i] = rgc_min(least->regions[i], then->regions[i]);
+			least->bytes[i] = rgc_min(least->bytes[i], then->bytes[i]);
+		}
+		found = true;
+	}
+	return found;
+}
+
+/* Whether like requests have failed with no more in their way than there is now. */
+static bool is_futile(struct rgc_effort *effort, uint64_t now)
+{
+	struct rgc_obstacles least = { { SIZE_MAX, SIZE_MAX }, { SIZE_MAX, SIZE_MAX } };
+	const struct rgc_plea *plea = &effort->plea;
+	const size_t memlock = rgc_memlock_limit();
+	const bool beyond_memlock = !REGCACHE_MEMORY_KIND(effort->what->scope.memory) &&
+				    plea->len > memlock && rgc_exceeds_memlock(plea->len);
+
+	rgc_cache_lock(plea->from);
+	effort->doubted = recall_failures(effort, now, memlock, beyond_memlock, &least);
+	rgc_cache_unlock(plea->from);
+	/* The walk is only to tell whether other holds have taken the place of those that ended. */
+	return effort->doubted && (!is_any_lower(find_obstacles(plea, false), &least) ||
+				   !is_any_lower(find_obstacles(plea, true), &least));
+}
+
+void rgc_effort_begin(struct rgc_effort *effort, struct regcache *cache,
+		      const struct rgc_want *what, bool optional)
+{
+	const struct rgc_futility *futility = &cache->futility;
+	const size_t len = rgc_range_len(what->range);
 	uint64_t now = rgc_now_ns();
-	struct rgc_futility futility;
+	bool has_failed;
 
-	*effort = (struct rgc_effort){ .plea = { .from = cache, .len = len }, .count = 1 };
+	*effort = (struct rgc_effort){ .plea = { .from = cache, .len = len },
+				       .what = what,
+				       .count = 1 };
 	rgc_cache_lock(cache);
-	futility = cache->futility;
+	has_failed = futility->failures[futility->last].until_ns;
 	effort->seq = cache->seq;
+	/* The room that the last failure made is still there. */
+	effort->has_room = futility->spent_seq == cache->seq && len <= futility->spent;
 	effort->plea.fair = now >= cache->sharing.alone_until_ns;
 	effort->plea.regions = cache->queues.regions + 1;
 	effort->plea.bytes = rgc_range_of(cache->queues.bytes, len).end;
 	effort->plea.thrashing = cache->stats.miss_evicted != cache->sharing.miss_evicted;
 	cache->sharing.miss_evicted = cache->stats.miss_evicted;
 	rgc_cache_unlock(cache);
-	/* Time cures nothing for a request that is longer than the memlock limit. */
-	effort->doubted = len >= futility.lengths.start && len <= futility.lengths.end &&
-			  (now < futility.until_ns || rgc_exceeds_memlock(len));
-	effort->plea.modest = optional || (effort->doubted && !has_reason_to_hope(&futility, now));
-	/* The room that the last failure made is still there. */
-	effort->has_room = futility.spent_seq == effort->seq && len <= futility.spent;
+	effort->plea.modest = optional || (has_failed && is_futile(effort, now));
 }
 
 /* Whether another thread may have taken the room that the last step made. */
@@ -152,8 +262,11 @@ bool rgc_effort_step(struct rgc_effort *effort, uint64_t done_before)
 	struct regcache *cache = plea->from;
 	bool contended, again;
 
-	if (effort->steps++ == (plea->modest ? MAX_MODEST_STEPS : MAX_STEPS))
+	if (effort->steps++ == (plea->modest ? MAX_MODEST_STEPS : MAX_STEPS)) {
+		if (!plea->modest)
+			effort->obstacles = find_obstacles(plea, true);
 		return false;
+	}
 	rgc_cache_lock(cache);
 	contended = is_contended(effort) || plea->raced;
 	effort->seq = cache->seq;
@@ -174,40 +287,52 @@ bool rgc_effort_step(struct rgc_effort *effort, uint64_t done_before)
 	if (!again && !plea->timed_out &&
 	    effort->pleas++ < (contended ? MAX_CONTENDED_PLEAS : MAX_PLEAS))
 		again = rgc_ask_others(plea);
+	/* A put just before the survey must not pass for one that reg() has had the good of. */
+	if (!again && !plea->modest) {
+		effort->obstacles = find_obstacles(plea, true);
+		again = free_own(effort, true, done_before);
+	}
 	effort->has_room = plea->evicted != evicted;
 	return again;
+}
+
+static void remember(const struct rgc_effort *effort, uint64_t now, size_t memlock)
+{
+	struct rgc_futility *futility = &effort->plea.from->futility;
+	struct rgc_failure *failure = &futility->failures[futility->last];
+
+	RGC_ASSERT_LOCKED(&effort->plea.from->events.lock);
+	if (effort->plea.evicted) {
+		futility->last = (futility->last + 1) % RGC_FAILURES;
+		failure = &futility->failures[futility->last];
+		failure->evicted = effort->plea.evicted;
+		failure->unforeseen = !effort->doubted;
+	} else if (now >= failure->until_ns || !overlaps(failure, effort->what)) {
+		/* It cost nothing. Only the exact range after a widened one is worth knowing. */
+		return;
+	}
+	failure->what = *effort->what;
+	failure->obstacles = effort->obstacles;
+	failure->memlock = memlock;
+	failure->until_ns = now + MEMORY_NS;
 }
 
 void rgc_effort_failed(const struct rgc_effort *effort)
 {
 	const struct rgc_plea *plea = &effort->plea;
 	struct regcache *cache = plea->from;
-	struct rgc_futility *futility = &cache->futility;
-	/* If less than its length could be evicted, no longer request would fare better. */
-	struct rgc_range like = { plea->len - plea->len / LIKE_SHARE,
-				  plea->evicted < plea->len
-					  ? SIZE_MAX
-					  : rgc_range_of(plea->len, plea->len).end };
-	uint64_t now = rgc_now_ns(), released = plea->modest ? 0 : released_by_all();
-	size_t memlock = rgc_memlock_limit();
+	const size_t memlock = rgc_memlock_limit();
+	const uint64_t now = rgc_now_ns();
 
+	/* The room that it asked for may yet come. */
+	if (plea->timed_out)
+		return;
 	rgc_cache_lock(cache);
-	if (plea->evicted && !plea->timed_out) {
-		futility->spent = plea->evicted;
-		futility->spent_seq = cache->seq;
+	if (plea->evicted) {
+		cache->futility.spent = plea->evicted;
+		cache->futility.spent_seq = cache->seq;
 	}
-	/* An effort that evicted nothing cost nothing, and may be repeated. */
-	if (!plea->modest && (plea->evicted || now < futility->until_ns)) {
-		futility->lengths = futility->until_ns && now < futility->until_ns + MEMORY_NS
-					    ? rgc_range_hull(futility->lengths, like)
-					    : like;
-		futility->released = released;
-		futility->memlock = memlock;
-		futility->retries += effort->doubted && plea->evicted;
-		if (now >= futility->until_ns) {
-			futility->until_ns = now + MEMORY_NS;
-			futility->retries = 0;
-		}
-	}
+	if (!plea->modest)
+		remember(effort, now, memlock);
 	rgc_cache_unlock(cache);
 }

@@ -50,8 +50,7 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 		add_key(cache, entry);
 	if (rgc_is_kept(entry))
 		rgc_queue_join(&cache->queues, &cache->pool, entry);
-	else
-		cache->released -= entry->region.len;
+	cache->bytes += entry->region.len;
 }
 
 static void leave_live(struct regcache *cache, struct rgc_entry *entry)
@@ -95,6 +94,7 @@ void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry, stru
 	batch->first = rgc_id_of(entry);
 	batch->count++;
 	cache->entries--;
+	cache->bytes -= entry->region.len;
 	if (batch == &cache->dead)
 		cache->stats.dead_bytes += entry->region.len;
 }

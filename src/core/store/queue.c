@@ -59,6 +59,13 @@ void rgc_queue_join(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 		entry->state |= RGC_USED;
 }
 
+static void uncount_parked(struct rgc_queues *queues, const struct rgc_entry *entry)
+{
+	RGC_ASSERT(queues->parked_regions > 0 && queues->parked_bytes >= entry->region.len);
+	queues->parked_regions--;
+	queues->parked_bytes -= entry->region.len;
+}
+
 void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
 		     struct rgc_entry *entry)
 {
@@ -72,6 +79,8 @@ void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *poo
 	queues->bytes -= entry->region.len;
 	if (rgc_stage_of(entry) == queued_stage(entry))
 		unlink_entry(queue, pool, entry);
+	else
+		uncount_parked(queues, entry);
 }
 
 void rgc_queue_renew(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
@@ -90,6 +99,8 @@ void rgc_queue_park(struct rgc_queues *queues, const struct rgc_entry_pool *pool
 	RGC_ASSERT(rgc_stage_of(entry) == stage);
 	unlink_entry(&queues->of[stage], pool, entry);
 	rgc_set_stage(entry, stage + RGC_STAGE_PARKED_PROBATION);
+	queues->parked_regions++;
+	queues->parked_bytes += entry->region.len;
 }
 
 void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
@@ -97,6 +108,7 @@ void rgc_queue_unpark(struct rgc_queues *queues, const struct rgc_entry_pool *po
 {
 	RGC_ASSERT(rgc_stage_of(entry) == queued_stage(entry) + RGC_STAGE_PARKED_PROBATION);
 	RGC_ASSERT(entry->state & RGC_UNBIASED && !(entry->state & RGC_COUNT_MASK));
+	uncount_parked(queues, entry);
 	entry->state -= RGC_UNBIASED - RGC_BIAS;
 	rgc_set_stage(entry, queued_stage(entry));
 	link_last(&queues->of[queued_stage(entry)], pool, entry);

@@ -13,6 +13,7 @@ struct rgc_queue {
 struct rgc_queues {
 	struct rgc_queue of[2]; /* by stage: probation and main */
 	size_t regions, bytes;	/* in both */
+	size_t parked_regions, parked_bytes;
 
 	/* For core/evict.c */
 	uint32_t credit; /* how much of the main queue goes before probation, as part of a turnover

@@ -404,6 +404,116 @@ static void a_get_succeeds_as_soon_as_a_held_region_is_put(void)
 	}
 }
 
+static void a_loop_that_puts_and_tries_again_succeeds_as_soon_as_it_can(void)
+{
+	struct room room = ROOM(100);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(200 * PAGE), *large = bufs + 100 * PAGE;
+	const struct regcache_region *held[10];
+
+	for (int round = 0; round < 3; round++) {
+		for (size_t i = 0; i < 10; i++)
+			held[i] = must_get(cache, bufs + 10 * i * PAGE, 10 * PAGE, 0);
+		for (size_t i = 0; i < 10; i++) {
+			assert_int_equal(try_get(cache, large, 70 * PAGE), i < 7 ? -ENOMEM : 0);
+			regcache_put(cache, held[i]);
+		}
+	}
+}
+
+static void holds_that_come_and_go_do_not_bring_the_full_effort_back(void)
+{
+	struct room room = ROOM(2 * HOT);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *hot = map_quiet(HOT * PAGE), *huge = map_quiet(100 * PAGE);
+	uint64_t misses = 0;
+
+	for (size_t i = 0; i < TRIES; i++) {
+		const struct regcache_region *held = must_get(cache, hot + i % HOT * PAGE, PAGE, 0);
+
+		misses += lap(cache, hot, HOT);
+		assert_int_equal(try_get(cache, huge, 100 * PAGE), -ENOMEM);
+		regcache_put(cache, held);
+	}
+	assert_in_range(misses, 0, TRIES / 5 * HOT);
+}
+
+static void failures_in_one_kind_of_memory_stop_no_get_of_another(void)
+{
+	struct room room = ROOM(100);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *bufs = map_quiet(300 * PAGE);
+	struct regcache_request on_device = { .size = sizeof(on_device),
+					      .len = 20 * PAGE,
+					      .memory = REGCACHE_MEMORY_CUDA };
+	const struct regcache_region *region;
+
+	room.cursed = bufs + 200 * PAGE;
+	for (size_t i = 0; i < 5; i++) {
+		lap(cache, bufs, 1);
+		on_device.addr = (uintptr_t)room.cursed + i * on_device.len;
+		assert_int_equal(regcache_get_ex(cache, &on_device, &region), -ENOMEM);
+	}
+	lap(cache, bufs, 90);
+	assert_int_equal(try_get(cache, bufs + 100 * PAGE, 40 * PAGE), 0);
+}
+
+static void one_futile_request_stops_none_that_is_shorter_or_elsewhere(void)
+{
+	struct room room = ROOM(100);
+	char *bufs = map_quiet(400 * PAGE), *large = bufs + 100 * PAGE;
+
+	room.cursed = bufs + 300 * PAGE;
+	for (int elsewhere = 0; elsewhere < 2; elsewhere++) {
+		struct regcache *cache = open_in(&room, 0, NULL);
+
+		for (int i = 0; i < 5; i++) {
+			lap(cache, bufs, 50);
+			assert_int_equal(elsewhere ? try_get(cache, room.cursed, 95 * PAGE)
+						   : try_get(cache, large, 105 * PAGE),
+					 -ENOMEM);
+		}
+		lap(cache, bufs, 50);
+		assert_int_equal(try_get(cache, large, 95 * PAGE), 0);
+		assert_int_equal(regcache_close(cache), 0);
+	}
+}
+
+static void ever_shorter_gets_that_never_fit_leave_the_hot_set(void)
+{
+	struct room room = ROOM(2 * HOT);
+	struct regcache *cache = open_in(&room, 0, NULL);
+	char *hot = map_quiet(HOT * PAGE), *huge = map_quiet(1000 * PAGE);
+	uint64_t misses = 0;
+
+	for (size_t i = 0; i < TRIES; i++) {
+		misses += lap(cache, hot, HOT);
+		assert_int_equal(try_get(cache, huge, (1000 - i) * PAGE), -ENOMEM);
+	}
+	assert_in_range(misses, 0, TRIES / 5 * HOT);
+}
+
+static void a_get_succeeds_as_soon_as_the_cache_in_its_way_is_flushed_or_closed(void)
+{
+	struct room room = ROOM(100);
+	char *bufs = map_quiet(200 * PAGE), *large = bufs + 100 * PAGE;
+
+	for (int closes = 0; closes < 2; closes++) {
+		struct regcache *cache = open_in(&room, 0, NULL), *other = open_in(&room, 0, NULL);
+
+		lap(other, bufs, 60);
+		lap(cache, bufs, 1);
+		assert_int_equal(try_get(cache, large, 70 * PAGE), -ENOMEM);
+		lap(cache, bufs, 40);
+		if (closes)
+			assert_int_equal(regcache_close(other), 0);
+		else
+			assert_int_equal(regcache_flush(other, REGCACHE_FLUSH_IDLE), 60);
+		assert_int_equal(try_get(cache, large, 70 * PAGE), 0);
+		assert_int_equal(regcache_close(cache), 0);
+	}
+}
+
 static void a_get_succeeds_again_once_the_device_has_grown(void)
 {
 	struct room room = ROOM(64);
@@ -444,6 +554,13 @@ int main(int argc, char **argv)
 		SCENARIO(gets_that_never_fit_leave_every_caches_hot_set, UNDER_AUTO),
 		SCENARIO(small_gets_that_always_fail_cost_little_and_stop_no_others, UNDER_AUTO),
 		SCENARIO(a_get_succeeds_as_soon_as_a_held_region_is_put, UNDER_AUTO),
+		SCENARIO(a_loop_that_puts_and_tries_again_succeeds_as_soon_as_it_can, UNDER_AUTO),
+		SCENARIO(holds_that_come_and_go_do_not_bring_the_full_effort_back, UNDER_AUTO),
+		SCENARIO(failures_in_one_kind_of_memory_stop_no_get_of_another, UNDER_AUTO),
+		SCENARIO(one_futile_request_stops_none_that_is_shorter_or_elsewhere, UNDER_AUTO),
+		SCENARIO(ever_shorter_gets_that_never_fit_leave_the_hot_set, UNDER_AUTO),
+		SCENARIO(a_get_succeeds_as_soon_as_the_cache_in_its_way_is_flushed_or_closed,
+			 UNDER_AUTO),
 		SCENARIO(a_get_succeeds_again_once_the_device_has_grown, UNDER_AUTO),
 		SCENARIO(an_alignment_that_never_fits_evicts_nothing, UNDER_AUTO),
 	};
