@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Several caches under one limit, and gets that no amount of eviction can help. */
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 
@@ -171,6 +172,9 @@ static struct room crowded = ROOM(16);
 static void *get_all_the_room(void *cache)
 {
 	try_get(cache, map_fenced(crowded.size * PAGE), crowded.size * PAGE);
+	/* The get may have run out of patience, and what holds up dereg() may need this thread. */
+	if (crowded.on_dereg)
+		crowded.on_dereg();
 	return NULL;
 }
 
@@ -238,7 +242,7 @@ static void stall(int signal)
 	(void)signal;
 	is_stalled = true;
 	for (int i = 0; i < 100 && !is_closed; i++)
-		nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+		poll(NULL, 0, 1);
 }
 
 static void hold_up_until_stalled(void)
