@@ -100,6 +100,7 @@ static int confirm(struct regcache *cache, struct rgc_entry *entry)
 		return -EAGAIN;
 	rgc_cache_lock(cache);
 	revoked = rgc_stage_of(entry) == RGC_STAGE_REVOKED;
+	rgc_set_racing(entry, false); /* what it raced with has been reported */
 	rgc_cache_unlock(cache);
 	return revoked || !rgc_validate(cache, entry) ? -ESTALE : 0;
 }

@@ -118,6 +118,24 @@ void rgc_unmap(void *addr, size_t size)
 		RGC_SYSCALL(SYS_munmap, addr, size);
 }
 
+void *rgc_map_fenced(size_t size)
+{
+	size_t page = rgc_page_size(), inner = rgc_round_up(size, page);
+	char *outer = rgc_map(inner + 2 * page);
+
+	if (outer && !RGC_SYSCALL(SYS_mprotect, outer, page, PROT_NONE) &&
+	    !RGC_SYSCALL(SYS_mprotect, outer + page + inner, page, PROT_NONE))
+		return outer + page;
+	rgc_unmap(outer, inner + 2 * page);
+	return NULL;
+}
+
+void rgc_unmap_fenced(void *addr, size_t size)
+{
+	if (addr)
+		rgc_unmap((char *)addr - rgc_page_size(), size + 2 * rgc_page_size());
+}
+
 void rgc_discard(void *addr, size_t size)
 {
 	RGC_SYSCALL(SYS_madvise, addr, size, MADV_DONTNEED);

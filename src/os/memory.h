@@ -37,6 +37,9 @@ void *rgc_map(size_t size);
 void *rgc_map_aligned(size_t size, size_t align);
 /* Ignores NULL. */
 void rgc_unmap(void *addr, size_t size);
+/* Between inaccessible pages, so that it is never watched and any thread may discard it. */
+void *rgc_map_fenced(size_t size);
+void rgc_unmap_fenced(void *addr, size_t size);
 /* Gives the pages back. The range stays readable, for readers that hold no lock. */
 void rgc_discard(void *addr, size_t size);
 /* Asks for huge pages under a range that is in full use, where they waste nothing. */

@@ -62,7 +62,7 @@ static char read_state(int32_t id, uint64_t *faults)
 	return state;
 }
 
-/* A memory call takes no fault, and where it sleeps no signal can wake it: it is in state R or D.
+/* Until its pages have gone a call takes no fault, and is in state R or D: no signal wakes it.
  */
 bool rgc_task_has_moved_on(struct rgc_task *task)
 {

@@ -47,16 +47,16 @@ static struct rgc_event_slot *spare_slots(struct rgc_event_queue *queue)
 	struct rgc_event_slot *none = NULL, *fresh;
 
 	if (!queue->spare_slots) {
-		fresh = rgc_map(SPARE_BYTES);
+		fresh = rgc_map_fenced(SPARE_BYTES);
 		if (!atomic_compare_exchange_strong(&queue->spare_slots, &none, fresh))
-			rgc_unmap(fresh, SPARE_BYTES);
+			rgc_unmap_fenced(fresh, SPARE_BYTES);
 	}
 	return queue->spare_slots;
 }
 
 void rgc_event_queue_destroy(struct rgc_event_queue *queue)
 {
-	rgc_unmap(queue->spare_slots, SPARE_BYTES);
+	rgc_unmap_fenced(queue->spare_slots, SPARE_BYTES);
 }
 
 /* No event overtakes one that waits in the spare ring. */

@@ -110,7 +110,7 @@ proctype mapper()
 	if
 	:: in_set ->
 #ifndef NO_SUSPICION_AT_MAP
-		suspect = suspect || !mark;
+		suspect = suspect || !mark; /* while an event is unread */
 #endif
 		tell_changed();
 		in_set = false

@@ -6,7 +6,8 @@ unit_lib = static_library('unit', 'core/rig.c', cache_model_sources,
 
 # Linked statically, so that they can reach what the shared library hides.
 unit_tests = []
-foreach path : ['base/tree', 'os/assertions', 'os/uapi', 'monitor/track/watchset',
+foreach path : ['base/tree', 'os/assertions', 'os/uapi', 'monitor/track/report',
+                'monitor/track/watchset',
                 'core/store/index', 'core/bad_input', 'core/eviction', 'core/exclusive',
                 'core/misuse', 'core/model', 'core/regions', 'core/settings', 'core/threads']
   name = path.split('/')[-1]

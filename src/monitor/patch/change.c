@@ -38,7 +38,8 @@ static uint32_t add_mark(struct rgc_hooked_change *change, struct rgc_range rang
 static bool mark_if_unwatched(struct rgc_hooked_change *change, struct rgc_range range,
 			      enum rgc_change expected)
 {
-	if (change->blocked || change->interruptible || rgc_watchset_may_touch(range) ||
+	if (change->blocked || change->interruptible || rgc_system_subscribers.listeners.first ||
+	    rgc_watchset_may_touch(range) ||
 	    !rgc_mark_set_interruptible(&change->mark, range, expected))
 		return false;
 	change->interruptible = !rgc_watchset_may_touch(range);
@@ -84,6 +85,9 @@ void rgc_change_report(struct rgc_hooked_change *change, struct rgc_range range,
 	if (range.start >= range.end || !rgc_watchset_may_touch(range))
 		return;
 	rgc_change_block_signals(change);
+	/* The mark may have been lifted, and the next mapping's regions are then not racing. */
+	if (what == RGC_CHANGE_UNMAP && change->interruptible)
+		what = RGC_CHANGE_MAYBE;
 	rgc_report(range, what);
 }
 

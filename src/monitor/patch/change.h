@@ -4,7 +4,7 @@
  * hits; only the call's result makes it a fact, which ends keys.
  *
  * A signal handler may jump out of the call. So signals are blocked from the first step that would
- * leave anything half done, which a call on memory that nobody watches never takes.
+ * leave anything half done, which a call on memory that nobody watches or listens to never takes.
  */
 #pragma once
 

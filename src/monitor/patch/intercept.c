@@ -18,6 +18,7 @@
 
 #define NOTHING ((struct rgc_range){ 0, 0 })
 #define MAX_VECTORS 1024
+#define REMAP_TRIES 2
 #define MAX_RUNS 16 /* beyond them, a move with holes is only a precaution */
 
 struct hooked_call {
@@ -176,9 +177,9 @@ static void mapped(struct hooked_call *hooked, struct rgc_range range, bool plai
 	if (RGC_UNLIKELY(rgc_watchset_may_touch(range))) {
 		struct rgc_span run;
 
-		if (!rgc_marks_overlap(range) && rgc_watchset_is_current() &&
-		    rgc_watchset_next_registered(range, &run))
-			rgc_gate_suspect();
+		rgc_change_block_signals(&hooked->change);
+		if (rgc_watchset_next_registered(range, &run) && !rgc_marks_overlap(range))
+			rgc_gate_suspect_while_unread();
 		rgc_change_report(&hooked->change, range, RGC_CHANGE_MAP);
 	}
 	rgc_change_tell_listeners(&hooked->change, REGCACHE_EVENT_MAP, range);
@@ -315,37 +316,38 @@ static void report_move(struct hooked_call *hooked, struct rgc_range old, struct
 
 /*
  * The kernel moves several VMAs at once only if none is registered, and finds that out half-way. It
- * grows only one, and registering may have split a mapping that is not anonymous.
+ * grows only one, which a miss on another thread may have split just now.
  */
-static long remap_registered(struct hooked_call *hooked, struct rgc_range old, bool *registered)
+static long remap(struct hooked_call *hooked, struct rgc_range old, bool *unwatched)
 {
 	const long *arg = hooked->call->arg;
-	struct rgc_span run;
 	struct rgc_vma vma;
-	long result;
+	long result = -EFAULT;
 
-	rgc_watchset_await(old);
-	if (arg[3] & MREMAP_FIXED && rgc_range_len(pages_of(0, arg[2])) == rgc_range_len(old) &&
-	    (rgc_vma_find(NULL, old.start, &vma) || !rgc_range_covers(vma.range, old)))
-		unwatch_all(hooked, old);
-	else
-		*registered = rgc_watchset_next_registered(old, &run);
-	result = perform(hooked);
-	if (result != -EFAULT || !*registered)
-		return result;
-	unwatch_all(hooked, old);
-	*registered = false;
-	return perform(hooked);
+	if (!old.end || !rgc_uffd_is_running())
+		return perform(hooked);
+	if (!(arg[3] & MREMAP_FIXED) || rgc_range_len(pages_of(0, arg[2])) != rgc_range_len(old) ||
+	    rgc_vma_find(NULL, old.start, &vma) || rgc_range_covers(vma.range, old))
+		result = perform(hooked);
+	for (int tries = 0; result == -EFAULT && tries < REMAP_TRIES; tries++) {
+		rgc_change_block_signals(&hooked->change);
+		rgc_watchset_await(old);
+		rgc_join_none(old);
+		*unwatched = true;
+		result = perform(hooked);
+	}
+	return result;
 }
 
-/* A registration goes with its VMA, and also stays behind under MREMAP_DONTUNMAP. */
+/* A registration goes with its VMA, and stays behind too under MREMAP_DONTUNMAP: the set is told.
+ */
 static long on_mremap(struct hooked_call *hooked)
 {
 	const long *arg = hooked->call->arg;
 	struct rgc_range old = pages_at(arg[0], arg[1]), new = pages_at(arg[0], arg[2]);
 	struct rgc_range target = arg[3] & MREMAP_FIXED ? pages_at(arg[4], arg[2]) : NOTHING;
 	struct rgc_hooked_change *change = &hooked->change;
-	bool joins, registered = false;
+	bool joins, unwatched = false;
 	struct replaced replaced;
 	long result;
 
@@ -362,20 +364,20 @@ static long on_mremap(struct hooked_call *hooked)
 	rgc_change_announce(change, target, RGC_CHANGE_UNMAP);
 	replaced.count = 0;
 	if (target.end && rgc_watchset_may_touch(target) && rgc_has_hole(old))
-		find_replaced(old, target.start, &replaced);
-	result = joins ? remap_registered(hooked, old, &registered) : perform(hooked);
+		find_replaced(rgc_range_common(old, new), target.start, &replaced);
+	result = remap(hooked, old, &unwatched);
 	if (rgc_failed(result)) {
 		rgc_change_report(change, old, RGC_CHANGE_MAYBE);
 		rgc_change_report(change, target, RGC_CHANGE_MAYBE);
 	} else {
 		new = pages_of(result, arg[2]);
 		report_move(hooked, old, new, &replaced);
-		if (registered)
-			rgc_watchset_post_registered(new, 0);
-		if (registered && arg[3] & RGC_MREMAP_DONTUNMAP)
-			rgc_watchset_post_registered(old, 0);
+		if (joins && !unwatched)
+			rgc_join_all(new);
+		if (joins && !unwatched && arg[3] & RGC_MREMAP_DONTUNMAP)
+			rgc_join_all(old);
 	}
-	if (joins && !registered) {
+	if (unwatched) {
 		join_around(hooked, old);
 		join_around(hooked, target.end || rgc_failed(result) ? target : new);
 	}

@@ -68,8 +68,6 @@ static bool system_admit(struct regcache_monitor *monitor, struct rgc_range rang
 
 	rgc_mechanisms_recover();
 	live = live_in(mode);
-	if (gate & RGC_GATE_SUSPECT)
-		rgc_gate_review_suspicion();
 	if (gate & RGC_GATE_PATCHES)
 		rgc_gate &= ~(uint32_t)RGC_GATE_PATCHES;
 	/* Beside userfaultfd, a lost patch can wait until an unannounced event gives it away. */
@@ -82,7 +80,7 @@ static bool system_admit(struct regcache_monitor *monitor, struct rgc_range rang
 	if (live & PROBE)
 		settled = probe_range(range);
 	else if (gate & RGC_GATE_SUSPECT)
-		settled = rgc_uffd_probe() == 0;
+		settled = rgc_gate_review_suspicion(rgc_uffd_probe);
 	rgc_uffd_wait();
 	return settled;
 }
@@ -118,7 +116,8 @@ static uint32_t system_fallbacks(struct regcache_monitor *monitor)
 
 	return (live & UFFD && rgc_watchset_has_discards() ? REGCACHE_FALLBACK_DISCARD : 0u) |
 	       (rgc_marks_any_interruptible() ? REGCACHE_FALLBACK_CALL : 0u) |
-	       (rgc_gate & mode->gate_mask & RGC_GATE_SUSPECT ? REGCACHE_FALLBACK_PROBE : 0u) |
+	       (live == (HOOKS | UFFD) && rgc_gate & RGC_GATE_SUSPECT ? REGCACHE_FALLBACK_PROBE
+								      : 0u) |
 	       (live & UFFD && rgc_budget_is_spent() ? REGCACHE_FALLBACK_VMAS : 0u) |
 	       (lost & UFFD ? REGCACHE_FALLBACK_DESCRIPTOR : 0u) |
 	       (lost & RGC_PATCHING ? REGCACHE_FALLBACK_PATCHES : 0u);

@@ -12,6 +12,7 @@ _Atomic uint32_t rgc_gate = RGC_GATE_ALWAYS | RGC_GATE_DEGRADED;
 /* Needs no lock. A forked child inherits it. */
 static struct gate_state {
 	_Atomic uint64_t suspect_until;
+	_Atomic uint64_t unsure_until; /* or until no event is unread */
 } gate;
 
 void rgc_gate_suspect(void)
@@ -20,13 +21,21 @@ void rgc_gate_suspect(void)
 	rgc_gate |= RGC_GATE_SUSPECT | RGC_GATE_PATCHES;
 }
 
-void rgc_gate_review_suspicion(void)
+void rgc_gate_suspect_while_unread(void)
 {
-	uint64_t until = gate.suspect_until;
+	gate.unsure_until = rgc_now_ns() + SUSPECT_NS;
+	rgc_gate |= RGC_GATE_SUSPECT;
+}
 
-	if (rgc_now_ns() <= until)
-		return;
-	rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
-	if (gate.suspect_until != until)
-		rgc_gate |= RGC_GATE_SUSPECT;
+bool rgc_gate_review_suspicion(int (*probe)(void))
+{
+	uint64_t suspect = gate.suspect_until, unsure = gate.unsure_until, now = rgc_now_ns();
+	bool idle = probe() == 0;
+
+	if (now > suspect && (idle || now > unsure)) {
+		rgc_gate &= ~(uint32_t)RGC_GATE_SUSPECT;
+		if (gate.suspect_until != suspect || gate.unsure_until != unsure)
+			rgc_gate |= RGC_GATE_SUSPECT;
+	}
+	return idle;
 }

@@ -18,5 +18,7 @@ extern RGC_HIDDEN _Atomic uint32_t rgc_gate;
 
 /* Raises RGC_GATE_SUSPECT, for an unmap that has bypassed the hooks. Safe inside a hook. */
 void rgc_gate_suspect(void);
-/* Lowers it if there has been none for a while. */
-void rgc_gate_review_suspicion(void);
+/* The same, for one that may have: it ends as soon as every event has been read. */
+void rgc_gate_suspect_while_unread(void);
+/* Lowers it if that is over. Returns true if `probe` finds no event unread. */
+bool rgc_gate_review_suspicion(int (*probe)(void));

@@ -15,8 +15,9 @@
 /* Looking for abandoned marks takes at most this fraction of the time. */
 #define LOOKING_SHARE 20
 #define LONGEST_PAUSE_NS 200000000
-#define MANY 32
+#define MANY 24
 
+/* Interruptible marks have the even ones, so that a late lift can meet no other kind. */
 struct slot {
 	alignas(RGC_LINE) _Atomic int32_t owner; /* 0: free; a thread's id, or NOT_INTERRUPTIBLE */
 	uint32_t change, generation;
@@ -81,7 +82,7 @@ static void lift(uint32_t slot)
 
 uint32_t rgc_mark_set(struct rgc_range range, enum rgc_change change)
 {
-	for (uint32_t slot = 0; slot < RGC_MARKS; slot++)
+	for (uint32_t slot = 1; slot < RGC_MARKS; slot += 2)
 		if (take(slot, NOT_INTERRUPTIBLE)) {
 			fill(slot, range, change);
 			return slot;
@@ -141,7 +142,8 @@ bool rgc_mark_set_interruptible(struct rgc_interruptible_mark *mark, struct rgc_
 	for (uint32_t next = 0; !mark->borrowed && !take(slot, id);) {
 		if (next == RGC_MARKS)
 			return false;
-		rgc_thread.mark_slot = slot = next++;
+		rgc_thread.mark_slot = slot = next;
+		next += 2;
 	}
 	mark->slot = slot;
 	fill(slot, range, change);

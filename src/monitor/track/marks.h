@@ -25,6 +25,8 @@ enum rgc_change {
 	RGC_CHANGE_EXCLUDE = 1 << 9, /* its pages may go unseen for as long as it is mapped */
 };
 
+#define RGC_DISCARDS (RGC_CHANGE_DISCARD | RGC_CHANGE_UNANNOUNCED | RGC_CHANGE_MAYBE_DISCARD)
+
 struct rgc_mark {
 	struct rgc_range range;
 	uint32_t change;     /* what is expected of it */

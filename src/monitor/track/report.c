@@ -52,7 +52,9 @@ void rgc_report(struct rgc_range range, enum rgc_change change)
 
 	if (!matters(range, change))
 		return;
-	mark = rgc_mark_set(range, change);
+	/* No event comes of this, so the mark must not seem to announce another call's. */
+	mark = rgc_mark_set(range,
+			    change & RGC_DISCARDS ? RGC_CHANGE_MAYBE_DISCARD : RGC_CHANGE_MAYBE);
 	rgc_report_marked(range, change);
 	rgc_mark_clear(mark);
 }

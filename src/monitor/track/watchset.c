@@ -198,12 +198,15 @@ bool rgc_watchset_was_registered(struct rgc_range range)
 	return found == RGC_FIND_FOUND;
 }
 
-/* Takes a nap, unless that has gone on for too long or what is awaited may be this very thread. */
+/*
+ * Takes a nap, unless that has gone on for too long. What is awaited may also be this very thread,
+ * or one that a fork left behind.
+ */
 static bool wait_a_little(uint64_t *deadline)
 {
 	if (!*deadline)
 		*deadline = rgc_now_ns() + PATIENCE_NS;
-	if (rgc_thread.in_watchset || rgc_now_ns() > *deadline)
+	if (rgc_thread.in_watchset || rgc_fork_needs_checks() || rgc_now_ns() > *deadline)
 		return false;
 	rgc_nap(RGC_NAP_NS);
 	return true;
@@ -351,6 +354,8 @@ static bool fill_gaps(struct set *set, struct rgc_range range)
 	return true;
 }
 
+/* The old rows stay as they are: the userfaultfd thread must discard nothing that may be watched.
+ */
 static bool grow(const struct set *set)
 {
 	size_t size = capacity() * sizeof(struct row);
@@ -362,7 +367,6 @@ static bool grow(const struct set *set)
 	memcpy(fresh, old, set->count * sizeof(*old));
 	watchset.rows = fresh;
 	watchset.grown_to = GROWTH * capacity();
-	rgc_discard(old, size);
 	return true;
 }
 

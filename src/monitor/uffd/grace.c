@@ -12,28 +12,32 @@
 #define TIME_SHARE 20	  /* a pause is this many times the work before it, up to the longest */
 #define LOOKS_IN_A_STEP 4 /* an event waits for them */
 
+/*
+ * In place of `first`, in a process with many threads. It is the userfaultfd thread's, which must
+ * unmap nothing that may be watched, so the next such thread takes it over, in a child too.
+ */
+static struct grace_state {
+	struct rgc_task *_Atomic tasks;
+	_Atomic size_t room;
+} more;
+
 static struct rgc_task *tasks_of(struct rgc_grace *grace)
 {
-	return grace->more ? grace->more : grace->first;
-}
-
-void rgc_grace_destroy(struct rgc_grace *grace)
-{
-	rgc_unmap(grace->more, grace->more_room * sizeof(*grace->more));
+	return more.room ? more.tasks : grace->first;
 }
 
 static long list_threads(struct rgc_grace *grace)
 {
 	for (;;) {
-		size_t room = grace->more ? grace->more_room : RGC_GRACE_FIRST_ROOM;
+		size_t room = rgc_max(more.room, RGC_GRACE_FIRST_ROOM);
 		long count = rgc_task_list(tasks_of(grace), room);
-		struct rgc_task *more = count == -ENOSPC ? rgc_map(4 * room * sizeof(*more)) : NULL;
+		struct rgc_task *larger =
+			count == -ENOSPC ? rgc_map(4 * room * sizeof(*larger)) : NULL;
 
-		if (!more)
+		if (!larger)
 			return count;
-		rgc_grace_destroy(grace);
-		grace->more = more;
-		grace->more_room = 4 * room;
+		more.tasks = larger;
+		more.room = 4 * room;
 	}
 }
 

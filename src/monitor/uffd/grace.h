@@ -16,12 +16,9 @@ struct rgc_grace {
 	uint64_t began_ns; /* 0: between periods */
 	uint64_t spent_ns; /* since the last pause */
 	size_t count, next;
-	struct rgc_task *more; /* in place of `first`, in a process with many threads */
-	size_t more_room;
 	struct rgc_task first[RGC_GRACE_FIRST_ROOM];
 };
 
 void rgc_grace_request(struct rgc_grace *grace);
 /* Does a little, if any is due. */
 void rgc_grace_step(struct rgc_grace *grace);
-void rgc_grace_destroy(struct rgc_grace *grace);

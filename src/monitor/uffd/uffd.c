@@ -157,13 +157,23 @@ void rgc_uffd_wait(void)
 	uffd->waiters--;
 }
 
+bool rgc_uffd_is_running(void)
+{
+	const struct rgc_uffd *uffd = rgc_uffd_state.wiped;
+
+	return uffd && uffd->running && !uffd->lost;
+}
+
 bool rgc_uffd_worth_unregistering(struct rgc_range range)
 {
 	return range.start < range.end && rgc_range_len(range) <= UNREGISTER_UP_TO &&
 	       rgc_watchset_has(range, RGC_SPAN_UFFD, RGC_SPAN_UFFD);
 }
 
-/* The set is told first: a span that it has as registered and the kernel has not was replaced. */
+/*
+ * A span that the set has as registered and the kernel has not was replaced. So the set is told
+ * before, and again afterwards for a miss that registered the VMA in between.
+ */
 void rgc_uffd_unwatch(struct rgc_range range)
 {
 	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
@@ -171,19 +181,22 @@ void rgc_uffd_unwatch(struct rgc_range range)
 
 	rgc_report_marked(range, RGC_CHANGE_UNWATCH);
 	phase = rgc_reader_enter();
-	if (uffd && uffd->running && !uffd->lost)
+	if (rgc_uffd_is_running())
 		rgc_uffd_ioctl_unregister(uffd->fd, range);
 	rgc_reader_leave(phase);
+	rgc_watchset_post(range, RGC_CHANGE_UNWATCH);
 }
 
-void rgc_uffd_rewatch(struct rgc_range range, uint32_t flags)
+bool rgc_uffd_rewatch(struct rgc_range range, uint32_t flags)
 {
 	struct rgc_uffd *uffd = rgc_uffd_state.wiped;
 	uint32_t phase = rgc_reader_enter();
+	bool done = uffd && check_descriptor(uffd) && rgc_uffd_ioctl_register(uffd->fd, range) == 0;
 
-	if (uffd && check_descriptor(uffd) && rgc_uffd_ioctl_register(uffd->fd, range) == 0)
+	if (done)
 		rgc_watchset_post_registered(range, flags);
 	rgc_reader_leave(phase);
+	return done;
 }
 
 void rgc_uffd_release_heap_top(uintptr_t top)

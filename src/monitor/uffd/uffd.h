@@ -23,14 +23,15 @@ void rgc_uffd_wait(void);
 
 /* These are safe inside a hook, started or not. */
 
+bool rgc_uffd_is_running(void);
 /* True if the range is all registered, and small enough that rgc_uffd_unwatch() is a saving. */
 bool rgc_uffd_worth_unregistering(struct rgc_range range);
 /* Stops hits on a range that is registered, and unregisters it. The caller has a mark on it. */
 void rgc_uffd_unwatch(struct rgc_range range);
 /*
  * Registers a range for the sake of its neighbours, or again after rgc_uffd_unwatch(). A miss there
- * must still verify it. `flags` are for rgc_watchset_post_registered().
+ * must still verify it. `flags` are for rgc_watchset_post_registered(). False: it was refused.
  */
-void rgc_uffd_rewatch(struct rgc_range range, uint32_t flags);
+bool rgc_uffd_rewatch(struct rgc_range range, uint32_t flags);
 /* Unregisters the heap's last page, which ends at `top`, so that brk() can extend its VMA. */
 void rgc_uffd_release_heap_top(uintptr_t top);

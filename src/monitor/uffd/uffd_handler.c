@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <regcache/monitor.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "monitor/track/gate.h"
@@ -167,13 +168,16 @@ static void read_one(struct handler *self)
 
 /*
  * Registering first proves that the VMA is not another userfaultfd's, which older kernels would let
- * us unregister. Unregistering walks page tables, so private memory is asked about first.
+ * us unregister. Unregistering walks page tables, so private memory is asked about first; but
+ * not a reserve, which asking would keep from merging.
  */
 static bool unregister_vma(void *arg, const struct rgc_vma *vma)
 {
 	const struct rgc_uffd *uffd = arg;
-	bool may_be_ours = vma->inode ? uffd->registered_files
-				      : rgc_uffd_ioctl_continue(uffd->fd, vma->range) != -ENOENT;
+	bool may_be_ours =
+		vma->inode ? uffd->registered_files
+			   : !(vma->prot & PROT_WRITE) ||
+				     rgc_uffd_ioctl_continue(uffd->fd, vma->range) != -ENOENT;
 
 	if (may_be_ours && rgc_uffd_ioctl_register(uffd->fd, vma->range) == 0)
 		rgc_uffd_ioctl_unregister(uffd->fd, vma->range);
@@ -237,8 +241,7 @@ void *rgc_uffd_handler(void *arg)
 	uffd->started = 1;
 	rgc_futex_wake(&uffd->started, 1);
 
-	if (rgc_watchset_has_discards()) /* that the last such thread left */
-		rgc_grace_request(&self.grace);
+	rgc_grace_request(&self.grace); /* for what the last such thread may have left */
 	while (!self.told_to_stop) {
 		bool ready = wait_for_event(uffd->fd, next_timeout(&self));
 
@@ -253,7 +256,6 @@ void *rgc_uffd_handler(void *arg)
 		if (ready)
 			read_one(&self);
 	}
-	rgc_grace_destroy(&self.grace);
 	if (self.told_to_stop)
 		wind_down(&self);
 	/* Before this thread's exit discards its stack, which may still be registered. */

@@ -71,6 +71,22 @@ void rgc_join_all(struct rgc_range range)
 	}
 }
 
+/* Registering first proves that a VMA is not another userfaultfd's, which older kernels ignore. */
+void rgc_join_none(struct rgc_range range)
+{
+	struct rgc_vma vma;
+
+	while (range.start < range.end && rgc_vma_find(NULL, range.start, &vma) == 0 &&
+	       vma.range.start < range.end) {
+		struct rgc_range piece = rgc_range_common(vma.range, range);
+
+		if (flags_at(piece.start) ||
+		    (is_private_anonymous(&vma) && rgc_uffd_rewatch(piece, 0)))
+			rgc_uffd_unwatch(piece);
+		range.start = piece.end;
+	}
+}
+
 void rgc_join_mapping(struct rgc_range range)
 {
 	rgc_uffd_rewatch(range, (flags_at(range.start - 1) | flags_at(range.end)) & RGC_SPAN_GROWS);

@@ -16,7 +16,6 @@
 
 #define UNDECIDED RGC_WATCH_RESULTS
 #define TRIES 3
-#define DISCARDS (RGC_CHANGE_DISCARD | RGC_CHANGE_MAYBE_DISCARD | RGC_CHANGE_UNANNOUNCED)
 
 /* Used under the watch set's lock; closed when no watch is under way, and by a forked child. */
 static struct rgc_fd maps;
@@ -155,12 +154,13 @@ bool rgc_watch_verify(struct rgc_range range)
 			return !err;
 		gone = first_piece(range);
 		/* Otherwise it may be we who have unregistered it. */
-		sure = rgc_watchset_has(gone, RGC_SPAN_UFFD, RGC_SPAN_UFFD) &&
+		sure = !rgc_marks_overlap(gone) &&
+		       rgc_watchset_has(gone, RGC_SPAN_UFFD, RGC_SPAN_UFFD) &&
 		       rgc_watchset_version() == version;
 		rgc_report(range, RGC_CHANGE_MAYBE);
 		rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
 		if (!sure)
-			return rgc_uffd_probe() == 0;
+			return false;
 		rgc_report(gone, RGC_CHANGE_UNMAP);
 		range.start = gone.end;
 		if (range.start >= range.end)
@@ -183,8 +183,8 @@ static void undo_where_marked(struct rgc_range range)
 	struct rgc_mark mark;
 
 	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
-		if (!(mark.change & DISCARDS) && rgc_range_overlaps(mark.range, range))
-			rgc_report(rgc_range_common(mark.range, range), RGC_CHANGE_UNWATCH);
+		if (!(mark.change & RGC_DISCARDS) && rgc_range_overlaps(mark.range, range))
+			rgc_watchset_post(rgc_range_common(mark.range, range), RGC_CHANGE_MAYBE);
 }
 
 static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)

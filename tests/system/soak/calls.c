@@ -55,6 +55,18 @@ static void replace(struct worker *w, struct range range, int prot)
 	set_prot(range, prot);
 }
 
+/*
+ * Neighbours of different protection may stay apart for good if one is first written while just one
+ * of them is watched, as the manual says. So where mremap() spans mappings, that comes at once.
+ */
+static void write_at_once(struct range range)
+{
+	for (unsigned i = 0; range.zone->kind == ZONE_HOOKED && i < range.count; i++)
+		if (prot_of(range, i) == RW)
+			rgc_advise(RGC_VIA_ASM, start_of(page_of(range, i)), soak.page,
+				   RGC_MADV_POPULATE_WRITE);
+}
+
 long call_mmap(struct worker *w, struct range range, int prot, int flags)
 {
 	enum rgc_route route = route_for(w, range.zone);
@@ -67,6 +79,7 @@ long call_mmap(struct worker *w, struct range range, int prot, int flags)
 	       range.count, prot, flags);
 	if (!ret)
 		replace(w, range, prot);
+	write_at_once(range);
 	return ret;
 }
 
@@ -98,6 +111,7 @@ void call_mprotect(struct worker *w, struct range range, int prot)
 	/* The kernel stops at the first hole. */
 	for (unsigned i = 0; i < range.count && prot_of(range, i) != UNMAPPED; i++)
 		set_prot(page_of(range, i), prot);
+	write_at_once(range);
 }
 
 /* What the advice did to the pages is for the caller to note. */
@@ -180,4 +194,5 @@ void call_mremap(struct worker *w, struct range from, struct range to, int flags
 		find_holes(w, from);
 		find_holes(w, to);
 	}
+	write_at_once(to);
 }

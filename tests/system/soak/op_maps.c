@@ -78,10 +78,12 @@ static void remap(struct worker *w, struct range from)
 		to.count = to.zone->pages - to.first;
 	call_mremap(w, from, to, flags);
 	use_range(w, one_in(w, 2) ? from : to);
-	/* The kernel leaves an emptied source apart from its like, and registering it joins them.
-	 */
-	if (flags & RGC_MREMAP_DONTUNMAP)
+	/* The kernel leaves both apart from their like, and registering them joins them. */
+	if (flags & RGC_MREMAP_DONTUNMAP) {
+		check_keys(w);
 		call_munmap(w, from);
+		call_munmap(w, to);
+	}
 }
 
 /* Where no hook saw each mapping made, a range that is only partly watched may give EFAULT. */

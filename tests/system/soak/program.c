@@ -34,8 +34,11 @@ static void op_close(struct worker *w)
 		return;
 	for (unsigned i = 0; i < HOLDS; i++)
 		w->holds[i].before_close = true;
-	if (!w->id && soak.side == CACHED)
+	/* Until they are replaced, the hooks cannot keep mremap() as it is with no cache. */
+	if (!w->id && soak.side == CACHED) {
 		close_library_descriptors();
+		replace_library_descriptors();
+	}
 	record(w, 0, "close the library's descriptors");
 	pthread_barrier_wait(&soak.barrier);
 }

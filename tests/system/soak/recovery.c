@@ -44,6 +44,16 @@ void close_library_descriptors(void)
 			close(fd);
 }
 
+/* A miss in a new mapping finds out, and the next get opens another. */
+void replace_library_descriptors(void)
+{
+	char *fresh = map_fenced(soak.page);
+
+	for (int i = 0; i < 2; i++)
+		cycle(soak.pins.cache, fresh, soak.page, 0);
+	unmap_fenced(fresh, soak.page);
+}
+
 static void add_buffer(struct worker *w, char *start)
 {
 	uintptr_t last_page = ((uintptr_t)sbrk(0) - 1) / soak.page;

@@ -280,6 +280,7 @@ void check_keys(struct worker *w);
 /* recovery.c: check 4 */
 void note_host_descriptors(void);
 void close_library_descriptors(void);
+void replace_library_descriptors(void);
 void check_hits(void);
 void check_bounds(void);
 void check_close(void);

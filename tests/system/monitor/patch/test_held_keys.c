@@ -134,6 +134,18 @@ static void growing_in_place_ends_none(void)
 	assert_false(key_is_valid(cache, held));
 }
 
+static void a_move_ends_none_opposite_a_hole(void)
+{
+	char *target = begin(3), *source = map_quiet(3 * PAGE);
+	const struct regcache_region *replaced = hold(target, 1), *spared = hold(target + PAGE, 1);
+
+	assert_int_equal(munmap(source + PAGE, PAGE), 0);
+	if (mremap(source, 3 * PAGE, 3 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED)
+		skip_because("moving several mappings at once needs Linux 6.17");
+	assert_false(key_is_valid(cache, replaced));
+	assert_valid_until_unmapped(spared);
+}
+
 static void process_madvise_ends_none_between_its_ranges(void)
 {
 	char *buf = begin(3);
@@ -267,6 +279,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_call_that_fails_ends_none, UNDER_ALL),
 		SCENARIO(a_refused_munmap_ends_none_and_splits_nothing, UNDER_ALL),
 		SCENARIO(growing_in_place_ends_none, UNDER_ALL),
+		SCENARIO(a_move_ends_none_opposite_a_hole, UNDER_ALL),
 		SCENARIO(process_madvise_ends_none_between_its_ranges, UNDER_ALL),
 		SCENARIO(freeing_or_trimming_beside_a_block_ends_none, UNDER_ALL),
 		SCENARIO(other_monitors_that_come_and_go_end_none, UNDER_ALL),

@@ -134,6 +134,30 @@ static void ignore_event(void *arg, uint32_t event, uintptr_t addr, size_t len)
 	(void)arg, (void)event, (void)addr, (void)len;
 }
 
+/* A listener is told only before the call, so it must be refused the range until that is over. */
+static void a_call_that_a_listener_heard_of_keeps_its_mark(void)
+{
+	struct regcache_listener *listener;
+	struct regcache_monitor *monitor;
+	pthread_t thread;
+
+	begin(discard_later);
+	monitor = regcache_monitor_of(pins.cache);
+	assert_int_equal(regcache_monitor_listen(monitor, REGCACHE_EVENT_UNMAP, ignore_event, NULL,
+						 &listener),
+			 0);
+	thread = start_thread(discard, NULL);
+	while (!stopped)
+		sched_yield();
+	for (int i = 0; i < 20; i++) {
+		assert_int_equal(regcache_monitor_watch(monitor, (uintptr_t)buf, PAGE, 0), -EAGAIN);
+		usleep(2000);
+	}
+	resume = true;
+	pthread_join(thread, NULL);
+	assert_int_equal(regcache_monitor_watch(monitor, (uintptr_t)buf, PAGE, 0), 0);
+}
+
 /* The jumps land anywhere in the hooks, which have locks and lists in hand if the memory is
  * watched. */
 static void jump_at_random(bool watched, bool listened)
@@ -194,6 +218,7 @@ int main(int argc, char **argv)
 		SCENARIO(the_mark_of_a_busy_thread_goes, UNDER_CALLS),
 		SCENARIO(the_marks_of_many_threads_that_have_exited_go, UNDER_AUTO | UNDER_HOOKS),
 		SCENARIO(a_call_that_goes_on_after_its_mark_was_lifted_is_seen, UNDER_CALLS),
+		SCENARIO(a_call_that_a_listener_heard_of_keeps_its_mark, UNDER_CALLS),
 		SCENARIO(many_jumps_in_unwatched_memory_cost_no_hits, UNDER_CALLS),
 		SCENARIO(many_jumps_in_watched_memory_leave_no_lock_held, UNDER_CALLS),
 		SCENARIO(many_jumps_leave_no_listener_in_use, UNDER_CALLS),

@@ -201,6 +201,36 @@ static void probing_ends_after_the_last_unhooked_unmap(void)
 	assert_true(is_kept(pins, buf, PAGE));
 }
 
+static void *map_use_and_unmap(void *unused)
+{
+	while (!over) {
+		char *fresh = mmap(NULL, 4 * PAGE, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		cycle(pins.cache, fresh, PAGE, 0);
+		fresh = mremap(fresh, 4 * PAGE, 8 * PAGE, MREMAP_MAYMOVE);
+		assert_ptr_not_equal(fresh, MAP_FAILED);
+		assert_int_equal(munmap(fresh, 8 * PAGE), 0);
+	}
+	return unused;
+}
+
+/* Their new mappings merge, so each thread's miss watches the others' while they are being made. */
+static void threads_that_use_only_libc_get_their_results_and_leave_no_fallback(void)
+{
+	pthread_t threads[4];
+
+	begin(1);
+	for (size_t i = 0; i < COUNT(threads); i++)
+		threads[i] = start_thread(map_use_and_unmap, NULL);
+	for (unsigned long round = 0; keep_going(round, 10); round++)
+		usleep(10000);
+	over = true;
+	for (size_t i = 0; i < COUNT(threads); i++)
+		pthread_join(threads[i], NULL);
+	assert_true(sanitized || !in_force(REGCACHE_FALLBACK_PROBE));
+}
+
 static void scattered_replacements_spare_every_other_mapping(void)
 {
 	enum {
@@ -366,6 +396,8 @@ int main(int argc, char **argv)
 		SCENARIO(a_discard_that_is_kept_from_running_is_waited_for, UNDER_AUTO),
 		SCENARIO(hooked_discards_that_overlap_leave_nothing_unkept, UNDER_ALL),
 		SCENARIO(probing_ends_after_the_last_unhooked_unmap, UNDER_AUTO),
+		SCENARIO(threads_that_use_only_libc_get_their_results_and_leave_no_fallback,
+			 UNDER_AUTO),
 		SCENARIO(scattered_replacements_spare_every_other_mapping,
 			 UNDER_AUTO | UNDER_HOOKS),
 		SCENARIO(a_spent_share_of_vmas_spares_what_cannot_merge_and_ends_with_the_unmap,
