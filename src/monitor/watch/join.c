@@ -96,7 +96,8 @@ void rgc_join_reserve(uintptr_t addr)
 {
 	struct rgc_vma vma;
 
-	if (!flags_at(addr) && rgc_vma_find(NULL, addr, &vma) == 0 && vma.range.start == addr &&
+	if (!flags_at(addr) && !rgc_has_hole(rgc_range_of(addr, 1)) &&
+	    rgc_vma_find(NULL, addr, &vma) == 0 && vma.range.start == addr &&
 	    is_private_anonymous(&vma) && !vma.prot && rgc_range_len(vma.range) >= LEAST_RESERVE)
 		rgc_uffd_rewatch(vma.range, 0);
 }

@@ -148,19 +148,23 @@ bool rgc_watch_verify(struct rgc_range range)
 		uint64_t version = rgc_watchset_version();
 		int err = rgc_uffd_probe_range(&range);
 		struct rgc_range gone;
+		struct rgc_span run;
 		bool sure;
 
 		if (err != -ENOENT)
 			return !err;
 		gone = first_piece(range);
+		rgc_uffd_wait(); /* for an unmap whose event has just been read */
 		/* Otherwise it may be we who have unregistered it. */
 		sure = !rgc_marks_overlap(gone) &&
 		       rgc_watchset_has(gone, RGC_SPAN_UFFD, RGC_SPAN_UFFD) &&
 		       rgc_watchset_version() == version;
 		rgc_report(range, RGC_CHANGE_MAYBE);
 		rgc_report_to_listeners(REGCACHE_EVENT_UNMAP, range);
+		/* A region that was made now could later be taken for one of those that have gone.
+		 */
 		if (!sure)
-			return false;
+			return !rgc_watchset_next_registered(gone, &run) && rgc_uffd_probe() == 0;
 		rgc_report(gone, RGC_CHANGE_UNMAP);
 		range.start = gone.end;
 		if (range.start >= range.end)
