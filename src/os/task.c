@@ -55,7 +55,7 @@ static char read_state(int32_t id, uint64_t *faults)
 	if (!at || !at[1])
 		return 0;
 	/* io_uring's polling thread never leaves the kernel, and hands madvise() to a worker. */
-	state = strstr(text, " (iou-sqp-") ? 'S' : at[2];
+	state = (char)(strstr(text, " (iou-sqp-") ? 'S' : at[2]);
 	for (int field = 0; at && field <= FIELDS_FROM_STATE_TO_FAULTS; field++)
 		at = strchr(at + 1, ' ');
 	*faults = at ? strtoull(at, NULL, 10) : 0;

@@ -215,7 +215,9 @@ static void look_at(uint32_t number, int32_t owner)
 
 	if (owner == own_id()) {
 		lift(number);
-	} else if (slot->generation_seen != generation || slot->task.id != owner) {
+		return;
+	}
+	if (slot->generation_seen != generation || slot->task.id != owner) {
 		slot->generation_seen = generation;
 		slot->task = (struct rgc_task){ .id = owner };
 	} else if (rgc_task_has_exited(owner)) {

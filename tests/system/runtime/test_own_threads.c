@@ -125,7 +125,7 @@ static void a_cache_opens_when_all_future_memory_is_locked_under_that_limit(void
 	cache = open_with_both_threads(buf);
 	assert_true(is_cached(cache, buf, PAGE));
 	assert_true(live_mechanisms(cache) & REGCACHE_MECHANISM_UFFD);
-	assert_non_null(malloc(MIB));
+	map_fenced(MIB); /* some of the limit is left */
 }
 
 int main(int argc, char **argv)
