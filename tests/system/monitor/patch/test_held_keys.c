@@ -103,7 +103,8 @@ static void a_call_that_fails_ends_none(void)
 	assert_int_equal(remap_file_pages(buf, PAGE, 0, 0, 0), -1);
 	assert_int_equal(madvise(buf, PAGE, 12345), -1);
 	assert_int_equal(madvise(buf, PAGE, MADV_REMOVE), -1);
-	assert_int_equal(munmap(buf, SIZE_MAX / 2), -1);
+	/* A sanitizer's own munmap() clears its shadow of the range first. */
+	assert_int_equal(rgc_unmap_via(RGC_VIA_SYSCALL, buf, SIZE_MAX / 2), -EINVAL);
 	assert_int_equal(syscall(SYS_mlock, buf, PAGE), 0);
 	assert_int_equal(madvise(buf, PAGE, MADV_DONTNEED), -1);
 	assert_valid_until_unmapped(held);
