@@ -57,16 +57,18 @@ static RGC_NOINLINE void put_checked(struct regcache *cache, struct rgc_entry *e
 		after_last_put(cache, entry);
 }
 
-/* Most puts that the slot does not take are of a kept region whose count shows the hold. */
+/* Most other puts are of a kept region that has several holds in the slot, or one in its count. */
 static RGC_NOINLINE void put_counted(struct regcache *cache, struct rgc_entry *entry,
 				     struct rgc_thread_holds *own)
 {
-	uint64_t state = entry ? entry->state : 0;
+	uint64_t state;
 
+	if (rgc_slot_drop(own, entry))
+		return;
+	state = entry ? entry->state : 0;
 	if (RGC_UNLIKELY(!(state & RGC_IS_ENTRY) || (state & RGC_COUNT_MASK) <= RGC_BIAS ||
 			 rgc_chunk_of(entry)->pool != &cache->pool ||
 			 rgc_chunk_of(entry)->generation != cache->pool.generation ||
-			 rgc_slot_holds(*rgc_slot_for(own, entry), entry) ||
 			 !atomic_compare_exchange_strong(&entry->state, &state, state - 1)))
 		put_checked(cache, entry);
 }
