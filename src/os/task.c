@@ -62,9 +62,8 @@ static char read_state(int32_t id, uint64_t *faults)
 	return state;
 }
 
-/* Until its pages have gone a call takes no fault, and is in state R or D: no signal wakes it.
- */
-bool rgc_task_has_moved_on(struct rgc_task *task)
+/* Until its pages have gone a call takes no fault, and is in state R or D: no signal wakes it. */
+bool rgc_task_has_moved_on(struct rgc_task *task, bool or_awaits_reader)
 {
 	uint64_t user_ns, faults = 0;
 	bool first = !task->noted;
@@ -80,7 +79,7 @@ bool rgc_task_has_moved_on(struct rgc_task *task)
 	if (!state)
 		return rgc_task_has_exited(task->id);
 	return strchr("STtZX", state) || faults > task->faults ||
-	       (state == 'D' && waits_for_a_reader(task->id));
+	       (or_awaits_reader && state == 'D' && waits_for_a_reader(task->id));
 }
 
 static long read_ids(long directory, struct rgc_task *tasks, size_t room)

@@ -17,10 +17,11 @@ struct rgc_task {
 bool rgc_task_has_exited(int32_t id);
 
 /*
- * True if the thread has left whatever call it was in at the first of these looks, or has yet to
- * change any page in its present one. Each look takes a few system calls.
+ * True if the thread has left whatever call it was in at the first of these looks; with
+ * `or_awaits_reader`, also if it waits for a userfaultfd event to be read, since a discard has then
+ * yet to change those pages. Each look takes a few system calls.
  */
-bool rgc_task_has_moved_on(struct rgc_task *task);
+bool rgc_task_has_moved_on(struct rgc_task *task, bool or_awaits_reader);
 
 /*
  * Lists all the threads that there were at some moment during this call, and perhaps others.

@@ -207,7 +207,10 @@ bool rgc_marks_overlap(struct rgc_range range)
 	return may_be_any() && any_overlaps(range);
 }
 
-/* Most marks are gone by the next look, so only one that is seen twice costs a system call. */
+/*
+ * Most marks are gone by the next look, so only one that is seen twice costs a system call. A call
+ * whose event is unread keeps its mark, or it would be taken for one that bypassed the hooks.
+ */
 static void look_at(uint32_t number, int32_t owner)
 {
 	struct slot *slot = &marks->slots[number];
@@ -223,8 +226,8 @@ static void look_at(uint32_t number, int32_t owner)
 	} else if (rgc_task_has_exited(owner)) {
 		if (atomic_compare_exchange_strong(&slot->owner, &owner, NOT_INTERRUPTIBLE))
 			rgc_mark_clear(number);
-	} else if (is_set(number) && rgc_task_has_moved_on(&slot->task) && slot->owner == owner &&
-		   RGC_READ_ONCE(&slot->generation) == generation) {
+	} else if (is_set(number) && rgc_task_has_moved_on(&slot->task, false) &&
+		   slot->owner == owner && RGC_READ_ONCE(&slot->generation) == generation) {
 		lift(number);
 	}
 }

@@ -63,7 +63,8 @@ static uint64_t look(struct rgc_grace *grace, uint64_t now)
 	struct rgc_task *tasks = tasks_of(grace);
 
 	for (int i = 0; i < LOOKS_IN_A_STEP && grace->next < grace->count; i++)
-		if (tasks[grace->next].id == self || rgc_task_has_moved_on(&tasks[grace->next]))
+		if (tasks[grace->next].id == self ||
+		    rgc_task_has_moved_on(&tasks[grace->next], true))
 			tasks[grace->next] = tasks[--grace->count];
 		else
 			grace->next++;
