@@ -110,18 +110,31 @@ static void a_call_that_fails_ends_none(void)
 	assert_valid_until_unmapped(held);
 }
 
+static bool is_one_vma(const char *addr, size_t len)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char line[512], *rest;
+	bool found = false;
+
+	assert_non_null(maps);
+	while (!found && fgets(line, sizeof(line), maps))
+		found = strtoul(line, &rest, 16) <= (uintptr_t)addr && *rest == '-' &&
+			strtoul(rest + 1, NULL, 16) >= (uintptr_t)addr + len;
+	fclose(maps);
+	return found;
+}
+
 /* The hook had unregistered the pages, to save their event. */
 static void a_refused_munmap_ends_none_and_splits_nothing(void)
 {
 	char *buf = begin(4);
 	const struct regcache_region *held = hold(buf + PAGE, 1);
-	size_t vmas = count_vmas();
 
 	if (syscall(SYS_MSEAL, buf, 4 * PAGE, 0))
 		skip_because("mseal() needs Linux 6.10");
 	assert_int_equal(munmap(buf + PAGE, PAGE), -1);
 	assert_true(key_is_valid(cache, held));
-	assert_int_equal(count_vmas(), vmas);
+	assert_true(is_one_vma(buf, 4 * PAGE));
 }
 
 static void growing_in_place_ends_none(void)
