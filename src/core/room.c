@@ -83,8 +83,7 @@ static bool is_any_lower(struct rgc_obstacles now, const struct rgc_obstacles *t
 static bool overlaps(const struct rgc_failure *failure, const struct rgc_want *what)
 {
 	return rgc_scope_equal(failure->what.scope, what->scope) &&
-	       failure->what.range.start < what->range.end &&
-	       what->range.start < failure->what.range.end;
+	       rgc_range_overlaps(failure->what.range, what->range);
 }
 
 static bool is_like(const struct rgc_failure *failure, const struct rgc_want *what, bool many)
