@@ -4,7 +4,7 @@
 #include "core/invalidate.h"
 #include "core/process.h"
 #include "os/limits.h"
-#include "os/vma.h"
+#include "os/measure.h"
 
 /* Such caches together keep a region, of up to two VMAs, for so many that the process may have. */
 #define VMAS_PER_REGION 16
@@ -26,7 +26,7 @@
 static uintptr_t inner_edge(struct rgc_sample *sample, uintptr_t addr, bool upper)
 {
 	struct rgc_vma vma = { 0 };
-	int err = rgc_vma_find(NULL, addr, &vma);
+	int err = rgc_vma_at(NULL, addr, &vma);
 	uintptr_t edge;
 
 	sample->costly |= err || vma.lines_read > CHEAP_LINES;
@@ -58,7 +58,7 @@ static bool is_border(uintptr_t addr)
 {
 	struct rgc_vma vma;
 
-	return addr && rgc_vma_find(NULL, addr, &vma) == 0 && vma.range.start == addr;
+	return addr && rgc_vma_at(NULL, addr, &vma) == 0 && vma.range.start == addr;
 }
 
 static void count_splitting(void *count, struct regcache *cache)

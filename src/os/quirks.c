@@ -32,6 +32,16 @@ bool rgc_may_unregister_files(void)
 	return running_release() >= LINUX(6, 17);
 }
 
+bool rgc_vain_mremap_may_harm(void)
+{
+	char mode[8] = "2";
+
+	if (running_release() >= LINUX(5, 17))
+		return false;
+	rgc_read_text("/proc/sys/vm/overcommit_memory", mode, sizeof(mode));
+	return mode[0] == '2';
+}
+
 /* A pipe refers to the page as a pin would. False if the test could not be made. */
 static bool survives_mprotect(void)
 {

@@ -20,6 +20,8 @@ void rgc_quirks_learn(void);
  * with its neighbours. That cannot be tried, so there no such VMA may be registered.
  */
 bool rgc_may_unregister_files(void);
+/* An older kernel charges for growth before refusing it. Under strict overcommit others notice. */
+bool rgc_vain_mremap_may_harm(void);
 
 static inline bool rgc_has_quirk(uint32_t quirk)
 {

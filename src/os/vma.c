@@ -7,17 +7,8 @@
 
 #include "os/memory.h"
 
-#define MAPS "/proc/self/maps"
 #define SMAPS "/proc/self/smaps"
 #define NAME_SIZE 128
-
-struct lines {
-	long fd;
-	int err;
-	size_t at, len;
-	char buffer[1024];
-	char line[192]; /* the start of one: no name that matters is long */
-};
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -30,7 +21,7 @@ static enum rgc_backing backing_of(bool shared, uint64_t inode, const char *name
 		return RGC_BACKING_SHARED;
 	if (!strcmp(name, "[heap]"))
 		return RGC_BACKING_HEAP;
-	if (!strcmp(name, "/anon_hugepage (deleted)") || !strcmp(name, "/dev/zero"))
+	if (!strcmp(name, "/anon_hugepage (deleted)") || !strcmp(name, RGC_DEV_ZERO))
 		return RGC_BACKING_ANONYMOUS;
 	if (inode)
 		return RGC_BACKING_FILE;
@@ -72,7 +63,7 @@ static int ask_kernel(int fd, uintptr_t addr, struct rgc_vma *vma)
 	return 0;
 }
 
-static bool next_line(struct lines *lines)
+static bool next_line(struct rgc_vma_reader *lines)
 {
 	size_t used = 0;
 
@@ -90,13 +81,15 @@ static bool next_line(struct lines *lines)
 			lines->at += len + 1;
 			return true;
 		}
-		got = RGC_SYSCALL(SYS_read, lines->fd, lines->buffer, sizeof(lines->buffer));
+		got = RGC_SYSCALL(SYS_pread64, lines->fd, lines->buffer, sizeof(lines->buffer),
+				  lines->offset);
 		if (got <= 0) {
 			lines->err = (int)got;
 			return false;
 		}
 		lines->at = 0;
 		lines->len = (size_t)got;
+		lines->offset += lines->len;
 	}
 }
 
@@ -161,7 +154,7 @@ static bool parse_line(const char *text, struct rgc_vma *vma)
 /* Only smaps has page sizes, and it walks page tables, so it is read only where they may differ. */
 static size_t read_page_size(uintptr_t start)
 {
-	struct lines lines = { .fd = rgc_open_to_read(SMAPS) };
+	struct rgc_vma_reader lines = { .fd = rgc_open_to_read(SMAPS) };
 	struct rgc_vma vma = { 0 }, next;
 	size_t size = rgc_page_size();
 
@@ -179,17 +172,24 @@ static size_t read_page_size(uintptr_t start)
 	return size;
 }
 
+bool rgc_vma_read(struct rgc_vma_reader *reader, struct rgc_vma *vma)
+{
+	while (next_line(reader))
+		if (parse_line(reader->line, vma))
+			return true;
+	return false;
+}
+
 int rgc_vma_walk_file(const char *path, bool (*visit)(void *arg, const struct rgc_vma *vma),
 		      void *arg)
 {
-	struct lines lines = { .fd = rgc_open_to_read(path) };
+	struct rgc_vma_reader lines = { .fd = rgc_open_to_read(path) };
 	struct rgc_vma vma = { 0 };
 
 	if (lines.fd < 0)
 		return lines.fd == -ENOENT ? -ENOSYS : (int)lines.fd;
-	for (vma.lines_read = 1; next_line(&lines); vma.lines_read++)
-		if (parse_line(lines.line, &vma) && visit(arg, &vma))
-			break;
+	for (vma.lines_read = 1; rgc_vma_read(&lines, &vma) && !visit(arg, &vma);)
+		vma.lines_read++;
 	RGC_SYSCALL(SYS_close, lines.fd);
 	return lines.err || vma.range.end ? lines.err : -ESRCH;
 }
@@ -197,13 +197,14 @@ int rgc_vma_walk_file(const char *path, bool (*visit)(void *arg, const struct rg
 /* The process's file is empty once the main thread has exited; emulators know only that one. */
 int rgc_vma_walk(bool (*visit)(void *arg, const struct rgc_vma *vma), void *arg)
 {
-	int err = rgc_vma_walk_file(MAPS, visit, arg);
+	int err = rgc_vma_walk_file(RGC_MAPS, visit, arg);
 
 	return err == -ESRCH ? rgc_vma_walk_file("/proc/thread-self/maps", visit, arg) : err;
 }
 
 struct vma_search {
 	uintptr_t addr;
+	size_t most_lines;
 	struct rgc_vma found;
 };
 
@@ -212,18 +213,18 @@ static bool reaches_past(void *arg, const struct rgc_vma *vma)
 	struct vma_search *search = arg;
 
 	search->found = *vma;
-	return vma->range.end > search->addr;
+	return vma->range.end > search->addr || vma->lines_read == search->most_lines;
 }
 
-static int read_maps(uintptr_t addr, struct rgc_vma *vma)
+static int read_maps(uintptr_t addr, size_t most_lines, struct rgc_vma *vma)
 {
-	struct vma_search search = { .addr = addr };
-	int err = rgc_vma_walk(reaches_past, &search);
+	struct vma_search search = { .addr = addr, .most_lines = most_lines };
+	int err = most_lines ? rgc_vma_walk(reaches_past, &search) : -E2BIG;
 
 	if (err)
 		return err;
 	if (search.found.range.end <= addr)
-		return -ENOENT;
+		return search.found.lines_read == most_lines ? -E2BIG : -ENOENT;
 	*vma = search.found;
 	vma->page_size = rgc_page_size();
 	if (vma->inode && !((vma->range.start | vma->range.end) % rgc_smallest_hugetlb_page()))
@@ -231,7 +232,7 @@ static int read_maps(uintptr_t addr, struct rgc_vma *vma)
 	return 0;
 }
 
-int rgc_vma_find(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma)
+int rgc_vma_find_within(struct rgc_fd *maps, uintptr_t addr, size_t most_lines, struct rgc_vma *vma)
 {
 	struct rgc_fd once = { 0 };
 	int err = -EBADF;
@@ -242,12 +243,17 @@ int rgc_vma_find(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma)
 		err = ask_kernel(maps->number, addr, vma);
 	if (err && !rgc_fd_is_ours(maps)) {
 		maps->number = 0;
-		err = rgc_fd_adopt(maps, rgc_open_to_read(MAPS));
+		err = rgc_fd_adopt(maps, rgc_open_to_read(RGC_MAPS));
 		if (!err)
 			err = ask_kernel(maps->number, addr, vma);
 		else if (err == -ENOENT)
 			err = -ENOSYS;
 	}
 	rgc_fd_close(&once);
-	return err && err != -ENOENT ? read_maps(addr, vma) : err;
+	return err && err != -ENOENT ? read_maps(addr, most_lines, vma) : err;
+}
+
+int rgc_vma_find(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma)
+{
+	return rgc_vma_find_within(maps, addr, SIZE_MAX, vma);
 }

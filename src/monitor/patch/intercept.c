@@ -10,7 +10,7 @@
 #include "monitor/track/gate.h"
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
-#include "monitor/watch/guess.h"
+#include "monitor/watch/fresh.h"
 #include "monitor/watch/join.h"
 #include "os/memory.h"
 #include "os/quirks.h"
@@ -172,9 +172,9 @@ static enum rgc_change if_exact(struct rgc_range range, enum rgc_change fact)
  * Whatever was at these addresses has gone. If that bypassed the hooks, its event is still on its
  * way, and the regions that are made before it comes must know that it is not about them.
  */
-static void mapped(struct hooked_call *hooked, struct rgc_range range, bool plain)
+static void mapped(struct hooked_call *hooked, struct rgc_range range, bool anonymous)
 {
-	rgc_guess_note_mapping(range, plain);
+	rgc_fresh_note(range, anonymous);
 	if (RGC_UNLIKELY(rgc_watchset_may_touch(range))) {
 		struct rgc_span run;
 
@@ -237,7 +237,7 @@ static long on_mmap(struct hooked_call *hooked)
 	range = pages_of(result, len);
 	if (flags & MAP_HUGETLB || (flags & (MAP_FIXED | MAP_ANONYMOUS)) == MAP_FIXED)
 		range = widen_to_huge_pages(range);
-	mapped(hooked, range, anonymous && arg[2] != PROT_NONE);
+	mapped(hooked, range, anonymous);
 	if (joins && result == arg[0])
 		rgc_join_mapping(range);
 	else if (anonymous)
@@ -309,10 +309,10 @@ static void report_move(struct hooked_call *hooked, struct rgc_range old, struct
 	if (replaced->count)
 		rgc_change_report(&hooked->change, new, RGC_CHANGE_MAYBE);
 	else
-		mapped(hooked, in_place ? (struct rgc_range){ old.end, new.end } : new, true);
+		mapped(hooked, in_place ? (struct rgc_range){ old.end, new.end } : new, false);
 	for (size_t i = 0; i < replaced->count; i++)
-		mapped(hooked, replaced->runs[i], true);
-	rgc_guess_note_mapping(new, !replaced->count);
+		mapped(hooked, replaced->runs[i], false);
+	rgc_fresh_note(new, false);
 }
 
 /*
@@ -480,6 +480,7 @@ static long on_shmat(struct hooked_call *hooked)
 	rgc_change_report(&hooked->change, range, RGC_CHANGE_MAYBE);
 	if (!rgc_failed(result)) {
 		range = segment_at(arg[0], result);
+		rgc_fresh_note(range, false);
 		rgc_change_report(&hooked->change, range, if_exact(range, RGC_CHANGE_MAP));
 		rgc_change_tell_listeners(&hooked->change, REGCACHE_EVENT_MAP, range);
 	}

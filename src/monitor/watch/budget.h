@@ -12,5 +12,7 @@ bool rgc_budget_allows_a_vma(struct rgc_range range);
 /* For one that it does not allow: true if nothing could merge with the VMA anyway. */
 bool rgc_budget_exempts(const struct rgc_vma *vma);
 
-/* Takes the lock, and may count the VMAs. */
+/* Takes the lock, and may count all the VMAs. */
 bool rgc_budget_is_spent(void);
+/* Closes the descriptor of a count that is under way. */
+void rgc_budget_release(void);

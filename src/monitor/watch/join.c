@@ -3,8 +3,8 @@
 
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
+#include "os/measure.h"
 #include "os/memory.h"
-#include "os/vma.h"
 
 /* Anything smaller is taken for a guard. */
 #define LEAST_RESERVE ((size_t)128 << 10)
@@ -39,6 +39,16 @@ static bool is_private_anonymous(const struct rgc_vma *vma)
 	return vma->backing == RGC_BACKING_ANONYMOUS && !vma->inode;
 }
 
+/* Finds the first VMA that overlaps the range. */
+static bool first_in(struct rgc_range range, struct rgc_vma *vma)
+{
+	int err = range.start < range.end ? rgc_vma_at(NULL, range.start, vma) : -EINVAL;
+
+	if (err == -ENOENT)
+		err = rgc_vma_find(NULL, range.start, vma);
+	return !err && vma->range.start < range.end;
+}
+
 /* Before Linux 6.11 a query is slow, so none is made for a hole. */
 void rgc_join_neighbours(struct rgc_range range)
 {
@@ -47,8 +57,7 @@ void rgc_join_neighbours(struct rgc_range range)
 
 	for (size_t i = 0; i < RGC_COUNT(sides); i++)
 		if (!flags_at(sides[i]) && !rgc_has_hole(rgc_range_of(sides[i], 1)) &&
-		    rgc_vma_find(NULL, sides[i], &vma) == 0 && vma.range.start <= sides[i] &&
-		    is_private_anonymous(&vma))
+		    rgc_vma_at(NULL, sides[i], &vma) == 0 && is_private_anonymous(&vma))
 			rgc_uffd_rewatch(vma.range, 0);
 }
 
@@ -63,7 +72,7 @@ void rgc_join_all(struct rgc_range range)
 			range.start = run.range.end;
 			continue;
 		}
-		if (rgc_vma_find(NULL, range.start, &vma) || vma.range.start >= range.end)
+		if (!first_in(range, &vma))
 			return;
 		if (is_private_anonymous(&vma) && !flags_at(rgc_max(vma.range.start, range.start)))
 			rgc_uffd_rewatch(vma.range, 0);
@@ -76,8 +85,7 @@ void rgc_join_none(struct rgc_range range)
 {
 	struct rgc_vma vma;
 
-	while (range.start < range.end && rgc_vma_find(NULL, range.start, &vma) == 0 &&
-	       vma.range.start < range.end) {
+	while (first_in(range, &vma)) {
 		struct rgc_range piece = rgc_range_common(vma.range, range);
 
 		if (flags_at(piece.start) ||
@@ -97,7 +105,7 @@ void rgc_join_reserve(uintptr_t addr)
 	struct rgc_vma vma;
 
 	if (!flags_at(addr) && !rgc_has_hole(rgc_range_of(addr, 1)) &&
-	    rgc_vma_find(NULL, addr, &vma) == 0 && vma.range.start == addr &&
-	    is_private_anonymous(&vma) && !vma.prot && rgc_range_len(vma.range) >= LEAST_RESERVE)
+	    rgc_vma_at(NULL, addr, &vma) == 0 && vma.range.start == addr &&
+	    is_private_anonymous(&vma) && rgc_vma_is_inaccessible(&vma, addr) && rgc_range_len(vma.range) >= LEAST_RESERVE)
 		rgc_uffd_rewatch(vma.range, 0);
 }

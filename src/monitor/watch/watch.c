@@ -8,11 +8,11 @@
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
 #include "monitor/watch/budget.h"
-#include "monitor/watch/guess.h"
+#include "monitor/watch/fresh.h"
 #include "monitor/watch/join.h"
 #include "os/assert.h"
+#include "os/measure.h"
 #include "os/memory.h"
-#include "os/vma.h"
 #include "runtime/object.h"
 
 #define UNDECIDED RGC_WATCH_RESULTS
@@ -24,6 +24,7 @@ static struct rgc_fd maps;
 void rgc_watch_release(void)
 {
 	rgc_fd_close(&maps);
+	rgc_budget_release();
 }
 
 /* The program is never unloaded, so hooks are enough where the kernel cannot watch its data. */
@@ -192,11 +193,32 @@ static void undo_where_marked(struct rgc_range range)
 			rgc_watchset_post(rgc_range_common(mark.range, range), RGC_CHANGE_MAYBE);
 }
 
-static bool is_still_there(const struct rgc_vma *before, struct rgc_range range)
+/*
+ * A measurement cannot tell a program's data from a shared mapping there. That memory is anonymous
+ * needs a second witness: the hook that saw it made, or the userfaultfd once it has the VMA.
+ */
+static int find_vma(uintptr_t addr, bool uffd, const struct rgc_range *registered,
+		    struct rgc_vma *vma)
+{
+	int err = rgc_vma_at(&maps, addr, vma);
+	uintptr_t end;
+
+	if (err || !vma->measured)
+		return err;
+	if (vma->inode ? rgc_object_at(vma->range.start, &end) == RGC_OBJECT_NONE
+		       : rgc_fresh_has(addr) ||
+				 (uffd && (!registered || rgc_uffd_is_one_vma(*registered))))
+		return 0;
+	err = rgc_vma_find(&maps, addr, vma);
+	return !err && vma->range.start > addr ? -ENOENT : err;
+}
+
+static bool is_still_there(const struct rgc_vma *before, struct rgc_range range, uintptr_t addr,
+			   bool uffd)
 {
 	struct rgc_vma now;
 
-	return rgc_vma_find(&maps, range.start, &now) == 0 && rgc_range_covers(now.range, range) &&
+	return find_vma(addr, uffd, &range, &now) == 0 && rgc_range_covers(now.range, range) &&
 	       now.backing == before->backing && now.inode == before->inode &&
 	       now.page_size == before->page_size;
 }
@@ -234,49 +256,28 @@ static void record(struct rgc_span span, const struct rgc_vma *vma, bool uffd)
 						page_shift << RGC_SPAN_PAGE_SHIFT);
 }
 
-static bool try_guess(const struct rgc_vma *vma)
-{
-	bool right = reserve_and_register(vma->range, true, false) && rgc_guess_confirm(vma->range);
-
-	if (right)
-		record((struct rgc_span){ vma->range, RGC_SPAN_ANONYMOUS }, vma, true);
-	else
-		rgc_guess_note_mapping(vma->range, false);
-	return right;
-}
-
 /* Adds the VMA at `addr` to the set, whose lock it needs. */
 static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_shared, uintptr_t addr)
 {
-	bool may_guess = coverage.uffd && coverage.calls, unwanted, uffd;
 	struct rgc_span span;
 	struct rgc_vma vma;
+	bool unwanted, uffd;
 
 	RGC_ASSERT(rgc_watchset_is_locked());
-	if (may_guess && rgc_guess_vma(addr, &vma)) {
-		if (!rgc_budget_allows_a_vma(vma.range))
-			return RGC_UNWATCHED_REFUSED;
-		if (try_guess(&vma))
-			return UNDECIDED;
-	}
-	if (rgc_vma_find(&maps, addr, &vma) || vma.range.start > addr)
+	if (find_vma(addr, coverage.uffd, NULL, &vma))
 		return RGC_UNWATCHED_REFUSED;
-	if (may_guess)
-		rgc_guess_note_query(&vma);
 	span = classify(coverage, &vma, addr);
-	if (addr >= span.range.end || (!vma.prot && has_gpu()))
+	if (addr >= span.range.end || (!vma.prot && has_gpu() && rgc_vma_is_inaccessible(&vma, addr)))
 		return RGC_UNWATCHED_REFUSED;
 	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
 	/* A refusal is worth remembering only if something will say when the mapping goes. */
 	if (unwanted && !coverage.calls)
 		return RGC_UNWATCHED_SHARED;
 	uffd = !unwanted && needs_uffd(coverage, span.flags);
-	if (uffd && span.flags == RGC_SPAN_SHARED)
-		rgc_guess_give_up();
 	if ((uffd && !rgc_budget_allows_a_vma(span.range) && !rgc_budget_exempts(&vma)) ||
-	    !reserve_and_register(span.range, uffd, !vma.inode))
+	    !reserve_and_register(span.range, uffd, !vma.inode && !vma.measured))
 		return RGC_UNWATCHED_REFUSED;
-	if (is_still_there(&vma, span.range))
+	if (is_still_there(&vma, span.range, addr, uffd))
 		record(span, &vma, uffd);
 	if (uffd && !coverage.calls && span.flags == RGC_SPAN_ANONYMOUS && !has_gpu())
 		rgc_join_reserve(span.range.end);

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-foreach name, folder : {'listeners': 'track', 'descriptors': 'uffd', 'guesses': 'watch',
+foreach name, folder : {'listeners': 'track', 'descriptors': 'uffd', 'many_vmas': 'watch',
                         'mappings': 'watch', 'watches': 'watch', 'host': 'system',
                         'held_keys': 'patch', 'jumps': 'patch', 'fallbacks': 'system',
                         'results': 'watch', 'quirks': 'system', 'hooks_alone': 'system'}
