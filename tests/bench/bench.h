@@ -48,7 +48,13 @@ struct workload {
 	const char *preload, *setting; /* a library, and a NAME=value, to start the process with */
 	bool once;		       /* a process can give only one sample */
 	bool times_loading;
-	bool denied; /* the process may not have a userfaultfd */
+	bool denied;	  /* the process may not have a userfaultfd */
+	unsigned stretch; /* its samples are this many times as long as asked; 0: as asked */
+	/* Optional: a baseline for regcache, which takes turns with the subjects. */
+	struct {
+		const char *name;
+		size_t threads;
+	} companion;
 
 	void (*setup)(void);
 	/* One of these three. Does `ops` operations, on every runner. */
@@ -59,6 +65,8 @@ struct workload {
 	double (*measure)(struct runner *runner);
 	/* Optional: gives the sample's value in place of the time for each operation. */
 	double (*conclude)(void);
+	/* Optional: checks and notes after each sample, outside its time and its counts. */
+	void (*after)(void);
 };
 
 struct subject {
@@ -75,7 +83,8 @@ extern const struct subject subject;
 
 /* workload/NAME.c; each list ends at an entry with no name. */
 extern const struct workload hit_workloads[], thread_workloads[], tail_workloads[],
-	miss_workloads[], host_workloads[], trace_workloads[], pin_workloads[], crowd_workloads[];
+	miss_workloads[], host_workloads[], trace_workloads[], pin_workloads[], crowd_workloads[],
+	key_workloads[], vmas_workloads[];
 
 /* harness.c */
 extern const struct workload *workload;

@@ -199,7 +199,7 @@ void take_sample(uint64_t duration_ns)
 	struct runner sum = { 0 };
 	double value;
 
-	duration = duration_ns;
+	duration = duration_ns * (workload->stretch ? workload->stretch : 1);
 	arrived = 0;
 	started = 0;
 	notes[0] = '\0';
@@ -220,6 +220,8 @@ void take_sample(uint64_t duration_ns)
 	if (workload->denied && subject.check_denied)
 		subject.check_denied();
 	check_misses(&sum);
+	if (workload->after)
+		workload->after();
 	if (workload->conclude)
 		value = workload->conclude();
 	else if (!workload->measure)

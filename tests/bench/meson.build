@@ -40,11 +40,13 @@ if bench_ompi_dep.found() and cc.has_header('opal/mca/rcache/base/base.h', depen
   endif
 endif
 
-harness = static_library('bench-harness', 'device.c', 'filter.c', 'harness.c', 'worker.c',
+harness = static_library('bench-harness', 'device.c', 'filter.c', 'harness.c', 'interrupts.c',
+  'latency.c', 'worker.c',
   c_args: strict_args + (uring_dep.found() ? ['-DHAVE_URING'] : []),
   dependencies: [threads_dep, uring_dep])
-workloads = files('workload/crowd.c', 'workload/hit.c', 'workload/host.c', 'workload/miss.c',
-  'workload/pin.c', 'workload/tail.c', 'workload/thread.c', 'workload/trace.c')
+workloads = files('workload/crowd.c', 'workload/hit.c', 'workload/host.c', 'workload/key.c',
+  'workload/miss.c', 'workload/pin.c', 'workload/tail.c', 'workload/thread.c', 'workload/trace.c',
+  'workload/vmas.c')
 
 # No PLT: with it, each call would take a jump that belongs to no subject.
 workers = []

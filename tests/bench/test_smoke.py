@@ -51,8 +51,9 @@ class Smoke(unittest.TestCase):
                 self.assertLessEqual(ours["quartiles"][0], ours["median"])
                 if name.startswith(("hit-", "threads-", "tail-", "denied-")):
                     self.assertEqual((ours["regs"], len(ours["samples"])), (0, 2))
-                    uncached = workload["subjects"]["none"]
-                    self.assertEqual(uncached["regs"], uncached["ops"])
+                    if "-key" not in name:
+                        uncached = workload["subjects"]["none"]
+                        self.assertEqual(uncached["regs"], uncached["ops"])
                 if name.startswith(("map-cached", "vmas-", "pin-fresh")):
                     self.assertEqual(ours["regs"], ours["ops"])
         self.assertEqual(data["workloads"]["trace-loop"]["subjects"]["regcache"]["lru"], 0)
@@ -80,7 +81,7 @@ class Smoke(unittest.TestCase):
         status, output, data, _ = drive("-s", "regcache", "threads-own")
         self.assertEqual(status, 0, output)
         workload = data["workloads"]["threads-own"]
-        gain = 2 * workload["alone"]["median"] / workload["subjects"]["regcache"]["median"]
+        gain = 2 * workload["companion"]["median"] / workload["subjects"]["regcache"]["median"]
         expected = [gain] if data["machine"]["cpus"] > 1 else []
         self.assertEqual([target["measured"] for target in data["targets"]], expected)
 

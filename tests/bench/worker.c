@@ -24,8 +24,9 @@ enum {
 uint64_t load_ns;
 
 static const struct workload *const groups[] = {
-	hit_workloads,	 thread_workloads, tail_workloads,  miss_workloads, host_workloads,
-	trace_workloads, pin_workloads,	   crowd_workloads, NULL,
+	hit_workloads,	thread_workloads, key_workloads,  tail_workloads,
+	miss_workloads, vmas_workloads,	  host_workloads, trace_workloads,
+	pin_workloads,	crowd_workloads,  NULL,
 };
 
 static void print_reason(const char *kind, const char *format, va_list args)
@@ -90,9 +91,11 @@ static void list_workloads(size_t threads)
 		for (const struct workload *entry = *group; entry->name; entry++) {
 			if (entry->needs & subject.lacks)
 				continue;
-			printf("workload\t%s\t%s\t%s\t%zu\t%s\n", entry->name, entry->about,
-			       entry->unit ? entry->unit : "ns", threads_of(entry, threads),
-			       entry->once ? "once" : "repeats");
+			printf("workload\t%s\t%s\t%s\t%zu\t%s\t%s\t%zu\n", entry->name,
+			       entry->about, entry->unit ? entry->unit : "ns",
+			       threads_of(entry, threads), entry->once ? "once" : "repeats",
+			       entry->companion.name ? entry->companion.name : "",
+			       entry->companion.threads);
 		}
 	}
 }

@@ -72,7 +72,7 @@ def choose_subjects(plan: Plan, wanted: str | None) -> list[str]:
 
 def matches(name: str, pattern: str) -> bool:
     if pattern == "targets":
-        return name in targets.TIMES_UCX or name == "memory"
+        return name in targets.WORKLOADS
     return fnmatch.fnmatchcase(name, pattern) or fnmatch.fnmatchcase(name, f"{pattern}-*")
 
 
@@ -82,9 +82,6 @@ def choose_workloads(plan: Plan, subjects: list[str], patterns: list[str]) -> di
         for each in list_workloads(plan, subject):
             if any(matches(each.name, pattern) for pattern in patterns):
                 workloads.setdefault(each.name, each).series[subject] = Series()
-    for name, workload in workloads.items():
-        if name in targets.SCALING and workload.threads == 2 and "regcache" in workload.series:
-            workload.alone = Series()
     for pattern in patterns:
         if not any(matches(name, pattern) for name in workloads):
             raise ValueError(f"no workload of these subjects matches '{pattern}'; see --list")

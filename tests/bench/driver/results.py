@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 SUBJECTS = ("regcache", "ucx", "ompi", "none", "floor")
 PEERS = ("ucx", "ompi")
 COUNTS = ("ops", "regs", "deregs")
+INTERRUPTIONS = "interruptions"  # a second; every other noted figure has its workload's unit
 
 
 @dataclass
@@ -14,14 +15,15 @@ class Series:
     """One subject's samples of one workload. Each has a "value", the COUNTS, and maybe more."""
 
     samples: list[dict[str, float]] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)  # where each process's samples begin
     status: str = "ok"  # or "skip" or "fail"
     reason: str = ""
 
     def values(self, figure: str = "value") -> list[float]:
         return [sample[figure] for sample in self.samples]
 
-    def median(self, figure: str = "value") -> float:
-        return statistics.median(self.values(figure))
+    def median(self) -> float:
+        return statistics.median(self.values())
 
     def quartiles(self) -> tuple[float, float]:
         if len(self.samples) < 2:
@@ -29,9 +31,19 @@ class Series:
         low, _, high = statistics.quantiles(self.values(), n=4, method="inclusive")
         return low, high
 
+    def summary(self, figure: str) -> float:
+        """A median of the samples would hide an event that most of them are too short to meet."""
+        values = self.values(figure)
+        if figure == INTERRUPTIONS:
+            return statistics.mean(values)
+        if figure == "max":
+            bounds = zip(self.starts, [*self.starts[1:], len(values)])
+            return statistics.median(max(values[start:end]) for start, end in bounds)
+        return statistics.median(values)
+
     def other_figures(self) -> dict[str, float]:
         names = [name for name in self.samples[0] if name != "value" and name not in COUNTS]
-        return {name: self.median(name) for name in names}
+        return {name: self.summary(name) for name in names}
 
     def to_json(self) -> dict[str, object]:
         if self.status != "ok":
@@ -47,14 +59,29 @@ class Series:
 
 
 @dataclass
+class Companion:
+    """A workload's baseline under regcache, which takes turns with the subjects.
+
+    The machine's speed drifts too much to compare with a figure from another part of the run.
+    """
+
+    name: str
+    threads: int
+    series: Series = field(default_factory=Series)
+
+    def to_json(self) -> dict[str, object]:
+        return {"workload": self.name, "threads": self.threads, **self.series.to_json()}
+
+
+@dataclass
 class Workload:
     name: str
     about: str
     unit: str
     threads: int
     once: bool  # a process gives only one sample
+    companion: Companion | None
     series: dict[str, Series] = field(default_factory=dict)
-    alone: Series | None = None  # regcache on one thread, taking turns with the subjects
 
     def median(self, subject: str) -> float | None:
         series = self.series.get(subject)
@@ -74,7 +101,7 @@ class Workload:
             "unit": self.unit,
             "threads": self.threads,
             "subjects": {subject: series.to_json() for subject, series in self.series.items()},
-            **({"alone": self.alone.to_json()} if self.alone else {}),
+            **({"companion": self.companion.to_json()} if self.companion else {}),
             "ratios": {subject: ratio for subject, ratio in ratios.items() if ratio},
         }
 

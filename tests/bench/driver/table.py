@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A run as text."""
 
-from results import Run, Workload, show, three_digits
+from results import INTERRUPTIONS, Run, Workload, show, three_digits
 from targets import SET_AGAINST, Verdict
 
 
@@ -52,8 +52,15 @@ def remarks(run: Run) -> list[str]:
             if series.status != "ok":
                 lines.append(f"{name}, {subject}: {series.status}: {series.reason}")
             elif (more := series.other_figures()) and ("lru" not in more or subject == "regcache"):
-                text = ", ".join(f"{key} {show(more[key], workload.unit)}" for key in more)
+                units = {key: "a second" if key == INTERRUPTIONS else workload.unit for key in more}
+                text = ", ".join(f"{key} {show(more[key], units[key])}" for key in more)
                 lines.append(f"{name}, {subject}: {text}")
+        if (other := workload.companion) and (other.series.samples or other.series.reason):
+            text = f"{other.series.status}: {other.series.reason}"
+            if other.series.status == "ok":
+                text = show(other.series.median(), workload.unit)
+            threads = "1 thread" if other.threads == 1 else f"{other.threads} threads"
+            lines.append(f"{name}, beside {other.name} on {threads}: {text}")
     return lines
 
 

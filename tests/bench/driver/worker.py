@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from results import PEERS, Workload
+from results import PEERS, Companion, Workload
 
 HANG_SECONDS = 120.0
-ALONE = "regcache alone"
+COMPANION = "companion"
 
 
 @dataclass
@@ -108,10 +108,12 @@ def list_workloads(plan: Plan, subject: str) -> list[Workload]:
     command = [*plan.command(subject), "--list", f"--threads={plan.threads}"]
     lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     rows = (line.split("\t")[1:] for line in lines.splitlines() if line.startswith("workload\t"))
-    return [
-        Workload(name, about, unit, int(threads), kind == "once")
-        for name, about, unit, threads, kind in rows
-    ]
+    workloads = []
+    for name, about, unit, threads, kind, other, other_threads in rows:
+        compared = subject == "regcache" and other and (other, other_threads) != (name, threads)
+        companion = Companion(other, int(other_threads)) if compared else None
+        workloads.append(Workload(name, about, unit, int(threads), kind == "once", companion))
+    return workloads
 
 
 def run_together(
@@ -124,11 +126,11 @@ def run_together(
     try:
         for subject in subjects:
             workers[subject] = Worker(plan, subject, workload.name)
-        # The machine's speed drifts too much to compare with another workload's figure.
-        if workload.alone:
-            workers[ALONE] = Worker(replace(plan, threads=1), "regcache", workload.name)
-            all_series[ALONE] = workload.alone
-            subjects = [ALONE, *subjects]
+        if (companion := workload.companion) and "regcache" in subjects:
+            its_plan = replace(plan, threads=companion.threads)
+            workers[COMPANION] = Worker(its_plan, "regcache", companion.name)
+            all_series[COMPANION] = companion.series
+            subjects = [COMPANION, *subjects]
         for turn in range(-1, turns):
             # No subject always follows the same one.
             for subject in subjects[:: -1 if turn % 2 == 0 else 1]:
@@ -138,11 +140,12 @@ def run_together(
                 try:
                     if turn < 0:
                         workers[subject].expect("ready")
+                        series.starts.append(len(series.samples))
                     else:
                         version, figures = workers[subject].sample()
                         # A denied workload names a lesser monitor than the others ran under.
                         denied = workload.name.startswith("denied-")
-                        if subject != ALONE and not (denied and subject in versions):
+                        if subject != COMPANION and not (denied and subject in versions):
                             versions[subject] = version
                         series.samples.append(figures)
                 except Stopped as stopped:

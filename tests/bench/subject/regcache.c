@@ -19,6 +19,15 @@ static int reg(void *ctx, const struct regcache_request *req, struct regcache_re
 	return 0;
 }
 
+static int reg_with_key(void *ctx, const struct regcache_request *req,
+			struct regcache_region *region)
+{
+	int err = reg(ctx, req, region);
+
+	region->rkey = device_calls.regs;
+	return err;
+}
+
 static int dereg(void *ctx, struct regcache_region *region)
 {
 	(void)ctx;
@@ -26,19 +35,31 @@ static int dereg(void *ctx, struct regcache_region *region)
 	return 0;
 }
 
-static void open_cache(size_t limit, bool threaded)
+static void open_backend(struct regcache_backend backend, size_t limit)
 {
-	struct regcache_backend backend = { .size = sizeof(backend), .reg = reg, .dereg = dereg };
 	struct regcache_config config = {
 		.size = sizeof(config),
 		.max_regions = limit ? limit : SIZE_MAX,
 		.max_bytes = SIZE_MAX,
 	};
-	int err = regcache_open(&backend, &config, &cache);
+	int err;
 
-	(void)threaded;
+	backend.size = sizeof(backend);
+	err = regcache_open(&backend, &config, &cache);
 	if (err)
 		fail("regcache_open: %s", strerror(-err));
+}
+
+static void open_cache(size_t limit, bool threaded)
+{
+	(void)threaded;
+	open_backend((struct regcache_backend){ .reg = reg, .dereg = dereg }, limit);
+}
+
+void open_with_distinct_keys(void)
+{
+	open_backend((struct regcache_backend){ .reg = reg_with_key, .dereg = dereg },
+		     workload->limit);
 }
 
 static struct regcache_monitor_info query_monitor(void)

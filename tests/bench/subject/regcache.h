@@ -12,6 +12,9 @@ typedef const struct regcache_region *handle;
 
 extern struct regcache *cache;
 
+/* In place of open_subject(). A region's rkey is then its thread's count of registrations. */
+void open_with_distinct_keys(void);
+
 static inline handle get(void *addr, size_t len)
 {
 	handle region;

@@ -7,17 +7,33 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
 	BLOCKS = 256,
-	WARM_UP = 2000
+	WARM_UP = 2000,
+	ARENA_BLOCKS = 1024,
+	CACHED_BLOCK = ARENA_BLOCKS / 2,
+	PURGES_PER_GET = 64
 };
+
+#define ARENA_BLOCK (64 * KIB)
 
 #define JEMALLOC "libjemalloc.so.2"
 #define TCMALLOC "libtcmalloc_minimal.so.4"
 
 static char *blocks[BLOCKS], *registered[BLOCKS];
 static char *area;
+
+/* A cache that stopped keeping the buffer would cost the host nothing, and be of no use. */
+static void expect_hit(char *buffer, size_t len)
+{
+	uint64_t regs = device_calls.regs;
+
+	cycle(buffer, len);
+	if (device_calls.regs != regs && !(subject.lacks & NEEDS_MEMORY))
+		fail("a buffer whose pages did not change was registered again");
+}
 
 /* 64 bytes to 1 MiB, as many in each power of two. */
 static char *allocate(uint64_t *random)
@@ -63,6 +79,46 @@ static void setup_malloc(void)
 	run_malloc(&warming, WARM_UP);
 }
 
+/* Not for the peers: Open MPI loses some of these regions, and would get no figure. */
+static void check_registered(void)
+{
+#ifdef SUBJECT_REGCACHE_H
+	for (size_t i = 0; i < BLOCKS; i++)
+		expect_hit(registered[i], BUFFER);
+#endif
+}
+
+static void check_arena(void)
+{
+	expect_hit(area + CACHED_BLOCK * ARENA_BLOCK, ARENA_BLOCK);
+}
+
+static void run_arena(struct runner *runner, size_t ops)
+{
+	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+
+	while (ops--) {
+		size_t at = pick(&runner->random, ARENA_BLOCKS - 1);
+		char *block = area + (at < CACHED_BLOCK ? at : at + 1) * ARENA_BLOCK;
+
+		for (size_t offset = 0; offset < ARENA_BLOCK; offset += page)
+			*(volatile char *)(block + offset) = 1;
+		if (madvise(block, ARENA_BLOCK, MADV_DONTNEED))
+			skip("madvise: %s", strerror(errno));
+		if (++runner->cursor % PURGES_PER_GET == 0)
+			check_arena();
+	}
+}
+
+static void setup_arena(void)
+{
+	open_subject();
+	area = map_area(ARENA_BLOCKS * ARENA_BLOCK);
+	memset(area + CACHED_BLOCK * ARENA_BLOCK, 1, ARENA_BLOCK);
+	cycle(area + CACHED_BLOCK * ARENA_BLOCK, ARENA_BLOCK);
+	run_arena(&(struct runner){ .random = 1 }, WARM_UP);
+}
+
 static void setup_madvise(void)
 {
 	open_subject();
@@ -79,7 +135,9 @@ static void run_madvise(struct runner *runner, size_t ops)
 	}
 }
 
-#define MALLOC .needs = NEEDS_MONITOR, .getless = true, .setup = setup_malloc, .run = run_malloc
+#define MALLOC                                                                                     \
+	.needs = NEEDS_MONITOR, .getless = true, .setup = setup_malloc, .run = run_malloc,         \
+	.after = check_registered
 
 const struct workload host_workloads[] = {
 	{ "host-glibc", "The host's free and malloc: glibc", MALLOC },
@@ -91,5 +149,9 @@ const struct workload host_workloads[] = {
 	  .preload = TCMALLOC, .setting = "TCMALLOC_AGGRESSIVE_DECOMMIT=true" },
 	{ "host-madvise", "The host's madvise beside a registered buffer", .needs = NEEDS_MONITOR,
 	  .getless = true, .setup = setup_madvise, .run = run_madvise },
+	/* expect_hit() judges its gets, which under the subject "none" all register. */
+	{ "host-arena", "The host touches and purges 64 KiB of an arena that holds a cached buffer",
+	  .needs = NEEDS_MONITOR, .getless = true, .max_misses = 1, .setup = setup_arena,
+	  .run = run_arena, .after = check_arena },
 	{ 0 },
 };

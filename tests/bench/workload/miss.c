@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Misses, unmapping, and what a cache costs to open and to fill. */
-#include "filter.h"
 #include "workload.h"
 
 #include <stdio.h>
@@ -9,8 +8,7 @@
 /* Each buffer comes round once in LAP gets, so no policy can hit more than LIMIT in LAP. */
 enum {
 	LIMIT = 1024,
-	LAP = 1 << 17,
-	VMAS = 50000
+	LAP = 1 << 17
 };
 
 static char *area;
@@ -63,37 +61,6 @@ static void run_cached(struct runner *runner, size_t ops)
 	(void)runner;
 	while (ops--)
 		map_cycle_unmap(workload->len);
-}
-
-/*
- * Buffers with inaccessible gaps, and so two VMAs for each. The hole at the top is where the
- * kernel puts the next mappings: /proc/self/maps lists them after all the others.
- */
-static void setup_vmas(void)
-{
-	const size_t hole = 64 * MIB;
-
-	hide_procmap_query();
-	area = map_area(VMAS / 2 * STRIDE + hole);
-	for (size_t i = 0; i < VMAS / 2; i++) {
-		if (mprotect(area + i * STRIDE + BUFFER, STRIDE - BUFFER, PROT_NONE))
-			skip("cannot make %d VMAs: %s", VMAS, strerror(errno));
-	}
-	open_subject();
-	cycle(area, BUFFER);
-	munmap(area + VMAS / 2 * STRIDE, hole);
-}
-
-/* Scattered, since the cost may depend on where the VMA is in the list. 7919 is prime. */
-static double measure_first_gets(struct runner *runner)
-{
-	const uint64_t patience = 1000000000, start = now_ns();
-
-	do {
-		for (int i = 0; i < 8; i++)
-			cycle(area + ++runner->ops * 7919 % (VMAS / 2) * STRIDE, BUFFER);
-	} while (runner->ops < 1000 && now_ns() - start < patience);
-	return (double)(now_ns() - start) / (double)runner->ops;
 }
 
 /*
@@ -159,11 +126,6 @@ const struct workload miss_workloads[] = {
 	  ALL_MISS, .setup = setup_one_region, .run = run_cached },
 	{ "map-1t", "mmap, get, put and munmap of 1 TiB", .needs = NEEDS_MONITOR, .len = TIB,
 	  ALL_MISS, .setup = setup_one_region, .run = run_cached },
-	{ "vmas-map", "50,000 VMAs, no PROCMAP_QUERY: mmap, get, put and munmap",
-	  .needs = NEEDS_MONITOR, .len = BUFFER, ALL_MISS, .setup = setup_vmas, .run = run_cached },
-	{ "vmas-first", "50,000 VMAs, no PROCMAP_QUERY: the first get in a VMA",
-	  .needs = NEEDS_MONITOR, ALL_MISS, .once = true, .setup = setup_vmas,
-	  .measure = measure_first_gets },
 	{ "open", "Load, open and first get", .needs = NEEDS_MONITOR, .times_loading = true,
 	  ALL_MISS, .once = true, .measure = measure_open },
 	{ "memory", "Bookkeeping for each of 100k regions", "bytes", .needs = NEEDS_MEMORY,

@@ -47,6 +47,11 @@ static void run_shared(struct runner *runner, size_t ops)
 		cycle(buffer, BUFFER);
 }
 
+static void run_many(struct runner *runner, size_t ops)
+{
+	cycle_at_random(runner, ops, area, workload->count, STRIDE, BUFFER);
+}
+
 /* Each runner holds its last WINDOW picks, from the same WINDOW buffers as the others. */
 static void run_window(struct runner *runner, size_t ops)
 {
@@ -107,10 +112,12 @@ static void run_handoff(struct runner *runner, uint64_t deadline)
 }
 
 const struct workload thread_workloads[] = {
-	{ "threads-own", "Threads: own buffers", .threads = THREADS_CHOSEN, .setup = setup_own,
-	  .run = run_own },
+	{ "threads-own", "Threads: own buffers", .threads = THREADS_CHOSEN,
+	  .companion = { "threads-own", 1 }, .setup = setup_own, .run = run_own },
 	{ "threads-shared", "Threads: one buffer", .threads = THREADS_CHOSEN, .count = 1,
-	  .setup = setup_shared, .run = run_shared },
+	  .companion = { "threads-shared", 1 }, .setup = setup_shared, .run = run_shared },
+	{ "threads-1k", "Threads: 1k shared buffers", .threads = THREADS_CHOSEN, .count = 1000,
+	  .setup = setup_shared, .run = run_many },
 	{ "threads-window", "Threads: each holds 64 shared buffers", .needs = NEEDS_FULL_CACHE,
 	  .threads = THREADS_CHOSEN, .count = WINDOW, .setup = setup_shared, .run = run_window },
 	{ "threads-handoff", "Threads: one gets, another puts", .needs = NEEDS_FULL_CACHE,
