@@ -89,6 +89,8 @@ extern const struct workload hit_workloads[], thread_workloads[], tail_workloads
 /* harness.c */
 extern const struct workload *workload;
 extern size_t runner_count, cpu_count;
+/* If not 0, a sample is this many operations on each runner, for Callgrind to count. */
+extern size_t counted_ops;
 
 void start_runners(size_t count);
 void open_subject(void);

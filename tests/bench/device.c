@@ -33,8 +33,11 @@ static int set_slot(unsigned slot, void *addr, size_t len)
 void device_start_pinning(size_t bytes)
 {
 	static const struct iovec empty[SLOTS];
-	int err = io_uring_queue_init(2, &ring, 0);
+	int err;
 
+	if (counted_ops)
+		skip("its work is in the kernel, which Callgrind does not see");
+	err = io_uring_queue_init(2, &ring, 0);
 	if (!err)
 		err = io_uring_register_buffers(&ring, empty, SLOTS);
 	if (err)

@@ -19,7 +19,7 @@
 #define BATCH_NS 100000
 
 const struct workload *workload;
-size_t runner_count, cpu_count;
+size_t runner_count, cpu_count, counted_ops;
 
 static struct runner *runners;
 static cpu_set_t allowed;
@@ -112,17 +112,35 @@ static void run_batches(struct runner *runner, uint64_t deadline)
 	} while (before < deadline);
 }
 
+/* Callgrind is told to count inside this function alone, by its name. */
+static __attribute__((noinline)) void run_counted(struct runner *runner)
+{
+	workload->run(runner, counted_ops);
+	runner->ops += counted_ops;
+}
+
+/* A timed sample is long enough to hide the first hit on each region, which may do more work. */
+static void warm_up(struct runner *runner)
+{
+	workload->run(runner, counted_ops + (workload->max_misses > 0 ? 0 : 8 * workload->count));
+}
+
 static double run_runner(struct runner *runner)
 {
-	struct device_calls before = device_calls;
+	struct device_calls before;
 	uint64_t deadline;
 	double value = 0;
 
 	if (runner_count > 1)
 		pin_runner(runner);
+	if (counted_ops)
+		warm_up(runner);
+	before = device_calls;
 	runner->ops = 0;
 	deadline = start_together() + duration;
-	if (workload->measure)
+	if (counted_ops)
+		run_counted(runner);
+	else if (workload->measure)
 		value = workload->measure(runner);
 	else if (workload->run_until)
 		workload->run_until(runner, deadline);

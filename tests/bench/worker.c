@@ -59,9 +59,10 @@ void fail(const char *format, ...)
 static _Noreturn void usage(const char *program)
 {
 	fprintf(stderr,
-		"usage: %s WORKLOAD [--ms N] [--samples N] [--threads N] [--driven]\n"
+		"usage: %s WORKLOAD [--ms N] [--samples N] [--threads N] [--driven] [--count N]\n"
 		"       %s --list [--threads N]\n"
-		"With --driven, it takes a sample for each line on its standard input.\n",
+		"With --driven, it takes a sample for each line on its standard input.\n"
+		"With --count, a sample is N operations on each thread, for Callgrind to count.\n",
 		program, program);
 	exit(EXIT_USAGE);
 }
@@ -134,12 +135,23 @@ static void restart(char **argv)
 	fail("exec: %s", strerror(errno));
 }
 
+static void check_countable(void)
+{
+	if (workload->needs & NEEDS_MONITOR || workload->denied)
+		skip("it needs a monitor that sees page changes, and Valgrind allows regcache none");
+	if (workload->unit)
+		skip("its figure is not a time");
+	if (!workload->run)
+		skip("it is not a loop of operations that each thread does by itself");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "ms", required_argument, NULL, 'm' },
 		{ "samples", required_argument, NULL, 's' },
 		{ "threads", required_argument, NULL, 't' },
+		{ "count", required_argument, NULL, 'c' },
 		{ "driven", no_argument, NULL, 'd' },
 		{ "list", no_argument, NULL, 'l' },
 		{ 0 },
@@ -156,6 +168,8 @@ int main(int argc, char **argv)
 			samples = parse_count(optarg, argv[0]);
 		else if (option == 't')
 			threads = parse_count(optarg, argv[0]);
+		else if (option == 'c')
+			counted_ops = parse_count(optarg, argv[0]);
 		else if (option == 'd')
 			driven = true;
 		else if (option == 'l')
@@ -172,6 +186,8 @@ int main(int argc, char **argv)
 	}
 
 	workload = find_workload(argv[optind]);
+	if (counted_ops)
+		check_countable();
 	if (workload->preload || workload->times_loading)
 		restart(argv);
 	if (workload->denied)

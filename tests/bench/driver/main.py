@@ -2,7 +2,7 @@
 """Runs each subject on each workload, in turn, and reports medians, ratios and targets.
 
 A missed target does not change the exit status. A subject of ours that crashes, or that misses
-where it should hit, makes it 1.
+where it should hit, makes it 1; a peer or the other build does not.
 """
 
 import argparse
@@ -13,15 +13,18 @@ import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import callgrind
 import chart
+import other
 import table
 import targets
-from results import PEERS, SUBJECTS, Run, Series, Workload
+from results import OTHER, PEERS, SUBJECTS, Run, Series, Workload
 from worker import Plan, list_workloads, run_round
 
 
@@ -45,6 +48,17 @@ def make_parser() -> argparse.ArgumentParser:
         (("--patience",), 4, "seconds to wait for a peer before leaving it out"),
     ):
         add(*flags, type=positive, default=default, metavar="N", help=f"{meaning} ({default})")
+    add(
+        "--against",
+        metavar="BUILD",
+        help=f"adds the subject '{OTHER}', another build of regcache, 1.0 or later: a git revision "
+        "or a checkout (built here), or a build folder or libregcache.so (used as it is)",
+    )
+    add(
+        "--instructions",
+        action="store_true",
+        help="also counts instructions with Callgrind, where regcache has only the manual monitor",
+    )
     add("--json", type=Path, metavar="FILE", help="every sample (bench.json beside the workers)")
     add("--svg", type=Path, metavar="FILE", help="the chart (bench.svg beside the workers)")
     add(
@@ -93,7 +107,7 @@ def cpu_name() -> str:
     return found[1] if found else platform.machine()
 
 
-def measure(plan: Plan, run: Run) -> None:
+def measure(plan: Plan, run: Run, counting: bool) -> None:
     start, live = time.monotonic(), sys.stderr.isatty()
     for index, workload in enumerate(run.workloads.values(), 1):
         for turn in range(plan.rounds):
@@ -104,6 +118,8 @@ def measure(plan: Plan, run: Run) -> None:
             elif turn == 0:
                 print(progress, file=sys.stderr, flush=True)
             run_round(plan, workload, run.versions)
+        if counting:
+            callgrind.count_workload(plan, workload, run.counted_versions)
     print("\r\033[K" if live else "\n", end="", file=sys.stderr, flush=True)
 
 
@@ -112,6 +128,8 @@ def to_json(plan: Plan, run: Run, verdicts: list[targets.Verdict]) -> str:
         "machine": {"cpu": run.cpu, "cpus": run.cpus, "kernel": run.kernel, "load": run.load},
         "method": {"rounds": plan.rounds, "samples": plan.samples, "ms": plan.ms},
         "subjects": run.versions,
+        **({"against": run.against} if run.against else {}),
+        **({"counted_subjects": run.counted_versions} if run.counted_versions else {}),
         "workloads": {name: workload.to_json() for name, workload in run.workloads.items()},
         "targets": [{**dataclasses.asdict(verdict), "met": verdict.met} for verdict in verdicts],
     }
@@ -128,7 +146,15 @@ def main() -> int:
     svg_path = args.svg or plan.folder / "bench.svg"
     try:
         subjects = choose_subjects(plan, args.subjects)
+        if args.against is not None:
+            if "regcache" not in subjects:
+                raise ValueError(f"--against needs the subject regcache beside {args.subjects}")
+            subjects.insert(1, OTHER)
         workloads = choose_workloads(plan, subjects, args.workload or ["*"])
+        if args.instructions and not shutil.which("valgrind"):
+            raise ValueError("--instructions needs valgrind, which is not installed")
+        if args.against is not None:
+            other.prepare(plan, args.against)
     except (ValueError, OSError, subprocess.CalledProcessError) as error:
         parser.error(str(error))
     if args.list:
@@ -141,15 +167,16 @@ def main() -> int:
 
     cpus = len(os.sched_getaffinity(0))
     run = Run(cpu_name(), cpus, platform.release(), os.getloadavg()[0], subjects, workloads)
-    measure(plan, run)
+    run.against = args.against
+    measure(plan, run, args.instructions)
     verdicts = targets.judge(run)
     json_path.write_text(to_json(plan, run, verdicts), encoding="utf-8")
     svg_path.write_text(chart.render(run), encoding="utf-8")
     print(f"{table.render(run, verdicts)}\n\nWrote {json_path} and {svg_path}")
     return any(
-        series.status == "fail" and subject not in PEERS
+        series.status == "fail" and subject not in (*PEERS, OTHER)
         for workload in workloads.values()
-        for subject, series in workload.series.items()
+        for subject, series in (*workload.series.items(), *workload.instructions.items())
     )
 
 

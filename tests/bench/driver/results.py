@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 
 SUBJECTS = ("regcache", "ucx", "ompi", "none", "floor")
+OTHER = "other"  # regcache's worker on another build of the library
 PEERS = ("ucx", "ompi")
 COUNTS = ("ops", "regs", "deregs")
 INTERRUPTIONS = "interruptions"  # a second; every other noted figure has its workload's unit
@@ -82,6 +83,7 @@ class Workload:
     once: bool  # a process gives only one sample
     companion: Companion | None
     series: dict[str, Series] = field(default_factory=dict)
+    instructions: dict[str, Series] = field(default_factory=dict)  # one sample for each subject
 
     def median(self, subject: str) -> float | None:
         series = self.series.get(subject)
@@ -96,12 +98,14 @@ class Workload:
 
     def to_json(self) -> dict[str, object]:
         ratios = {subject: self.ratio(subject) for subject in self.series}
+        counts = {subject: series.to_json() for subject, series in self.instructions.items()}
         return {
             "about": self.about,
             "unit": self.unit,
             "threads": self.threads,
             "subjects": {subject: series.to_json() for subject, series in self.series.items()},
             **({"companion": self.companion.to_json()} if self.companion else {}),
+            **({"instructions": counts} if counts else {}),
             "ratios": {subject: ratio for subject, ratio in ratios.items() if ratio},
         }
 
@@ -115,6 +119,8 @@ class Run:
     subjects: list[str]
     workloads: dict[str, Workload]
     versions: dict[str, str] = field(default_factory=dict)
+    counted_versions: dict[str, str] = field(default_factory=dict)  # under Callgrind
+    against: str | None = None  # what the user called the subject OTHER
 
     def machine(self) -> str:
         return f"{self.cpu}, {self.cpus} CPUs, Linux {self.kernel}"

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A run as text."""
 
-from results import INTERRUPTIONS, Run, Workload, show, three_digits
+from results import INTERRUPTIONS, OTHER, Run, Workload, show, three_digits
 from targets import SET_AGAINST, Verdict
 
 
@@ -64,6 +64,33 @@ def remarks(run: Run) -> list[str]:
     return lines
 
 
+def count_cell(workload: Workload, subject: str) -> str:
+    series = workload.instructions.get(subject)
+    if not series or series.status != "ok":
+        return series.status if series else "-"
+    return f"{series.median():,.1f}"
+
+
+def instructions(run: Run) -> list[str]:
+    rows, reasons = [["instructions", *run.subjects]], []
+    for name, workload in run.workloads.items():
+        uncounted: dict[str, list[str]] = {}
+        for subject, series in workload.instructions.items():
+            if series.status != "ok":
+                uncounted.setdefault(f"{series.status}: {series.reason}", []).append(subject)
+        reasons += [f"{name}, {', '.join(who)}: {why}" for why, who in uncounted.items()]
+        if any(series.status == "ok" for series in workload.instructions.values()):
+            rows.append([name, *(count_cell(workload, subject) for subject in run.subjects)])
+    if len(rows) == 1:
+        return ["Callgrind counted nothing.", *reasons] if reasons else []
+    legend = [
+        "For each operation, by Callgrind: the workload's loop included, the kernel left out.",
+        "Valgrind lets neither regcache nor UCX watch memory: regcache has the manual monitor.",
+        "Nor has it rseq, so regcache's put takes the path with a locked instruction.",
+    ]
+    return [*aligned(rows), *legend, *reasons]
+
+
 def targets(run: Run, verdicts: list[Verdict]) -> list[str]:
     lines = [
         f"{'met' if each.met else 'MISSED':6}  {each.workload:21}  "
@@ -78,6 +105,9 @@ def targets(run: Run, verdicts: list[Verdict]) -> list[str]:
 
 def render(run: Run, verdicts: list[Verdict]) -> str:
     versions = [f"{name}: {run.versions[name]}" for name in run.subjects if name in run.versions]
+    if run.against:
+        versions.append(f"{OTHER} is the library of {run.against}")
     machine = f"{run.machine()}; load average {run.load:.1f} at the start"
-    parts = [[machine, *versions], figures(run), remarks(run), targets(run, verdicts)]
+    parts = [[machine, *versions], figures(run), remarks(run), instructions(run)]
+    parts.append(targets(run, verdicts))
     return "\n\n".join("\n".join(part) for part in parts if part)

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from results import PEERS, Companion, Workload
+from results import OTHER, PEERS, Companion, Workload
 
 HANG_SECONDS = 120.0
 COMPANION = "companion"
@@ -24,14 +24,18 @@ class Plan:
     samples: int
     ms: int
     patience: float
+    other_path: str = ""  # the LD_LIBRARY_PATH of the subject OTHER
 
     def program(self, subject: str) -> Path:
-        return self.folder.absolute() / f"bench-{subject}"
+        return self.folder.absolute() / f"bench-{'regcache' if subject == OTHER else subject}"
 
     def command(self, subject: str) -> list[str]:
         if subject == "regcache" and self.regcache:
             return self.regcache
         return [str(self.program(subject))]
+
+    def environment(self, subject: str) -> dict[str, str]:
+        return {**os.environ, **({"LD_LIBRARY_PATH": self.other_path} if subject == OTHER else {})}
 
 
 class Stopped(Exception):
@@ -40,6 +44,12 @@ class Stopped(Exception):
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(reason)
         self.status = status
+
+
+def parse_sample(fields: list[str]) -> tuple[str, dict[str, float]]:
+    """Returns the subject's version, and the figures."""
+    pairs = (field.split("=") for field in fields[1:])
+    return fields[0], {name: float(value) for name, value in pairs}
 
 
 class Worker:
@@ -53,6 +63,7 @@ class Worker:
         options = ["--driven", f"--ms={plan.ms}", f"--threads={plan.threads}"]
         self.process = subprocess.Popen(
             [*plan.command(subject), workload, *options],
+            env=plan.environment(subject),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
@@ -88,15 +99,12 @@ class Worker:
                 raise Stopped(kind, " ".join(fields))
 
     def sample(self) -> tuple[str, dict[str, float]]:
-        """Returns the subject's version, and the figures."""
         assert self.process.stdin
         try:
             self.process.stdin.write(b"\n")
         except BrokenPipeError:
             pass  # expect() finds out why
-        version, *fields = self.expect("sample")
-        pairs = (field.split("=") for field in fields)
-        return version, {name: float(value) for name, value in pairs}
+        return parse_sample(self.expect("sample"))
 
     def stop(self) -> None:
         self.process.kill()

@@ -54,7 +54,8 @@ static void open_cache(size_t limit, bool threaded)
 		.alignment = ALIGNMENT,
 		.max_alignment = ALIGNMENT,
 #endif
-		.ucm_events = UCM_EVENT_VM_UNMAPPED,
+		/* Under Valgrind it cannot watch memory either. */
+		.ucm_events = counted_ops ? 0 : UCM_EVENT_VM_UNMAPPED,
 		.ucm_event_priority = 1000,
 		.ops = &ops,
 		/* With NO_PFN_CHECK it never evicts. The check itself is off by default. */
