@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Runs the benchmark briefly. Checks the shape of its output and its counts, never its times."""
 
+import importlib
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,8 @@ from xml.etree import ElementTree
 
 DRIVER = Path(__file__).parent / "driver" / "main.py"
 WORKERS = Path(sys.argv[1]).parent
+BUILD = WORKERS.resolve().parents[1]
+LIBRARY = BUILD / "src" / "libregcache.so.1"
 
 
 def drive(*arguments: str, **variables: str) -> tuple[int, str, Any, str]:
@@ -57,6 +61,46 @@ class Smoke(unittest.TestCase):
                 if name.startswith(("map-cached", "vmas-", "pin-fresh")):
                     self.assertEqual(ours["regs"], ours["ops"])
         self.assertEqual(data["workloads"]["trace-loop"]["subjects"]["regcache"]["lru"], 0)
+        self.check_noted_figures(data["workloads"])
+
+    def check_noted_figures(self, workloads: Any) -> None:
+        interrupts = Path("/proc/interrupts")
+        counted = interrupts.exists() and "Function call interrupts" in interrupts.read_text()
+        for name, workload in workloads.items():
+            if not name.startswith(("tail-", "vmas-")):
+                continue
+            for subject, figures in workload["subjects"].items():
+                with self.subTest(name, subject=subject):
+                    self.assertLessEqual(figures["p50"], figures["max"])
+                    self.assertEqual("first" in figures, name.startswith("vmas-"))
+                    self.assertEqual("interruptions" in figures, counted and "tail-" in name)
+
+    def test_targets_selects_every_workload_that_has_one(self) -> None:
+        status, output, _, _ = drive("--list", "-sregcache", "targets")
+        self.assertEqual(status, 0, output)
+        sys.path.insert(0, str(DRIVER.parent))
+        expected = importlib.import_module("targets").WORKLOADS
+        self.assertEqual({line.split()[0] for line in output.splitlines()}, expected)
+
+    def test_upper_bounds_are_judged_on_their_own_figures(self) -> None:
+        names = ("host-arena", "threads-key-1k", "vmas-first-2k", "tail-evict-burst")
+        status, output, data, _ = drive("-sregcache,none", *names)
+        self.assertEqual(status, 0, output)
+        arena, key, vmas, tail = (data["workloads"][name]["subjects"] for name in names)
+        plain = data["workloads"]["threads-key-1k"]["companion"]
+        self.assertEqual((plain["workload"], plain["threads"]), ("threads-1k", 2))
+        expected = {
+            "host-arena": arena["regcache"]["median"] / arena["none"]["median"],
+            "vmas-first-2k": vmas["regcache"]["max"] / 1e6,
+        }
+        if data["machine"]["cpus"] > 1:
+            expected["threads-key-1k"] = key["regcache"]["median"] / plain["median"]
+            if "interruptions" in tail["regcache"]:
+                expected["tail-evict-burst"] = tail["regcache"]["interruptions"]
+        self.assertCountEqual([target["workload"] for target in data["targets"]], expected)
+        for target in data["targets"]:
+            self.assertAlmostEqual(target["measured"], expected[target["workload"]])
+            self.assertEqual(target["met"], target["measured"] <= target["target"])
 
     def test_peers_get_ratios_verdicts_and_bars(self) -> None:
         peers = [peer for peer in ("ucx", "ompi") if (WORKERS / f"bench-{peer}").exists()]
@@ -92,6 +136,52 @@ class Smoke(unittest.TestCase):
         self.assertEqual(sorted(ours), ["reason", "status"])
         self.assertIn("registrations in", ours["reason"])
 
+    def test_a_cache_that_keeps_nothing_gets_no_figure_for_the_host(self) -> None:
+        names = ("host-arena", "host-glibc")
+        status, output, data, _ = drive("-sregcache", *names, REGCACHE_DISABLE="1")
+        self.assertEqual(status, 1, output)
+        for name in names:
+            ours = data["workloads"][name]["subjects"]["regcache"]
+            self.assertIn("registered again", ours["reason"])
+
+    def test_a_cache_that_misses_a_discard_gets_no_figure_for_it(self) -> None:
+        arguments = ("-sregcache", "--ms=20", "tail-invalidate")
+        status, output, _, _ = drive(*arguments, REGCACHE_MONITOR="manual")
+        self.assertEqual(status, 1, output)
+        self.assertIn("a get after a discard was a hit", output)
+
+    def test_another_build_gets_a_column_and_a_ratio(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(LIBRARY, folder)
+            status, output, data, _ = drive("-sregcache", "--against", folder, "hit-one")
+        self.assertEqual(status, 0, output)
+        self.assertIn("vs other", output)
+        hit = data["workloads"]["hit-one"]
+        medians = [hit["subjects"][subject]["median"] for subject in ("other", "regcache")]
+        self.assertAlmostEqual(hit["ratios"]["other"], medians[0] / medians[1])
+
+    def test_a_build_is_not_compared_with_itself_unawares(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            copy = shutil.copy(LIBRARY, folder)
+            arguments = ("-sregcache", "--against", copy, "hit-one")
+            status, output, data, _ = drive(*arguments, LD_PRELOAD=str(LIBRARY))
+        self.assertEqual((status, data), (2, None))
+        self.assertIn(f"loaded {LIBRARY.resolve()} in place of", output)
+
+    @unittest.skipUnless(shutil.which("valgrind"), "valgrind is not installed")
+    def test_instructions_are_counted_for_the_operations_alone(self) -> None:
+        names = ("hit-one", "map-cached")
+        status, output, data, _ = drive("-sregcache,none", "--instructions", *names)
+        self.assertEqual(status, 0, output)
+        hit, mapped = (data["workloads"][name]["instructions"] for name in names)
+        self.assertEqual((hit["regcache"]["status"], hit["none"]["status"]), ("ok", "ok"), output)
+        self.assertEqual((hit["regcache"]["ops"], hit["regcache"]["regs"]), (20000, 0))
+        # The bare loop is the same each time round, so anything else would leave a fraction.
+        self.assertAlmostEqual(hit["none"]["median"], round(hit["none"]["median"]), delta=0.01)
+        self.assertGreater(hit["regcache"]["median"], hit["none"]["median"])
+        self.assertIn("monitor manual", data["counted_subjects"]["regcache"])
+        self.assertIn("needs a monitor", mapped["regcache"]["reason"])
+
     def test_denied_workloads_run_on_the_hooks_alone_and_have_targets(self) -> None:
         status, output, data, _ = drive("denied")
         self.assertEqual(status, 0, output)
@@ -126,6 +216,10 @@ class Smoke(unittest.TestCase):
             ["--threads", "0"],
             ["--json", "/"],
             ["--regcache", "/no/such/worker"],
+            ["--against", "no-such-revision"],
+            ["--against", str(DRIVER.parent)],
+            ["--against", str(DRIVER)],
+            ["--against", str(BUILD), "-s", "none"],
         ):
             status, output, data, _ = drive(*arguments)
             self.assertEqual((status, data), (2, None))
