@@ -110,6 +110,15 @@ static inline struct rgc_range rgc_range_common(struct rgc_range a, struct rgc_r
 	return (struct rgc_range){ rgc_max(a.start, b.start), rgc_min(a.end, b.end) };
 }
 
+/* Cuts a range round `addr` short of `other`. If that holds `addr`, the range then starts after it. */
+static inline void rgc_range_narrow(struct rgc_range *range, uintptr_t addr, struct rgc_range other)
+{
+	if (other.start > addr)
+		range->end = rgc_min(range->end, other.start);
+	else
+		range->start = rgc_max(range->start, other.end);
+}
+
 /* With one more byte on either side, where there is one. */
 static inline struct rgc_range rgc_range_with_borders(struct rgc_range range)
 {

@@ -265,6 +265,15 @@ struct rgc_node *rgc_tree_next(const struct rgc_node *node, const struct rgc_key
 	}
 }
 
+void rgc_tree_narrow(const struct rgc_tree *tree, uintptr_t addr, struct rgc_range *range)
+{
+	for (struct rgc_node *node = tree->root; node; node = node->child[node->start <= addr]) {
+		rgc_range_narrow(range, addr, rgc_node_range(node));
+		if (node->start <= addr)
+			range->start = rgc_max(range->start, max_end_of(node->child[LEFT]));
+	}
+}
+
 struct rgc_node *rgc_tree_neighbour(const struct rgc_node *node, const struct rgc_key *key,
 				    bool after)
 {

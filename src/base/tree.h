@@ -62,6 +62,9 @@ struct rgc_node *rgc_tree_next(const struct rgc_node *node, const struct rgc_key
 	for (struct rgc_node * (node) = rgc_tree_first(tree, key, range), *next_;                  \
 	     (node) && (next_ = rgc_tree_next(node, key, range), true); (node) = next_)
 
+/* rgc_range_narrow() by every node of a tree that has no key. */
+void rgc_tree_narrow(const struct rgc_tree *tree, uintptr_t addr, struct rgc_range *range);
+
 /* The node just before or after this one, or NULL. Of equal starts, the newest comes last. */
 struct rgc_node *rgc_tree_neighbour(const struct rgc_node *node, const struct rgc_key *key,
 				    bool after);

@@ -10,6 +10,7 @@
 #include "core/store/index.h"
 #include "core/store/keys.h"
 #include "core/store/queue.h"
+#include "core/store/reuse.h"
 #include "monitor/monitor.h"
 #include "sync/event_queue.h"
 
@@ -156,6 +157,7 @@ struct regcache {
 	struct rgc_futility futility;
 	struct rgc_sharing sharing;
 	struct rgc_splits splits;
+	struct rgc_reuse reuse;
 	struct regcache_stats stats; /* but for those that regcache_read_stats() adds */
 	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
 	_Atomic uint64_t inflight_ops_done, dereg_errors, misuses;

@@ -60,6 +60,7 @@ static int find_and_hold(struct regcache *cache, const struct access *access,
 	struct rgc_trail trail;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
+	rgc_reuse_never_defer(&cache->reuse);
 	if (!cache->keys.buckets &&
 	    !rgc_keys_rebuild(&cache->keys, &cache->live, &cache->uncached, cache->entries))
 		return -ENOMEM;

@@ -105,8 +105,9 @@ int rgc_print_stats(struct regcache *cache, int fd)
 	}
 	value = stats.misses ? stats.reg_ns / stats.misses * stats.hits / 1000 : 0;
 	rgc_append(line, sizeof(line), " saved_us=%" PRIu64, value);
-	rgc_append(line, sizeof(line), " fallbacks=%" PRIu64 " misuses=%" PRIu64 "\n",
-		   stats.fallbacks, stats.misuses);
+	rgc_append(line, sizeof(line), " fallbacks=%" PRIu64 " misuses=%" PRIu64, stats.fallbacks,
+		   stats.misuses);
+	rgc_append(line, sizeof(line), " deferred=%" PRIu64 "\n", stats.deferred);
 	return rgc_write_all(fd, line, strlen(line));
 }
 

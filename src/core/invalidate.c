@@ -12,6 +12,7 @@
 struct applying {
 	struct regcache *cache;
 	const struct rgc_event *event;
+	uint64_t states; /* all the bits of the regions that it has met */
 };
 
 static bool concerns(const struct regcache *cache, const struct rgc_event *event,
@@ -45,8 +46,9 @@ static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry, bo
 
 static bool apply_to_entry(void *arg, struct rgc_entry *entry)
 {
-	const struct applying *applying = arg;
+	struct applying *applying = arg;
 
+	applying->states |= entry->state | (rgc_stage_of(entry) == RGC_STAGE_MAIN ? RGC_USED : 0);
 	invalidate_entry(applying->cache, entry, ends_key(applying->event, entry));
 	return false;
 }
@@ -54,7 +56,7 @@ static bool apply_to_entry(void *arg, struct rgc_entry *entry)
 static void apply_to_set(struct regcache *cache, const struct rgc_event *event,
 			 const struct rgc_set *set)
 {
-	struct applying applying = { cache, event };
+	struct applying applying = { cache, event, 0 };
 
 	if (event->kind == EVENT_SPACE) {
 		rgc_set_visit_space(set, event->detail, event->range, apply_to_entry, &applying);
@@ -63,6 +65,8 @@ static void apply_to_set(struct regcache *cache, const struct rgc_event *event,
 	if (concerns(cache, event, (struct rgc_scope){ 0, REGCACHE_MEMORY_HOST }))
 		rgc_set_visit_kind(set, REGCACHE_MEMORY_HOST, event->range, apply_to_entry,
 				   &applying);
+	if (applying.states & RGC_LIVE)
+		rgc_reuse_note(&cache->reuse, applying.states & RGC_REFERENCED);
 	for (uint32_t i = 0; i < set->kind_count; i++)
 		if (set->kinds[i] != REGCACHE_MEMORY_HOST &&
 		    concerns(cache, event, (struct rgc_scope){ 0, set->kinds[i] }))
@@ -134,11 +138,27 @@ static void on_event(void *arg, uint32_t event, uintptr_t addr, size_t len)
 	post(subscription->cache, event, (uintptr_t)subscription, addr, len);
 }
 
+/* Runs inside madvise(), so it does not wait for the lock. */
+static bool narrow(void *arg, uintptr_t addr, struct rgc_range *gap)
+{
+	struct regcache *cache = ((const struct rgc_subscription *)arg)->cache;
+
+	if (!rgc_trylock(&cache->events.lock))
+		return false;
+	rgc_set_narrow(&cache->live, addr, gap);
+	rgc_set_narrow(&cache->uncached, addr, gap);
+	for (const struct rgc_pending *pending = cache->pending; pending; pending = pending->next)
+		rgc_range_narrow(gap, addr, pending->what.range);
+	rgc_cache_unlock(cache);
+	return true;
+}
+
 void rgc_subscribe(struct regcache *cache, struct rgc_subscription *subscription,
 		   struct regcache_monitor *monitor, uint32_t kind)
 {
 	subscription->subscriber.events = RGC_EVENT_MAYBE | RGC_EVENT_CHANGED | RGC_EVENT_LATE;
 	subscription->subscriber.notify = on_event;
+	subscription->subscriber.narrow = narrow;
 	subscription->subscriber.arg = subscription;
 	subscription->cache = cache;
 	subscription->monitor = monitor;

@@ -60,6 +60,12 @@ static bool is_private(const struct miss *miss)
 	return miss->req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF);
 }
 
+/* A watch that was only deferred is no trouble. */
+static bool is_unwatchable(const struct miss *miss)
+{
+	return miss->watch_result != RGC_WATCHED && miss->watch_result != RGC_UNWATCHED_DEFERRED;
+}
+
 static bool is_wider_than(const struct rgc_want *what, struct rgc_range range, uint32_t access)
 {
 	return !rgc_range_covers(range, what->range) || what->access != access;
@@ -232,6 +238,7 @@ static int watch(struct miss *miss)
 		.keep_shared = miss->cache->config.flags & REGCACHE_KEEP_SHARED,
 		.padded = rgc_max(miss->cache->backend.align,
 				  miss->align ? miss->cache->config.align : 0) > rgc_page_size(),
+		.may_defer = rgc_reuse_may_defer(&miss->cache->reuse, rgc_range_len(what->range)),
 	};
 	bool again;
 
@@ -245,7 +252,9 @@ static int watch(struct miss *miss)
 	describe_entry(miss, watch.token);
 	if (again)
 		return AGAIN;
-	if (!miss->monitor || !miss->align)
+	if (RGC_UNLIKELY(watch.reused))
+		rgc_reuse_note(&miss->cache->reuse, true);
+	if (!miss->monitor || !miss->align || miss->watch_result == RGC_UNWATCHED_DEFERRED)
 		return 0;
 	if (miss->watch_result == RGC_WATCHED) {
 		if (miss->cache->config.align || watch.page_size <= miss->align)
@@ -269,7 +278,7 @@ static void count_miss(struct miss *miss, struct rgc_removal removal)
 	stats->misses++;
 	if (is_private(miss))
 		stats->miss_private++;
-	else if (miss->watch_result != RGC_WATCHED)
+	else if (is_unwatchable(miss))
 		stats->miss_unwatched++;
 	else if (miss->lookup->wrong_rights)
 		stats->miss_rights++;
@@ -284,7 +293,8 @@ static void count_miss(struct miss *miss, struct rgc_removal removal)
 /* Needs the lock. */
 static void count_unwatched(struct regcache_stats *stats, enum rgc_watch_result watch_result)
 {
-	stats->unwatched++;
+	stats->deferred += watch_result == RGC_UNWATCHED_DEFERRED;
+	stats->unwatched += watch_result != RGC_UNWATCHED_DEFERRED;
 	stats->unwatched_no_monitor +=
 		watch_result == RGC_UNWATCHED_NO_MONITOR || watch_result == RGC_UNWATCHED_SUSPENDED;
 	stats->unwatched_shared += watch_result == RGC_UNWATCHED_SHARED;
@@ -399,7 +409,7 @@ static void publish(struct miss *miss)
 
 	if (stage != RGC_STAGE_UNCACHED)
 		rgc_reaper_start(cache);
-	else if (miss->watch_result != RGC_WATCHED && !is_private(miss))
+	else if (is_unwatchable(miss) && !is_private(miss))
 		warn_once(miss);
 	miss->lookup->held = miss->entry;
 }

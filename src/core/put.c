@@ -124,6 +124,7 @@ int regcache_check(struct regcache *cache, const struct regcache_region *region)
 
 	if (!cache || !region || !rgc_check_owner(cache, entry, __func__))
 		return -EINVAL;
+	rgc_reuse_never_defer(&cache->reuse);
 	subscription = rgc_subscription_for(cache, rgc_entry_scope(entry).memory);
 	if (rgc_is_inherited(cache, entry) || !subscription || !(entry->state & RGC_LIVE) ||
 	    !rgc_monitor_admit(subscription->monitor, rgc_entry_range(entry)))

@@ -47,6 +47,13 @@ bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rg
 void rgc_set_add(struct rgc_set *set, struct rgc_entry *entry, const struct rgc_trail *trail);
 void rgc_set_remove(struct rgc_set *set, struct rgc_entry *entry);
 
+/* rgc_range_narrow() by every region of host memory. */
+static inline void rgc_set_narrow(const struct rgc_set *set, uintptr_t addr, struct rgc_range *range)
+{
+	rgc_tree_narrow(&set->plain, addr, range);
+	rgc_tree_narrow(&set->of_kind[REGCACHE_MEMORY_HOST], addr, range);
+}
+
 /* These visit the regions that overlap the range. */
 bool rgc_set_visit_scope(const struct rgc_set *set, struct rgc_scope scope, struct rgc_range range,
 			 rgc_visit *visit, void *arg);

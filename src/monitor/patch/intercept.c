@@ -11,6 +11,7 @@
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
 #include "monitor/watch/fresh.h"
+#include "monitor/watch/gaps.h"
 #include "monitor/watch/join.h"
 #include "os/memory.h"
 #include "os/quirks.h"
@@ -437,12 +438,17 @@ static long on_madvise(struct hooked_call *hooked)
 	const long *arg = hooked->call->arg;
 	struct rgc_range range = pages_at(arg[0], arg[1]);
 	enum rgc_change effect = effect_of(arg[2]);
+	struct rgc_span run;
 	long result;
 
 	if ((int)arg[2] == RGC_MADV_COLLAPSE)
 		return on_collapse(hooked, range);
 	if (!effect)
 		return perform(hooked);
+	if (effect == RGC_CHANGE_DISCARD && rgc_watchset_next_registered(range, &run)) {
+		rgc_change_block_signals(&hooked->change);
+		rgc_gaps_note_discard(run.range.start);
+	}
 	rgc_change_announce(&hooked->change, range, RGC_CHANGE_DISCARD);
 	result = perform(hooked);
 	/* ENOMEM: the range has a hole, and the advice was taken for the rest. */

@@ -13,6 +13,7 @@
 #include "monitor/track/report.h"
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/start.h"
+#include "monitor/watch/gaps.h"
 #include "monitor/watch/watch.h"
 #include "os/vma.h"
 #include "runtime/fork.h"
@@ -164,6 +165,7 @@ static void install_fork_handler(void)
 	pthread_atfork(NULL, NULL, rgc_stubs_finish_patch);
 	pthread_atfork(NULL, NULL, disown_descriptors);
 	rgc_forks_install_handlers();
+	rgc_gaps_install_fork_handlers();
 }
 
 /* Takes the lock, and on the first call in a process starts what its parent had running. */

@@ -14,6 +14,7 @@ enum rgc_watch_result {
 	RGC_UNWATCHED_SHARED,
 	RGC_UNWATCHED_CHANGING,
 	RGC_UNWATCHED_REFUSED,
+	RGC_UNWATCHED_DEFERRED,	 /* until its mapping is used again */
 	RGC_UNWATCHED_READ_ONLY, /* these two are the core's own */
 	RGC_UNWATCHED_SUSPENDED,
 	RGC_WATCH_RESULTS,
@@ -23,6 +24,8 @@ struct rgc_watch {
 	struct rgc_range range;
 	bool keep_shared;
 	bool padded;	  /* it has whole pages that nobody asked for */
+	bool may_defer;	  /* the first use of a new mapping need not be watched */
+	bool reused;	  /* out: one that was deferred is wanted again */
 	size_t page_size; /* out: the largest at either end of the range, if it is known */
 	bool needs_write; /* out: a write may separate pages that are pinned only for reading */
 	uint64_t token;	  /* out */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/track/subscribers.h"
 
+#include "os/memory.h"
 #include "os/syscall.h"
 #include "runtime/fork.h"
 #include "sync/lock.h"
@@ -83,4 +84,18 @@ void rgc_subscribers_notify(struct rgc_subscriber_list *list, uint32_t event,
 					   rgc_range_len(range));
 	rgc_reader_leave(phase);
 	errno = saved;
+}
+
+bool rgc_subscribers_narrow(struct rgc_subscriber_list *caches, uintptr_t addr,
+			    struct rgc_range *range)
+{
+	uint32_t phase = rgc_reader_enter();
+	bool told = true;
+
+	for (struct rgc_subscriber *cache = caches->first; cache && told; cache = cache->next)
+		told = cache->narrow(cache->arg, addr, range);
+	rgc_reader_leave(phase);
+	range->start = rgc_round_up(range->start, rgc_page_size());
+	range->end &= ~(rgc_page_size() - 1);
+	return told && range->start <= addr && addr < range->end;
 }

@@ -15,6 +15,8 @@ struct rgc_subscriber {
 	struct rgc_subscriber *_Atomic next;
 	uint32_t events; /* a cache's RGC_EVENT_*, or a listener's REGCACHE_EVENT_* */
 	void (*notify)(void *arg, uint32_t event, uintptr_t addr, size_t len);
+	/* A cache's: rgc_range_narrow() by all that it uses. False if it cannot tell just now. */
+	bool (*narrow)(void *arg, uintptr_t addr, struct rgc_range *range);
 	void *arg;
 };
 
@@ -34,6 +36,9 @@ void rgc_subscriber_add(struct rgc_subscriber_list *list, struct rgc_subscriber 
 void rgc_subscriber_remove(struct rgc_subscriber_list *list, struct rgc_subscriber *subscriber);
 void rgc_subscribers_notify(struct rgc_subscriber_list *list, uint32_t event,
 			    struct rgc_range range);
+/* Cuts the range down to the pages round `addr` that no cache uses. False if there are none. */
+bool rgc_subscribers_narrow(struct rgc_subscriber_list *caches, uintptr_t addr,
+			    struct rgc_range *range);
 
 /* A reader's section. rgc_readers_wait() returns once those entered before it have been left. */
 uint32_t rgc_reader_enter(void);

@@ -588,6 +588,18 @@ void rgc_watchset_lock(void)
 	rgc_event_queue_lock(&watchset.set->events, &event_ops);
 }
 
+bool rgc_watchset_trylock(void)
+{
+	struct rgc_event_queue *events = &watchset.set->events;
+
+	if (!rgc_trylock(&events->lock))
+		return false;
+	rgc_thread.in_watchset++;
+	if (rgc_event_queue_pending(events))
+		rgc_event_queue_drain(events, &event_ops);
+	return true;
+}
+
 void rgc_watchset_unlock(void)
 {
 	rgc_event_queue_unlock(&watchset.set->events, &event_ops);
@@ -607,6 +619,11 @@ void rgc_watchset_reserve(struct rgc_range range)
 void rgc_watchset_record(struct rgc_range range, uint32_t flags)
 {
 	edit(watchset.set, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE | RGC_SPAN_GROWS, flags);
+}
+
+size_t rgc_watchset_size(void)
+{
+	return watchset.set->count;
 }
 
 uint64_t rgc_watchset_erasures(void)

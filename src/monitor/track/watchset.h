@@ -78,6 +78,7 @@ void rgc_watchset_end_grace(void);
 bool rgc_watchset_has_discards(void);
 
 void rgc_watchset_lock(void);
+bool rgc_watchset_trylock(void);
 void rgc_watchset_unlock(void);
 bool rgc_watchset_is_locked(void); /* for assertions */
 
@@ -87,5 +88,6 @@ bool rgc_watchset_is_locked(void); /* for assertions */
 void rgc_watchset_reserve(struct rgc_range range);
 /* Gives the spans in the range these flags. Uncacheable ones stay so. */
 void rgc_watchset_record(struct rgc_range range, uint32_t flags);
+size_t rgc_watchset_size(void);
 /* Grows whenever a span is unmapped. */
 uint64_t rgc_watchset_erasures(void);

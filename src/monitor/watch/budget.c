@@ -17,6 +17,9 @@
 /* A miss reads so many lines of the list, from when half of the credit is used. */
 #define SLICE 512
 
+/* Gaps are only a saving. This keeps them to half of our usual share. */
+#define MOST_SPANS_WITH_GAPS 2048
+
 #define CHARGED_BITS 8
 
 struct vma_count {
@@ -142,6 +145,11 @@ bool rgc_budget_allows_a_vma(struct rgc_range range)
 		return false;
 	*slot = range;
 	return true;
+}
+
+bool rgc_budget_allows_a_gap(void)
+{
+	return rgc_watchset_size() < MOST_SPANS_WITH_GAPS && charge();
 }
 
 static bool bars_merging(const struct rgc_vma *vma, uintptr_t addr)

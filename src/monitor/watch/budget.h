@@ -11,6 +11,8 @@
 bool rgc_budget_allows_a_vma(struct rgc_range range);
 /* For one that it does not allow: true if nothing could merge with the VMA anyway. */
 bool rgc_budget_exempts(const struct rgc_vma *vma);
+/* Asked before a VMA is split. Needs that lock too. */
+bool rgc_budget_allows_a_gap(void);
 
 /* Takes the lock, and may count all the VMAs. */
 bool rgc_budget_is_spent(void);

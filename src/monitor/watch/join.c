@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/watch/join.h"
 
+#include <sys/mman.h>
+
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/uffd.h"
 #include "os/measure.h"
@@ -78,6 +80,26 @@ void rgc_join_all(struct rgc_range range)
 			rgc_uffd_rewatch(vma.range, 0);
 		range.start = vma.range.end;
 	}
+}
+
+/* One that was registered just now does not count as a neighbour, or this would spread upwards. */
+static bool join_if_beside(void *arg, const struct rgc_vma *vma)
+{
+	uintptr_t *joined_to = arg;
+
+	if (is_private_anonymous(vma) && vma->prot & PROT_WRITE && !flags_at(vma->range.start) &&
+	    (flags_at(vma->range.end) ||
+	     (vma->range.start != *joined_to && flags_at(vma->range.start - 1))) &&
+	    rgc_uffd_rewatch(vma->range, 0))
+		*joined_to = vma->range.end;
+	return false;
+}
+
+void rgc_join_everywhere(void)
+{
+	uintptr_t joined_to = 0;
+
+	rgc_vma_walk(join_if_beside, &joined_to);
 }
 
 /* Registering first proves that a VMA is not another userfaultfd's, which older kernels ignore. */

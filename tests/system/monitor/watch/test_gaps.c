@@ -1,0 +1,279 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the host keeps discarding between regions is no longer watched, and nothing else changes. */
+#include "faults.h"
+
+#define BLOCKS 64
+#define BLOCK (4 * PAGE)
+#define ARENA (BLOCKS * BLOCK)
+#define MIDDLE (BLOCKS / 2)
+
+static struct pinned pins;
+static char *arena;
+
+static char *block(size_t number)
+{
+	return arena + number * BLOCK;
+}
+
+static bool is_watched(const void *addr)
+{
+	FILE *file = fopen("/proc/self/smaps", "r");
+	bool inside = false, watched = false;
+	char line[512], *end;
+
+	assert_non_null(file);
+	while (fgets(line, sizeof(line), file)) {
+		uintptr_t start = strtoul(line, &end, 16);
+
+		if (*end == '-')
+			inside = start <= (uintptr_t)addr &&
+				 (uintptr_t)addr < strtoul(end + 1, NULL, 16);
+		else if (inside && !strncmp(line, "VmFlags:", 8))
+			watched = strstr(line, " uw");
+	}
+	fclose(file);
+	return watched;
+}
+
+static void purge(char *buf, size_t len, int times)
+{
+	while (times--)
+		assert_int_equal(madvise(buf, len, MADV_DONTNEED), 0);
+}
+
+static void open_gap_at(char *buf)
+{
+	for (int round = 0; is_watched(buf); round++) {
+		assert_in_range(round, 0, 1000);
+		purge(buf, PAGE, 16);
+	}
+}
+
+static void begin(void)
+{
+	pins = open_pinned(NULL);
+	arena = map_quiet(ARENA);
+	assert_true(is_kept(pins, block(MIDDLE), BLOCK));
+}
+
+static void begin_with_gaps(void)
+{
+	begin();
+	open_gap_at(block(1));
+	open_gap_at(block(BLOCKS - 2));
+}
+
+static void a_gap_ends_at_the_regions_which_stay_hits_and_watched(void)
+{
+	begin_with_gaps();
+	assert_false(is_watched(block(0)));
+	assert_false(is_watched(block(MIDDLE) - 1));
+	assert_false(is_watched(block(MIDDLE + 1)));
+	assert_false(is_watched(block(BLOCKS) - 1));
+	assert_int_equal(stats_of(pins.cache).invalidations, 0);
+	assert_true(is_cached(pins.cache, block(MIDDLE), BLOCK));
+	assert_still_watched(pins, block(MIDDLE), BLOCK);
+}
+
+static void a_few_discards_split_nothing(void)
+{
+	begin();
+	purge(block(1), BLOCK, 4);
+	assert_true(is_watched(block(1)));
+}
+
+static void a_buffer_in_a_gap_is_kept_and_watched(void)
+{
+	size_t vmas;
+
+	begin();
+	vmas = count_vmas();
+	open_gap_at(block(1));
+	assert_int_equal(count_vmas(), vmas + 1);
+	assert_true(is_kept(pins, block(1), BLOCK));
+	assert_int_equal(count_vmas(), vmas);
+	assert_int_equal(rgc_advise(RGC_VIA_ASM, block(1), BLOCK, MADV_DONTNEED), 0);
+	assert_true(transfer(pins, block(1), BLOCK));
+}
+
+static void a_gap_spares_the_regions_of_every_cache_and_kind(void)
+{
+	struct regcache_request in_a_space = { .size = sizeof(in_a_space), .len = 1, .space = 7 };
+	const struct regcache_region *uncached, *scoped;
+	struct device device = { 0 };
+	struct regcache *other;
+
+	begin();
+	other = open_cache(device_backend(&device), CONFIG(.align = 1));
+	cycle(other, block(20) + 100, 1, 0);
+	in_a_space.addr = (uintptr_t)block(10);
+	assert_int_equal(regcache_get_ex(other, &in_a_space, &scoped), 0);
+	/* A call that fails is only a precaution: hits stop, and the key stays. */
+	uncached = must_get(other, block(4), BLOCK, 0);
+	assert_int_equal(madvise(block(4), BLOCK, MADV_REMOVE + 1000), -1);
+	assert_false(is_cached(other, block(4), BLOCK));
+
+	for (size_t i = 0; i < MIDDLE; i += 7)
+		open_gap_at(block(i));
+	assert_true(is_cached(other, block(20) + 100, 1));
+	assert_int_equal(regcache_check(other, scoped), 0);
+	assert_true(key_is_valid(other, uncached));
+	replace_stealthily(other, block(4), BLOCK);
+	assert_false(key_is_valid(other, uncached));
+}
+
+static void open_gap_beside(const struct regcache_region *region)
+{
+	open_gap_at((char *)region->addr + region->len);
+}
+
+static void a_gap_spares_a_miss_that_is_under_way(void)
+{
+	struct device device = { .on_reg = open_gap_beside };
+	struct regcache *cache = open_cache(device_backend(&device), NULL);
+
+	arena = map_quiet(ARENA);
+	cycle(cache, block(1), BLOCK, 0);
+	assert_true(is_cached(cache, block(1), BLOCK));
+	assert_true(is_watched(block(1)));
+}
+
+static void note_unmap(void *seen, uint32_t event, uintptr_t addr, size_t len)
+{
+	(void)event;
+	if (addr <= (uintptr_t)block(3) && (uintptr_t)block(3) < addr + len)
+		*(atomic_bool *)seen = true;
+}
+
+static void a_listener_keeps_its_watches(void)
+{
+	static atomic_bool seen;
+	struct regcache_listener *listener;
+	struct regcache_monitor *monitor;
+
+	begin();
+	monitor = regcache_monitor_of(pins.cache);
+	assert_int_equal(regcache_monitor_listen(monitor, REGCACHE_EVENT_UNMAP, note_unmap, &seen,
+						 &listener),
+			 0);
+	assert_int_equal(regcache_monitor_watch(monitor, (uintptr_t)block(3), BLOCK, 0), 0);
+	purge(block(1), BLOCK, 100);
+	assert_false(seen);
+	replace_stealthily(pins.cache, block(3), BLOCK);
+	regcache_monitor_sync(monitor, (uintptr_t)block(3), BLOCK);
+	assert_true(seen);
+}
+
+static void assert_arena_grows(void)
+{
+	assert_ptr_equal(mremap(arena, ARENA, 2 * ARENA, 0), arena);
+}
+
+static void mremap_takes_a_mapping_with_gaps_as_one(void)
+{
+	begin_with_gaps();
+	assert_arena_grows();
+	assert_still_watched(pins, block(MIDDLE), BLOCK);
+}
+
+static void a_mapping_that_was_split_before_its_first_write_is_one_too(void)
+{
+	struct device device = { 0 };
+	struct regcache *cache = open_cache(device_backend(&device), NULL);
+
+	arena = map_quiet(ARENA);
+	cycle(cache, block(MIDDLE), BLOCK, 0);
+	open_gap_at(block(1));
+	memset(arena, 1, ARENA);
+	assert_arena_grows();
+}
+
+static void a_mapping_is_one_in_a_child_and_after_the_close(void)
+{
+	pid_t child;
+
+	begin_with_gaps();
+	child = fork();
+	if (!child) {
+		assert_arena_grows();
+		_exit(0);
+	}
+	join_child(child);
+	open_gap_at(block(1));
+	close_pinned(pins);
+	assert_arena_grows();
+}
+
+static void gaps_make_a_bounded_number_of_vmas(void)
+{
+	enum {
+		REGIONS = 2600
+	};
+	struct device device = { 0 };
+	struct regcache *cache = open_cache(device_backend(&device), CONFIG(.max_regions = REGIONS));
+	size_t vmas;
+
+	if (sanitized)
+		skip_because("it takes too long");
+	arena = map_fenced(2 * PAGE * REGIONS);
+	for (size_t i = 0; i < REGIONS; i++)
+		cycle(cache, arena + 2 * i * PAGE, PAGE, 0);
+	vmas = count_vmas();
+	for (int lap = 0; lap < 24; lap++)
+		for (size_t i = 0; i < REGIONS; i++)
+			purge(arena + (2 * i + 1) * PAGE, PAGE, 1);
+	assert_in_range(count_vmas() - vmas, 16, 4096 + 16);
+	assert_int_equal(stats_of(cache).invalidations, 0);
+}
+
+static atomic_bool over;
+
+static void *purge_odd_blocks(void *unused)
+{
+	for (uint64_t random = 1; !over;)
+		purge(block(next_random(&random) % BLOCKS | 1), BLOCK, 8);
+	return unused;
+}
+
+/* Each change is one that only a watch can see, and leaves room for the next gap. */
+static void gets_beside_a_thread_that_opens_gaps_are_never_stale(void)
+{
+	uint64_t random = 2;
+	pthread_t thread;
+
+	begin();
+	thread = start_thread(purge_odd_blocks, NULL);
+	for (unsigned long round = 0; keep_going(round, 100); round++) {
+		char *buf = block(next_random(&random) % (BLOCKS / 2) * 2);
+
+		assert_true(transfer(pins, buf, BLOCK));
+		replace_stealthily(pins.cache, buf, BLOCK);
+		assert_true(transfer(pins, buf, BLOCK));
+		purge(buf, BLOCK, 1);
+	}
+	over = true;
+	pthread_join(thread, NULL);
+	await_kept(pins, block(0), BLOCK);
+}
+
+int main(int argc, char **argv)
+{
+	enum {
+		UNDER_BOTH = UNDER_AUTO | UNDER_STRICT
+	};
+	static const struct scenario scenarios[] = {
+		SCENARIO(a_gap_ends_at_the_regions_which_stay_hits_and_watched, UNDER_BOTH),
+		SCENARIO(a_few_discards_split_nothing, UNDER_AUTO),
+		SCENARIO(a_buffer_in_a_gap_is_kept_and_watched, UNDER_BOTH),
+		SCENARIO(a_gap_spares_the_regions_of_every_cache_and_kind, UNDER_AUTO),
+		SCENARIO(a_gap_spares_a_miss_that_is_under_way, UNDER_AUTO),
+		SCENARIO(a_listener_keeps_its_watches, UNDER_AUTO),
+		SCENARIO(mremap_takes_a_mapping_with_gaps_as_one, UNDER_AUTO),
+		SCENARIO(a_mapping_that_was_split_before_its_first_write_is_one_too, UNDER_AUTO),
+		SCENARIO(a_mapping_is_one_in_a_child_and_after_the_close, UNDER_AUTO),
+		SCENARIO(gaps_make_a_bounded_number_of_vmas, UNDER_AUTO),
+		SCENARIO(gets_beside_a_thread_that_opens_gaps_are_never_stale, UNDER_BOTH),
+	};
+
+	return run_scenarios(scenarios, COUNT(scenarios), argc, argv);
+}
