@@ -24,6 +24,7 @@ enum {
 
 static char *blocks[BLOCKS], *registered[BLOCKS];
 static char *area;
+static uintptr_t heap_end; /* when the blocks were registered */
 
 /* A cache that stopped keeping the buffer would cost the host nothing, and be of no use. */
 static void expect_hit(char *buffer, size_t len)
@@ -76,6 +77,7 @@ static void setup_malloc(void)
 	}
 	for (size_t i = 0; i < BLOCKS; i++)
 		cycle(registered[i], BUFFER);
+	heap_end = (uintptr_t)sbrk(0);
 	run_malloc(&warming, WARM_UP);
 }
 
@@ -83,8 +85,15 @@ static void setup_malloc(void)
 static void check_registered(void)
 {
 #ifdef SUBJECT_REGCACHE_H
-	for (size_t i = 0; i < BLOCKS; i++)
-		expect_hit(registered[i], BUFFER);
+	const uintptr_t last_page = (heap_end - 1) & -(uintptr_t)sysconf(_SC_PAGESIZE);
+
+	for (size_t i = 0; i < BLOCKS; i++) {
+		uintptr_t start = (uintptr_t)registered[i];
+
+		/* A region in the heap's last page is dropped when the heap grows. */
+		if (start + BUFFER <= last_page || start >= heap_end)
+			expect_hit(registered[i], BUFFER);
+	}
 #endif
 }
 
