@@ -11,7 +11,7 @@
 #include "os/memory.h"
 #include "os/quirks.h"
 
-#define SHORT_LIST 500
+#define SHORT_LIST 100 /* to read more takes longer than to measure */
 #define FILES "/proc/self/map_files"
 #define FIELDS_FROM_STATE_TO_HEAP 44
 
