@@ -145,10 +145,10 @@ class Smoke(unittest.TestCase):
             self.assertIn("registered again", ours["reason"])
 
     def test_a_cache_that_misses_a_discard_gets_no_figure_for_it(self) -> None:
-        arguments = ("-sregcache", "--ms=20", "tail-invalidate")
+        arguments = ("-sregcache", "--ms=20", "tail-discard")
         status, output, _, _ = drive(*arguments, REGCACHE_MONITOR="manual")
         self.assertEqual(status, 1, output)
-        self.assertIn("a get after a discard was a hit", output)
+        self.assertIn("a get after a page change was a hit", output)
 
     def test_another_build_gets_a_column_and_a_ratio(self) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -35,7 +35,8 @@ TIMES_NONE = {
 TIMES_PLAIN_HIT = {"threads-key": 2.0, "threads-key-1k": 2.0}
 WORST_MS = dict.fromkeys(("vmas-map", "vmas-first", "vmas-first-2k", "vmas-new"), 1.0)
 INTERRUPTIONS_A_SECOND = dict.fromkeys(
-    ("tail-evict", "tail-evict-burst", "tail-invalidate", "tail-invalidate-burst"), 5.0
+    ("tail-evict", "tail-evict-burst", "tail-invalidate", "tail-invalidate-burst", "tail-discard"),
+    5.0,
 )
 TIMES_ONE_THREAD = {"threads-own": 1.8, "threads-shared": 1.8}
 BYTES_PER_REGION = {"memory": 159.0}

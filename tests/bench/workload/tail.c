@@ -155,18 +155,41 @@ static void setup_shared_buffer(void)
 	keep_shared_buffer();
 }
 
+static void discard(char *buffer)
+{
+	if (madvise(buffer, BUFFER, MADV_DONTNEED))
+		skip("madvise: %s", strerror(errno));
+}
+
+static void map_again(char *buffer)
+{
+	munmap(buffer, BUFFER);
+	if (mmap(buffer, BUFFER, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
+	    buffer)
+		skip("the buffer's address was taken");
+}
+
 /* Runner 0 gets the buffer only when asked, so its gets all hit. */
-static void invalidate_steadily(uint64_t deadline)
+static void change_steadily(uint64_t deadline, void (*change)(char *buffer))
 {
 	while (ask(deadline)) {
 		uint64_t regs = device_calls.regs;
 
-		if (madvise(question.buffer, BUFFER, MADV_DONTNEED))
-			skip("madvise: %s", strerror(errno));
+		change(question.buffer);
 		keep_shared_buffer();
 		if (device_calls.regs == regs)
-			fail("a get after a discard was a hit");
+			fail("a get after a page change was a hit");
 	}
+}
+
+static void invalidate_steadily(uint64_t deadline)
+{
+	change_steadily(deadline, map_again);
+}
+
+static void discard_steadily(uint64_t deadline)
+{
+	change_steadily(deadline, discard);
 }
 
 static void poll_and_count(struct runner *runner, uint64_t deadline,
@@ -200,6 +223,7 @@ RUN(evict, time_paced_hits, evict_steadily)
 RUN(evict_burst, time_bursts, evict_steadily)
 RUN(invalidate, time_paced_hits, invalidate_steadily)
 RUN(invalidate_burst, time_bursts, invalidate_steadily)
+RUN(discard, time_paced_hits, discard_steadily)
 
 #define TAIL .needs = NEEDS_MONITOR, .threads = 2, .count = 16, .conclude = latency_conclude
 /* A few interruptions a second do not show in a short sample. */
@@ -215,10 +239,12 @@ const struct workload tail_workloads[] = {
 	  .run_until = run_evict },
 	{ "tail-evict-burst", "256 hits back to back, 99.9th percentile: beside steady eviction",
 	  EVICT, .run_until = run_evict_burst },
-	{ "tail-invalidate", "Hit, 99.9th percentile: beside discards of a shared buffer",
+	{ "tail-invalidate", "Hit, 99.9th percentile: beside unmaps of a shared buffer",
 	  INVALIDATE, .run_until = run_invalidate },
 	{ "tail-invalidate-burst",
-	  "256 hits back to back, 99.9th percentile: beside discards of a shared buffer",
+	  "256 hits back to back, 99.9th percentile: beside unmaps of a shared buffer",
 	  INVALIDATE, .run_until = run_invalidate_burst },
+	{ "tail-discard", "Hit, 99.9th percentile: beside discards of a shared buffer", INVALIDATE,
+	  .run_until = run_discard },
 	{ 0 },
 };
