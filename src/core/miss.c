@@ -32,7 +32,7 @@ struct miss {
 	struct rgc_pending pending;
 	struct rgc_entry *entry;
 	uint32_t widening;
-	bool sampled;
+	bool sampled, may_defer;
 	enum rgc_watch_result watch_result;
 	struct rgc_tally tally;
 };
@@ -134,6 +134,20 @@ static RGC_NOINLINE bool free_an_entry(struct regcache *cache)
 	return regcache_flush(cache, REGCACHE_FLUSH_OLDEST) > 0;
 }
 
+static struct rgc_removal recall(const struct miss *miss)
+{
+	return rgc_history_recall(&miss->cache->history, miss->exact.scope,
+				  miss->pending.what.range.start);
+}
+
+/* A new address gets the benefit of the doubt. */
+static bool may_defer(const struct miss *miss)
+{
+	return RGC_UNLIKELY(rgc_reuse_may_defer(&miss->cache->reuse,
+						rgc_range_len(miss->pending.what.range))) &&
+	       recall(miss).reason == RGC_REMOVAL_INVALIDATED;
+}
+
 /* Returns 0 with an entry and the miss listed, or HIT, AGAIN or an error. */
 static int begin(struct miss *miss)
 {
@@ -162,6 +176,7 @@ static int begin(struct miss *miss)
 				     miss->pending.what.range.start);
 		miss->pending.invalidated = !miss->monitor;
 		miss->sampled = rgc_sample_is_due(cache);
+		miss->may_defer = may_defer(miss);
 		miss->pending.waiters = NULL;
 		miss->pending.next = cache->pending;
 		cache->pending = &miss->pending;
@@ -238,7 +253,7 @@ static int watch(struct miss *miss)
 		.keep_shared = miss->cache->config.flags & REGCACHE_KEEP_SHARED,
 		.padded = rgc_max(miss->cache->backend.align,
 				  miss->align ? miss->cache->config.align : 0) > rgc_page_size(),
-		.may_defer = rgc_reuse_may_defer(&miss->cache->reuse, rgc_range_len(what->range)),
+		.may_defer = miss->may_defer,
 	};
 	bool again;
 
@@ -301,12 +316,6 @@ static void count_unwatched(struct regcache_stats *stats, enum rgc_watch_result 
 	stats->unwatched_changing += watch_result == RGC_UNWATCHED_CHANGING;
 	stats->unwatched_refused +=
 		watch_result == RGC_UNWATCHED_REFUSED || watch_result == RGC_UNWATCHED_READ_ONLY;
-}
-
-static struct rgc_removal recall(const struct miss *miss)
-{
-	return rgc_history_recall(&miss->cache->history, miss->exact.scope,
-				  miss->pending.what.range.start);
 }
 
 static void abandon(struct miss *miss, bool for_good)

@@ -7,25 +7,25 @@
 
 static struct pinned pins;
 
+static char *spot;
+
+/* At the address of the last one, as the kernel would choose. */
 static char *map_new(size_t len)
 {
-	char *buf = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	assert_ptr_not_equal(buf, MAP_FAILED);
-	return buf;
+	spot = spot ? spot : rgc_quiet_address();
+	assert_int_equal(munmap(spot, 8 * MIB), 0);
+	assert_int_equal(rgc_map_at(RGC_VIA_LIBC, spot, len, RGC_MAP_FIXED_NOREPLACE), 0);
+	return spot;
 }
 
 static void use_many(int gets_of_each)
 {
-	char *buf = map_quiet(LEN);
-
 	for (int i = 0; i < MANY; i++) {
-		assert_int_equal(munmap(buf, LEN), 0);
-		assert_int_equal(rgc_map_at(RGC_VIA_LIBC, buf, LEN, RGC_MAP_FIXED_NOREPLACE), 0);
+		char *buf = map_new(LEN);
+
 		for (int get = 0; get < gets_of_each; get++)
 			assert_true(transfer(pins, buf, LEN));
 	}
-	assert_int_equal(munmap(buf, LEN), 0);
 }
 
 static void begin(void)
@@ -70,9 +70,14 @@ static void the_third_get_hits_and_then_each_second(void)
 		assert_true(transfer(pins, buf, LEN));
 	assert_int_equal(stats_of(pins.cache).hits, 1);
 	assert_int_equal(stats_of(pins.cache).deferred, MANY - 16 + 1);
-	assert_true(is_kept(pins, map_quiet(LEN), LEN));
 	use_many(2);
-	assert_int_equal(stats_of(pins.cache).hits, 2 + MANY);
+	assert_int_equal(stats_of(pins.cache).hits, 1 + MANY);
+}
+
+static void a_buffer_at_a_new_address_is_kept_at_once(void)
+{
+	begin();
+	assert_true(is_kept(pins, map_quiet(LEN), LEN));
 }
 
 static void one_unmap_of_many_regions_is_no_sign_of_single_use(void)
@@ -82,7 +87,6 @@ static void one_unmap_of_many_regions_is_no_sign_of_single_use(void)
 	pins = open_pinned(NULL);
 	for (size_t i = 0; i < MANY; i++)
 		assert_true(transfer(pins, area + i * LEN, PAGE));
-	assert_int_equal(munmap(area, MANY * LEN), 0);
 	assert_true(is_kept(pins, map_new(LEN), LEN));
 }
 
@@ -92,11 +96,8 @@ static void a_long_buffer_is_never_registered_twice(void)
 	struct regcache *cache = open_cache(device_backend(&device), NULL);
 	char *buf;
 
-	for (int i = 0; i < MANY; i++) {
-		buf = map_new(LEN);
-		cycle(cache, buf, LEN, 0);
-		assert_int_equal(munmap(buf, LEN), 0);
-	}
+	for (int i = 0; i < MANY; i++)
+		cycle(cache, map_new(LEN), LEN, 0);
 	assert_true(stats_of(cache).deferred > 0);
 	buf = map_new(5 * MIB);
 	cycle(cache, buf, 5 * MIB, 0);
@@ -138,6 +139,7 @@ int main(int argc, char **argv)
 			 UNDER_AUTO | UNDER_HOOKS),
 		SCENARIO(a_change_that_nothing_watches_leaves_nothing_stale, UNDER_AUTO),
 		SCENARIO(the_third_get_hits_and_then_each_second, UNDER_AUTO | UNDER_STRICT),
+		SCENARIO(a_buffer_at_a_new_address_is_kept_at_once, UNDER_AUTO),
 		SCENARIO(one_unmap_of_many_regions_is_no_sign_of_single_use, UNDER_AUTO),
 		SCENARIO(a_long_buffer_is_never_registered_twice, UNDER_AUTO),
 		SCENARIO(a_host_that_asks_about_its_regions_has_them_all_watched, UNDER_AUTO),
