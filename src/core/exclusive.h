@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * When a thread has its slots to itself, and so needs no locked instruction for them. Ending that
- * from outside interrupts every running thread, so each time it takes twice the hits to earn again.
+ * from outside interrupts every running thread, so for a while afterwards no thread gets it again.
  */
 #pragma once
 

@@ -13,7 +13,10 @@ extern const unsigned int rgc_libc_rseq_size __asm__("__rseq_size") __attribute_
 ptrdiff_t rgc_rseq_offset;
 
 /* Needs no lock. A forked child inherits it. */
-static _Atomic int barrier_command;
+static struct rseq_state {
+	_Atomic int barrier_command;
+	_Atomic uint64_t rest_until_ns; /* 0: that is over */
+} barriers;
 
 /* The command, or 0. Where libc could register rseq and has not, the host wants neither. */
 static int choose_barrier(void)
@@ -52,7 +55,7 @@ bool rgc_rseq_is_withheld(void)
 
 bool rgc_rseq_may_swap(void)
 {
-	return barrier_command == RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ;
+	return barriers.barrier_command == RGC_MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ;
 }
 
 bool rgc_rseq_works(void)
@@ -64,8 +67,8 @@ bool rgc_rseq_works(void)
 	if (&rgc_libc_rseq_offset)
 		RGC_WRITE_ONCE(&rgc_rseq_offset, rgc_libc_rseq_offset + RGC_RSEQ_CS_OFFSET);
 	/* An earlier cache may have given permits under the stronger one. */
-	if (command > barrier_command)
-		barrier_command = command;
+	if (command > barriers.barrier_command)
+		barriers.barrier_command = command;
 	return true;
 }
 
@@ -75,11 +78,30 @@ void rgc_rseq_enrol_if_alone(void)
 		enrol(choose_barrier());
 }
 
+bool rgc_rseq_is_resting(void)
+{
+	uint64_t until = barriers.rest_until_ns;
+
+	return until && (rgc_now_ns() < until ||
+			 !atomic_compare_exchange_strong(&barriers.rest_until_ns, &until, 0));
+}
+
+/* Rests add up, since each cache that still has an exclusive thread may need a barrier too. */
+static void extend_rest(void)
+{
+	uint64_t now = rgc_now_ns(), until = barriers.rest_until_ns;
+
+	while (!atomic_compare_exchange_weak(&barriers.rest_until_ns, &until,
+					     rgc_max(now, until) + RGC_RSEQ_REST_NS))
+		;
+}
+
 bool rgc_rseq_barrier(void)
 {
-	int command = barrier_command;
+	int command = barriers.barrier_command;
 	uint64_t until;
 
+	extend_rest();
 	if (!rgc_membarrier(command) || (enrol(command) && !rgc_membarrier(command)))
 		return true;
 	/*

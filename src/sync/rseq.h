@@ -34,6 +34,12 @@ bool rgc_rseq_is_withheld(void);
  */
 bool rgc_rseq_barrier(void);
 
+/* A barrier interrupts every running thread, so each earns the whole process this much rest. */
+#define RGC_RSEQ_REST_NS UINT64_C(250000000)
+
+/* While this is true, do nothing that could lead to a barrier. Only then does it read the clock. */
+bool rgc_rseq_is_resting(void);
+
 /* From the thread pointer, where the kernel looks for the sequence. Constant once set. */
 extern RGC_HIDDEN ptrdiff_t rgc_rseq_offset;
 

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/store/holds.h"
 
-#define MOST_DOUBLINGS 10
-
 /* A put looks at no more threads' slots than this, since each is a line that its owner writes. */
 #define MOST_SLOTS_READ 8
 
@@ -45,13 +43,6 @@ uint64_t rgc_holds_hits(struct rgc_holds *holds)
 	return hits;
 }
 
-void rgc_exclusive_postpone(struct rgc_thread_holds *own)
-{
-	RGC_WRITE_ONCE(&own->exclusive_at,
-		       RGC_READ_ONCE(&own->hits) +
-			       (RGC_EXCLUSIVE_HITS << RGC_READ_ONCE(&own->interruptions)));
-}
-
 /* Afterwards no thread is exclusive but the caller. */
 static void end_exclusive(struct rgc_holds *holds)
 {
@@ -62,9 +53,6 @@ static void end_exclusive(struct rgc_holds *holds)
 			continue;
 		RGC_WRITE_ONCE(&theirs->exclusive, 0); /* the barrier orders these */
 		RGC_WRITE_ONCE(&theirs->permit, 0);
-		if (theirs->interruptions < MOST_DOUBLINGS)
-			RGC_WRITE_ONCE(&theirs->interruptions, theirs->interruptions + 1);
-		rgc_exclusive_postpone(theirs);
 	}
 	if (!rgc_rseq_barrier())
 		holds->may_be_exclusive = false;

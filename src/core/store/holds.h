@@ -23,8 +23,9 @@
 /* A slot is 0, or an entry's address plus the number of holds beyond the first. */
 #define RGC_SLOT_MORE UINT64_C(63)
 
-/* How many hits first make a thread exclusive. */
+/* After how many hits a thread first tries to become exclusive, and how many lie between tries. */
 #define RGC_EXCLUSIVE_HITS UINT64_C(1024)
+#define RGC_EXCLUSIVE_RETRY_HITS UINT64_C(16384)
 
 struct rgc_thread_holds {
 	_Atomic uint64_t slots[RGC_SLOTS];
@@ -33,7 +34,6 @@ struct rgc_thread_holds {
 	uint64_t permit;    /* the same again, if it has rseq for its puts */
 	uint64_t hits;
 	uint64_t exclusive_at; /* the count of hits at which to try */
-	uint32_t interruptions;
 	struct rgc_entry *spare; /* the last that it deregistered, kept for its next miss */
 	/* Copies from the cache, so that a hit can do without it and spill no register. */
 	struct regcache *cache;
@@ -69,14 +69,15 @@ static inline uint64_t rgc_slot_tag(const struct rgc_entry *entry)
 	return (uintptr_t)entry;
 }
 
-RGC_INLINE bool rgc_exclusive_is_due(const struct rgc_thread_holds *own)
-{
-	return RGC_HAVE_RSEQ && RGC_UNLIKELY(own->hits >= RGC_READ_ONCE(&own->exclusive_at));
-}
-
 RGC_INLINE bool rgc_is_exclusive(const struct rgc_thread_holds *own)
 {
 	return RGC_HAVE_RSEQ && RGC_LIKELY(RGC_READ_RACY(&own->exclusive));
+}
+
+RGC_INLINE bool rgc_exclusive_is_due(const struct rgc_thread_holds *own)
+{
+	return RGC_HAVE_RSEQ && !rgc_is_exclusive(own) &&
+	       RGC_UNLIKELY(own->hits >= own->exclusive_at);
 }
 
 /* For the slots' own thread. */
@@ -97,8 +98,6 @@ struct rgc_thread_holds *rgc_thread_holds_make(struct rgc_holds *holds, struct r
 					       uint64_t plain_mask);
 void rgc_holds_destroy(struct rgc_holds *holds);
 uint64_t rgc_holds_hits(struct rgc_holds *holds);
-/* Sets the count of hits at which the thread next tries to become exclusive. */
-void rgc_exclusive_postpone(struct rgc_thread_holds *own);
 
 enum rgc_hold_result {
 	RGC_HOLD_FAILED,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/exclusive.h"
+#include "os/syscall.h"
 #include "rig.h"
 #include "sandbox.h"
 #include "scenario.h"
@@ -58,12 +59,17 @@ static struct rgc_thread_holds *own_holds(void)
 static uint64_t hit_until_exclusive(void)
 {
 	hits(rig, 0);
-	for (uint64_t count = 0; count < 8 * RGC_EXCLUSIVE_HITS; count++) {
+	for (uint64_t count = 0; count < 2 * RGC_EXCLUSIVE_RETRY_HITS; count++) {
 		assert_true(hits(rig, 0));
 		if (own_holds()->exclusive)
 			return count;
 	}
 	return 0;
+}
+
+static void skip_a_rest(void)
+{
+	rgc_clock_continue(rgc_now_ns() + RGC_RSEQ_REST_NS);
 }
 
 static void *flush_in_vain(void *arg)
@@ -81,17 +87,54 @@ static void assert_hold_withstands(void *(*flush)(void *arg))
 	assert_int_equal(rig->counter.deregs, 0);
 }
 
-static void another_threads_sweep_ends_exclusive_use_and_doubles_its_price(void)
+static void another_threads_sweep_ends_exclusive_use_for_a_while(void)
 {
 	open_rig();
 	assert_int_equal(hit_until_exclusive(), RGC_EXCLUSIVE_HITS);
 	assert_int_equal(!!own_holds()->permit, has_rseq);
 	assert_hold_withstands(flush_in_vain);
 	assert_false(own_holds()->exclusive || own_holds()->permit);
-	assert_int_equal(hit_until_exclusive(), 2 * RGC_EXCLUSIVE_HITS - 1); /* after its first */
+	skip_a_rest();
+	assert_true(hit_until_exclusive());
 	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_IDLE), 1);
 	assert_true(own_holds()->exclusive);
 	rig_close(rig);
+}
+
+static uint64_t rest_ends_after;
+
+static void *hit_during_the_rest(void *arg)
+{
+	/* A machine that stalls may see the rest out. */
+	assert_true(!hit_until_exclusive() || rgc_now_ns() >= rest_ends_after);
+	return arg;
+}
+
+static void each_barrier_gives_all_threads_and_caches_a_rest(void)
+{
+	struct rig *rigs[3];
+
+	for (size_t i = 0; i < COUNT(rigs); i++) {
+		open_rig();
+		rigs[i] = rig;
+		assert_true(hit_until_exclusive());
+	}
+	rest_ends_after = rgc_now_ns() + COUNT(rigs) * RGC_RSEQ_REST_NS;
+	for (size_t i = 0; i < COUNT(rigs); i++) {
+		rig = rigs[i];
+		assert_hold_withstands(flush_in_vain);
+	}
+	for (size_t i = 0; i < COUNT(rigs); i++) {
+		rig = rigs[i];
+		hit_during_the_rest(NULL);
+		pthread_join(start_thread(hit_during_the_rest, NULL), NULL);
+		skip_a_rest();
+	}
+	for (size_t i = 0; i < COUNT(rigs); i++) {
+		rig = rigs[i];
+		assert_true(hit_until_exclusive());
+		rig_close(rig);
+	}
 }
 
 static void *flush_without_barrier(void *arg)
@@ -105,6 +148,7 @@ static void a_barrier_that_is_later_denied_ends_exclusive_use_for_good(void)
 	open_rig();
 	assert_true(hit_until_exclusive());
 	assert_hold_withstands(flush_without_barrier);
+	skip_a_rest();
 	assert_false(hit_until_exclusive());
 	rig_close(rig);
 }
@@ -133,6 +177,7 @@ static void a_process_that_already_has_threads_becomes_exclusive_too(void)
 	for (int time = 0; time < 2; time++) {
 		assert_true(hit_until_exclusive());
 		assert_hold_withstands(flush_in_vain);
+		skip_a_rest();
 	}
 	rig_close(rig);
 }
@@ -201,8 +246,10 @@ static void *get_and_put(void *arg)
 			faults++;
 		atomic_store_explicit(&key_in_use, 0, memory_order_release);
 		regcache_put(rig->cache, region);
-		if (!own_holds()->exclusive)
+		if (!own_holds()->exclusive) {
+			skip_a_rest();
 			rgc_exclusive_begin(own_holds());
+		}
 	}
 	return arg;
 }
@@ -255,8 +302,8 @@ static void a_build_without_rseq_has_no_exclusive_thread(void)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		SCENARIO(another_threads_sweep_ends_exclusive_use_and_doubles_its_price,
-			 UNDER_DEFAULT),
+		SCENARIO(another_threads_sweep_ends_exclusive_use_for_a_while, UNDER_DEFAULT),
+		SCENARIO(each_barrier_gives_all_threads_and_caches_a_rest, UNDER_DEFAULT),
 		SCENARIO(a_barrier_that_is_later_denied_ends_exclusive_use_for_good, UNDER_DEFAULT),
 		SCENARIO(with_no_barrier_nobody_becomes_exclusive, UNDER_DEFAULT),
 		SCENARIO(a_process_that_already_has_threads_becomes_exclusive_too, UNDER_DEFAULT),
