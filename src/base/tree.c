@@ -6,8 +6,6 @@ enum {
 	RIGHT
 };
 
-#define MAX_HEIGHT 48 /* enough for 2^32 nodes */
-
 static inline uintptr_t max_end_of(const struct rgc_node *node)
 {
 	return node ? node->max_end : 0;
@@ -19,11 +17,6 @@ static inline uintptr_t true_max_end(const struct rgc_node *node)
 		       rgc_max(max_end_of(node->child[LEFT]), max_end_of(node->child[RIGHT])));
 }
 
-static inline uint64_t major_of(const struct rgc_node *node)
-{
-	return RGC_READ_ONCE(&((const struct rgc_keyed_node *)node)->major);
-}
-
 /* Negative if the node's key is lower than this one, and positive if it is higher. */
 static inline int compare(const struct rgc_node *node, const struct rgc_key *key)
 {
@@ -32,7 +25,7 @@ static inline int compare(const struct rgc_node *node, const struct rgc_key *key
 
 	if (!key)
 		return 0;
-	major = major_of(node);
+	major = rgc_node_major(node);
 	if (major != key->major)
 		return major < key->major ? -1 : 1;
 	minor = RGC_READ_ONCE(&node->minor);
@@ -298,7 +291,7 @@ bool rgc_tree_find_minor(const struct rgc_tree *tree, struct rgc_key *key, uint6
 		found = too_low ? found : node;
 		node = node->child[too_low];
 	}
-	if (from > UINT32_MAX || !found || major_of(found) != key->major)
+	if (from > UINT32_MAX || !found || rgc_node_major(found) != key->major)
 		return false;
 	key->minor = found->minor;
 	return true;
@@ -309,12 +302,13 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, const struct rgc_k
 				 bool (*accept)(void *arg, struct rgc_node *node), void *arg,
 				 struct rgc_trail *trail)
 {
-	struct rgc_node *later[2 * MAX_HEIGHT], *node = RGC_READ_ONCE(&tree->root), *last = NULL;
+	struct rgc_node *later[2 * RGC_TREE_MAX_HEIGHT], *node = RGC_READ_ONCE(&tree->root),
+							 *last = NULL;
 	size_t count = 0, backtracks = 0;
 
 	for (;;) {
 		/* A half-made rotation can form a loop. */
-		for (int steps = MAX_HEIGHT;
+		for (int steps = RGC_TREE_MAX_HEIGHT;
 		     node && RGC_READ_ONCE(&node->max_end) >= range.end && steps--;) {
 			struct rgc_node *left = RGC_READ_ONCE(&node->child[LEFT]);
 			struct rgc_node *right = RGC_READ_ONCE(&node->child[RIGHT]);
@@ -338,7 +332,7 @@ struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, const struct rgc_k
 				return passed;
 			node = RGC_READ_ONCE(&passed->child[LEFT]);
 		} while (!node || RGC_READ_ONCE(&node->max_end) < range.end);
-		if (++backtracks > max_offers || count > MAX_HEIGHT)
+		if (++backtracks > max_offers || count > RGC_TREE_MAX_HEIGHT)
 			return NULL;
 	}
 }

@@ -10,6 +10,8 @@
 
 #include "base/base.h"
 
+#define RGC_TREE_MAX_HEIGHT 48 /* enough for 2^32 nodes */
+
 struct rgc_node {
 	uintptr_t start, end;
 	uintptr_t max_end; /* in this subtree */
@@ -44,6 +46,11 @@ struct rgc_trail {
 static inline struct rgc_range rgc_node_range(const struct rgc_node *node)
 {
 	return (struct rgc_range){ node->start, node->end };
+}
+
+static inline uint64_t rgc_node_major(const struct rgc_node *node)
+{
+	return RGC_READ_ONCE(&((const struct rgc_keyed_node *)node)->major);
 }
 
 /* `trail` may be NULL. With no key, it may be that of a search that starts no earlier. */

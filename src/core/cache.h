@@ -180,6 +180,12 @@ static inline bool rgc_is_inherited(const struct regcache *cache, const struct r
 	       (cache->generation > 1 && rgc_chunk_of(entry)->generation != cache->generation);
 }
 
+/* In the order in which an event passes them. The caller reads the entry's state afterwards. */
+RGC_INLINE bool rgc_gates_are_open(struct regcache *cache)
+{
+	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->events.pending);
+}
+
 static inline bool rgc_rights_suit(const struct regcache *cache, uint32_t has, uint32_t wanted)
 {
 	return !((has ^ wanted) & (wanted | cache->exact_rights));

@@ -107,12 +107,6 @@ RGC_INLINE bool serves(const struct rgc_entry *entry, uint64_t access_seq, uint6
 	       RGC_LIKELY(len - 1 < room);
 }
 
-/* In the order in which an event passes them. The caller reads the entry's state afterwards. */
-RGC_INLINE bool gates_are_open(struct regcache *cache)
-{
-	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->events.pending);
-}
-
 /* Holds an entry that was checked under that access_seq, by whichever means there is. */
 RGC_INLINE bool hold_checked(struct regcache *cache, struct rgc_thread_holds *own,
 			     struct rgc_entry *entry, uint64_t access_seq)
@@ -179,7 +173,7 @@ RGC_ALIGNED int regcache_get(struct regcache *cache, const void *addr, size_t le
 	if (RGC_UNLIKELY(!cache))
 		return -EINVAL;
 	own = rgc_own_holds(&cache->holds);
-	if (RGC_UNLIKELY(!own) || !gates_are_open(cache) || RGC_UNLIKELY(!region))
+	if (RGC_UNLIKELY(!own) || !rgc_gates_are_open(cache) || RGC_UNLIKELY(!region))
 		return get_slowly(cache, addr, len, access, region);
 	entry = rgc_entry_at(&cache->pool, rgc_index_guess_quickly(&cache->index, (uintptr_t)addr));
 	access_seq = access_seq_of(entry);
@@ -204,7 +198,7 @@ RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_thr
 		 access_seq;
 	struct rgc_entry *entry;
 
-	if (!gates_are_open(cache))
+	if (!rgc_gates_are_open(cache))
 		return NULL;
 	entry = rgc_entry_at(
 		&cache->pool,

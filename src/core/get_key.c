@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Finds a region by its remote key, for a transport that checks keys in software. */
+#include "core/exclusive.h"
 #include "core/invalidate.h"
 #include "core/open.h"
 #include "core/put.h"
@@ -28,6 +29,13 @@ static bool hold(struct rgc_entry *entry)
 	return false;
 }
 
+static bool is_within(const struct regcache_region *region, uint64_t iova, size_t len)
+{
+	uint64_t offset = iova - region->iova;
+
+	return offset <= region->len && len <= region->len - offset;
+}
+
 /* Returns true if the other regions with these rights need not be tried. */
 static bool try_region(void *arg, struct rgc_node *node)
 {
@@ -35,10 +43,9 @@ static bool try_region(void *arg, struct rgc_node *node)
 	const struct regcache_region *region = &entry->region;
 	struct key_search *search = arg;
 	const struct access *access = search->access;
-	uint64_t offset = access->iova - region->iova;
 
 	/* The tree's ranges stop at the top of the address space. */
-	if (offset > region->len || access->len > region->len - offset)
+	if (!is_within(region, access->iova, access->len))
 		return false;
 	if (access->rights & ~region->access) {
 		search->result = -EACCES;
@@ -106,8 +113,9 @@ static int confirm(struct regcache *cache, struct rgc_entry *entry)
 	return revoked || !rgc_validate(cache, entry) ? -ESTALE : 0;
 }
 
-int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_t len,
-		     uint32_t access, const struct regcache_region **region)
+static RGC_NOINLINE int get_under_lock(struct regcache *cache, uint64_t rkey, uint64_t iova,
+				       size_t len, uint32_t access,
+				       const struct regcache_region **region)
 {
 	const struct access wanted = { rkey, iova, len, access };
 	struct rgc_entry *entry = NULL;
@@ -116,6 +124,8 @@ int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_
 	if (!cache || !region || !len || access & ~RGC_RIGHTS)
 		return -EINVAL;
 	err = rgc_cache_enter(cache);
+	if (!err && !rgc_own_holds(&cache->holds))
+		rgc_thread_holds_make(&cache->holds, cache, cache->plain_mask);
 	while (!err) {
 		rgc_cache_lock(cache);
 		err = find_and_hold(cache, &wanted, &entry);
@@ -132,4 +142,36 @@ int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_
 			err = 0;
 	}
 	return err;
+}
+
+/* Only a held entry is constant, and it may have been reused since the guess. */
+RGC_INLINE bool allows(const struct regcache_region *region, uint64_t rkey, uint64_t iova,
+		       size_t len, uint32_t access)
+{
+	return region->rkey == rkey && is_within(region, iova, len) && !(access & ~region->access);
+}
+
+/* A live region is held as a hit holds it. Whatever else there is to say needs the lock. */
+RGC_ALIGNED int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t iova, size_t len,
+				 uint32_t access, const struct regcache_region **region)
+{
+	struct rgc_thread_holds *own = cache ? rgc_own_holds(&cache->holds) : NULL;
+	enum rgc_hold_result result;
+	struct rgc_entry *entry;
+
+	if (RGC_UNLIKELY(!own || !region || !len) || !rgc_gates_are_open(cache))
+		return get_under_lock(cache, rkey, iova, len, access, region);
+	entry = rgc_keys_guess(&cache->keys, rkey, iova, len, access);
+	result = entry ? rgc_hold_try(own, entry) : RGC_HOLD_FAILED;
+	if (RGC_LIKELY(result == RGC_HOLD_OK && allows(&entry->region, rkey, iova, len, access) &&
+		       (!(entry->state & RGC_SPECIAL) || rgc_validate(cache, entry)))) {
+		*region = &entry->region;
+		own->key_hits++;
+		if (rgc_exclusive_is_due(own))
+			rgc_exclusive_begin(own);
+		return 0;
+	}
+	if (result != RGC_HOLD_FAILED)
+		rgc_put(cache, entry);
+	return get_under_lock(cache, rkey, iova, len, access, region);
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One entry, through any number of lives: store/holds.c, get.c, put.c, lookup.c, stage.c and
- * evict.c in src/core. Two threads get and put it without end, and each may put what another got. A
- * third does all that needs the cache's lock. Invalidation has that lock here; event_queue.pml
- * shows how it gets it.
+ * One entry, through any number of lives: store/holds.c, get.c, get_key.c, put.c, lookup.c, stage.c
+ * and evict.c in src/core. Two threads get and put it without end, and each may put what another
+ * got. A third does all that needs the cache's lock. Invalidation has that lock here;
+ * event_queue.pml shows how it gets it.
  */
 #include "common.pml"
 
@@ -134,7 +134,10 @@ idle:	atomic {
 		fi
 	};
 
-	/* Any guess may lead here, however old. get.c checks it by access_seq; lookup.c twice. */
+	/*
+	 * Any guess may lead here, however old. get.c checks it by access_seq; lookup.c and
+	 * get_key.c check it once they hold it.
+	 */
 get:	if
 #ifdef BOUNDS_BEFORE_SEQ
 	:: covers; atomic { by_seq = true; seq_changed[me] = false }
@@ -330,7 +333,7 @@ proctype sweeper()
 			fi;
 			lock = false
 		}
-	/* regcache_get_key() */
+	/* regcache_get_key(), under the lock */
 	:: atomic { !lock && stage != REVOKED && may_be_counted && held + busy < MAX_HELD ->
 		count++; held++ }
 	/* regcache_hold() */

@@ -129,8 +129,13 @@ proctype target()
 	bool admitted;
 
 	has[YOUNG];
-	admit();
-	atomic { forbid(STALE_HIT, admitted && !mark && !revoked[OLD]) }
+	if
+	:: !suspect && !reporting; /* without the lock */
+		forbid(STALE_HIT, live[OLD])
+	:: skip;
+		admit();
+		atomic { forbid(STALE_HIT, admitted && !mark && !revoked[OLD]) }
+	fi
 }
 
 init

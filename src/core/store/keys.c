@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/store/keys.h"
 
-#define FIRST_SIZE 1024
+#define FIRST_SIZE ((size_t)1024)
+
+static size_t table_bytes(size_t order)
+{
+	return (FIRST_SIZE << order) * sizeof(struct rgc_tree);
+}
 
 void rgc_keys_add(struct rgc_keys *keys, struct rgc_entry *entry)
 {
@@ -22,17 +27,21 @@ static bool add_visited(void *keys, struct rgc_entry *entry)
 bool rgc_keys_rebuild(struct rgc_keys *keys, const struct rgc_set *live,
 		      const struct rgc_set *uncached, size_t entries)
 {
-	struct rgc_keys fresh = { .size = FIRST_SIZE };
+	size_t order = 0;
 
-	while (fresh.size <= entries)
-		fresh.size *= 2;
-	fresh.buckets = rgc_map(fresh.size * sizeof(*fresh.buckets));
-	if (!fresh.buckets)
+	while (FIRST_SIZE << order <= entries)
+		order++;
+	RGC_ASSERT(order < RGC_KEYS_SIZES && !keys->tables[order]);
+	keys->tables[order] = rgc_map(table_bytes(order));
+	if (!keys->tables[order])
 		return false;
-	rgc_set_visit_all(live, add_visited, &fresh);
-	rgc_set_visit_all(uncached, add_visited, &fresh);
-	rgc_keys_destroy(keys);
-	*keys = fresh;
+	if (keys->buckets)
+		rgc_discard(keys->buckets, keys->size * sizeof(struct rgc_tree));
+	keys->buckets = keys->tables[order];
+	keys->size = FIRST_SIZE << order;
+	keys->count = 0;
+	rgc_set_visit_all(live, add_visited, keys);
+	rgc_set_visit_all(uncached, add_visited, keys);
 	return true;
 }
 
@@ -45,5 +54,6 @@ void rgc_keys_remove(struct rgc_keys *keys, struct rgc_entry *entry)
 
 void rgc_keys_destroy(struct rgc_keys *keys)
 {
-	rgc_unmap(keys->buckets, keys->size * sizeof(*keys->buckets));
+	for (size_t order = 0; order < RGC_KEYS_SIZES; order++)
+		rgc_unmap(keys->tables[order], table_bytes(order));
 }

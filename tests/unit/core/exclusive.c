@@ -137,6 +137,25 @@ static void each_barrier_gives_all_threads_and_caches_a_rest(void)
 	}
 }
 
+static void gets_by_key_alone_make_a_thread_exclusive(void)
+{
+	const struct regcache_region *held, *found;
+
+	open_rig();
+	held = get(rig->cache, buffer(0), PAGE, 0);
+	for (uint64_t i = 0; i <= RGC_EXCLUSIVE_HITS; i++) {
+		assert_int_equal(regcache_get_key(rig->cache, held->rkey, held->iova, 1, 0, &found),
+				 0);
+		regcache_put(rig->cache, found);
+	}
+	assert_true(own_holds()->exclusive);
+	regcache_put(rig->cache, held);
+	assert_int_equal(regcache_get_key(rig->cache, held->rkey, held->iova, 1, 0, &found), 0);
+	pthread_join(start_thread(flush_in_vain, NULL), NULL);
+	regcache_put(rig->cache, found);
+	rig_close(rig);
+}
+
 static void *flush_without_barrier(void *arg)
 {
 	deny_syscall(SYS_membarrier);
@@ -304,6 +323,7 @@ int main(int argc, char **argv)
 	static const struct scenario scenarios[] = {
 		SCENARIO(another_threads_sweep_ends_exclusive_use_for_a_while, UNDER_DEFAULT),
 		SCENARIO(each_barrier_gives_all_threads_and_caches_a_rest, UNDER_DEFAULT),
+		SCENARIO(gets_by_key_alone_make_a_thread_exclusive, UNDER_DEFAULT),
 		SCENARIO(a_barrier_that_is_later_denied_ends_exclusive_use_for_good, UNDER_DEFAULT),
 		SCENARIO(with_no_barrier_nobody_becomes_exclusive, UNDER_DEFAULT),
 		SCENARIO(a_process_that_already_has_threads_becomes_exclusive_too, UNDER_DEFAULT),

@@ -131,6 +131,111 @@ static void hits_need_no_lock(void **state)
 	assert_int_equal(stats_of(rig->cache).hits, 204);
 }
 
+static const struct regcache_region *by_key(const struct regcache_region *like)
+{
+	const struct regcache_region *found = NULL;
+
+	regcache_get_key(rig->cache, like->rkey, like->iova, like->len, like->access, &found);
+	return found;
+}
+
+static void *get_keys_under_anothers_lock(void *arg)
+{
+	const struct regcache_region *const *regions = arg;
+
+	regcache_put(rig->cache, by_key(regions[0]));
+	sem_post(&entered);
+	sem_wait(&let_go);
+	for (; *regions; regions++) {
+		faults += by_key(*regions) != *regions;
+		regcache_put(rig->cache, *regions);
+	}
+	return NULL;
+}
+
+static int reg_with_few_keys(void *ctx, const struct regcache_request *req,
+			     struct regcache_region *region)
+{
+	int err = counting_backend(ctx).reg(ctx, req, region);
+
+	region->rkey = region->rkey % 1000 * (region->rkey % 1000);
+	return err;
+}
+
+/* The table grows meanwhile, keys share buckets, and regions share keys. */
+static void gets_by_key_need_no_lock_and_are_not_counted_as_hits(void **state)
+{
+	static const struct regcache_region *regions[3001];
+	pthread_t thread;
+
+	sem_init(&entered, 0, 0);
+	sem_init(&let_go, 0, 0);
+	rig = *state;
+	rig->backend.reg = reg_with_few_keys;
+	rig->config.max_regions = rig->config.max_bytes = SIZE_MAX;
+	rig_open(rig);
+	for (size_t i = 0; i < COUNT(regions) - 1; i++) {
+		regions[i] = get(rig->cache, buffer(i), PAGE, REGCACHE_REMOTE_READ);
+		regcache_put(rig->cache, regions[i]);
+		if (i == 0) {
+			assert_int_equal(pthread_create(&thread, NULL, get_keys_under_anothers_lock,
+							regions),
+					 0);
+			sem_wait(&entered);
+		}
+	}
+	rgc_cache_lock(rig->cache);
+	sem_post(&let_go);
+	pthread_join(thread, NULL);
+	rgc_cache_unlock(rig->cache);
+	assert_int_equal(faults, 0);
+	assert_int_equal(stats_of(rig->cache).hits, 0);
+}
+
+static void a_get_by_key_heeds_an_event_that_is_still_queued(void **state)
+{
+	const struct regcache_region *held;
+
+	rig = *state;
+	held = get(rig_open(rig), buffer(0), PAGE, 0);
+	regcache_put(rig->cache, by_key(held));
+	rgc_cache_lock(rig->cache);
+	regcache_monitor_notify(rig->config.monitor, (uintptr_t)buffer(0), 1);
+	rgc_unlock(&rig->cache->events.lock); /* without applying it */
+	assert_null(by_key(held));
+	regcache_put(rig->cache, held);
+}
+
+/* This is what a reader finds if the entry is reused between its guess and its hold. */
+static void a_get_by_key_checks_the_region_that_it_has_come_to_hold(void **state)
+{
+	const struct regcache_region *held;
+	struct rgc_keyed_node *node, truth;
+	struct regcache_region former[3];
+
+	rig = *state;
+	held = get(rig_open(rig), buffer(0), PAGE, 0);
+	regcache_put(rig->cache, by_key(held));
+	node = (struct rgc_keyed_node *)rgc_node_of(rgc_entry_of(held), RGC_BY_RKEY);
+	truth = *node;
+	former[0] = former[1] = former[2] = *held;
+	former[0].len++;
+	former[1].access = REGCACHE_REMOTE_WRITE;
+	do
+		former[2].rkey++;
+	while (rgc_keys_bucket(&rig->cache->keys, former[2].rkey)->root != &node->node);
+	for (size_t i = 0; i < COUNT(former); i++) {
+		node->major = former[i].rkey;
+		node->node.minor = former[i].access;
+		node->node.end = former[i].iova + former[i].len;
+		/* The search under the lock trusts the node, but its max_end turns that away. */
+		node->node.max_end = 0;
+		assert_null(by_key(&former[i]));
+	}
+	*node = truth;
+	regcache_put(rig->cache, held);
+}
+
 #define QUEUE_ROOM (RGC_EVENT_QUEUE_SLOTS + RGC_EVENT_QUEUE_SPARE_SLOTS)
 
 static void tell(bool by_owner, size_t number)
@@ -195,6 +300,7 @@ struct pin {
 };
 
 static _Atomic uint64_t changes_begun[BUFFERS], changes_reported[BUFFERS];
+static _Atomic uint64_t last_keys[BUFFERS];
 static const struct regcache_region *_Atomic passed_on;
 
 static size_t number_of(const struct regcache_region *region)
@@ -237,10 +343,20 @@ static void use(size_t number, uint64_t dice)
 	const struct regcache_region *region;
 	struct pin *data;
 
-	if (regcache_get(rig->cache, buffer(number), PAGE, dice & 1, &region)) {
+	if (dice % 3 == 0) {
+		uint64_t key = last_keys[number];
+
+		if (regcache_get_key(rig->cache, key, (uintptr_t)buffer(number), PAGE, 0, &region))
+			return;
+		faults += region->rkey != key;
+		/* A miss that met a change is not kept, but its holder may use its key. */
+		if (rgc_entry_of(region)->state & RGC_UNBIASED)
+			reported = 0;
+	} else if (regcache_get(rig->cache, buffer(number), PAGE, dice & 1, &region)) {
 		faults++;
 		return;
 	}
+	last_keys[number] = region->rkey;
 	data = regcache_region_data(region);
 	data->users++;
 	faults += number_of(region) != number || data->changes < reported;
@@ -329,6 +445,9 @@ int main(void)
 		RIG_TEST(threads_that_miss_together_cause_one_registration),
 		RIG_TEST(a_change_during_a_registration_keeps_it_out_and_others_do_not_wait),
 		RIG_TEST(hits_need_no_lock),
+		RIG_TEST(gets_by_key_need_no_lock_and_are_not_counted_as_hits),
+		RIG_TEST(a_get_by_key_heeds_an_event_that_is_still_queued),
+		RIG_TEST(a_get_by_key_checks_the_region_that_it_has_come_to_hold),
 		RIG_TEST(a_flood_of_events_ends_exactly_the_keys_that_it_names),
 		RIG_TEST(lost_page_changes_stop_hits_between_them_and_end_no_key),
 		RIG_TEST(a_lost_invalidation_still_ends_its_keys),
