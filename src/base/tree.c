@@ -95,12 +95,6 @@ static struct rgc_node *rebalance(struct rgc_tree *tree, struct rgc_node *node, 
 	return inner;
 }
 
-static inline void finish_change(struct rgc_tree *tree)
-{
-	/* Pairs with the load that a reader makes before it searches. */
-	atomic_store_explicit(&tree->version, tree->version + 1, memory_order_release);
-}
-
 void rgc_tree_insert(struct rgc_tree *tree, const struct rgc_key *key, struct rgc_node *node,
 		     struct rgc_range range, const struct rgc_trail *trail)
 {
@@ -143,7 +137,6 @@ void rgc_tree_insert(struct rgc_tree *tree, const struct rgc_key *key, struct rg
 			rebalance(tree, parent, side);
 		break;
 	}
-	finish_change(tree);
 }
 
 static inline void mend_max_ends(struct rgc_node *node)
@@ -199,7 +192,6 @@ void rgc_tree_remove(struct rgc_tree *tree, struct rgc_node *node)
 		mend_max_ends(successor);
 	}
 	mend_balance(tree, shrunk, side);
-	finish_change(tree);
 }
 
 /*

@@ -34,10 +34,9 @@ struct rgc_key {
 
 struct rgc_tree {
 	struct rgc_node *root;
-	_Atomic uint64_t version; /* grows after each change */
 };
 
-/* How far down a search came before it turned back. It holds while the version stays the same. */
+/* How far down a search came before it turned back. It holds until the tree changes. */
 struct rgc_trail {
 	struct rgc_node *last;	/* the last node that it passed, or NULL */
 	struct rgc_node *early; /* the last that it passed on the right, or NULL */
@@ -51,6 +50,14 @@ static inline struct rgc_range rgc_node_range(const struct rgc_node *node)
 static inline uint64_t rgc_node_major(const struct rgc_node *node)
 {
 	return RGC_READ_ONCE(&((const struct rgc_keyed_node *)node)->major);
+}
+
+/* True if some node ends here or later. Like a search, it may run during a change. */
+static inline bool rgc_tree_reaches(const struct rgc_tree *tree, uintptr_t end)
+{
+	const struct rgc_node *root = RGC_READ_ONCE(&tree->root);
+
+	return root && RGC_READ_ONCE(&root->max_end) >= end;
 }
 
 /* `trail` may be NULL. With no key, it may be that of a search that starts no earlier. */
@@ -86,9 +93,8 @@ bool rgc_tree_find_minor(const struct rgc_tree *tree, struct rgc_key *key, uint6
 
 /*
  * Offers `accept` the nodes that cover the range, last first, and returns the one that it takes.
- * During a change it may miss some, or offer one that does not cover it; the version will then have
- * moved on by the time that the change's lock is free. So that it ends even then, it gives up after
- * offering `max_offers` nodes or more.
+ * During a change it may miss some, or offer one that does not cover it. So that it ends even then,
+ * it gives up after offering `max_offers` nodes or more.
  */
 struct rgc_node *rgc_tree_search(const struct rgc_tree *tree, const struct rgc_key *key,
 				 struct rgc_range range, size_t max_offers,

@@ -109,7 +109,7 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 
 	if (offer(lookup, rgc_entry_at(&cache->pool, guess)))
 		return rgc_lookup_confirm(lookup);
-	lookup->version = rgc_set_version(&cache->live, lookup->want.scope);
+	lookup->version = cache->live.version;
 	lookup->saw_nothing = true;
 	if (!search(lookup, MAX_OFFERS) || !rgc_lookup_confirm(lookup))
 		return false;

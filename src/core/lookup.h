@@ -10,7 +10,7 @@ struct rgc_lookup {
 	struct rgc_want want;
 	struct rgc_entry *held;
 	bool stale; /* `held` is of no use, and must be put */
-	/* If nothing covered the range, the tree's version then; a miss need not search again. */
+	/* If nothing covered the range, the set's version then; a miss need not search again. */
 	bool saw_nothing;
 	uint64_t version;
 	struct rgc_trail trail; /* of the last search, which was made at that version or later */
@@ -21,7 +21,7 @@ struct rgc_lookup {
 
 static inline bool rgc_lookup_is_current(const struct rgc_lookup *lookup)
 {
-	return lookup->version == rgc_set_version(&lookup->cache->live, lookup->want.scope);
+	return lookup->version == lookup->cache->live.version;
 }
 
 void rgc_lookup_init(struct rgc_lookup *lookup, struct regcache *cache,

@@ -338,7 +338,7 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 {
 	const struct rgc_want *what = &miss->pending.what;
 	struct regcache *cache = miss->cache;
-	bool no_idle = cache->config.flags & REGCACHE_NO_IDLE, beyond_all;
+	bool no_idle = cache->config.flags & REGCACHE_NO_IDLE, crowded;
 	enum rgc_stage stage;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
@@ -350,13 +350,13 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	}
 	cache->stats.merges += !!(miss->widening & RGC_WIDENED_BY_MERGE);
 	cache->stats.upgrades += !!(miss->widening & RGC_WIDENED_BY_UPGRADE);
-	beyond_all = rgc_set_ends_by(&cache->live, what->scope, what->range.start);
+	crowded = rgc_set_may_have_within(&cache->live, what->scope, what->range);
 	/* Before eviction moves the tree on. */
 	rgc_entry_insert(cache, miss->entry,
 			 rgc_lookup_is_current(miss->lookup) ? &miss->lookup->trail : NULL);
 	/* A region that is sure to go at its last put would take the others' hits with it. */
 	if (miss->widening ||
-	    (!beyond_all && !no_idle && rgc_range_len(what->range) <= cache->config.max_bytes))
+	    (crowded && !no_idle && rgc_range_len(what->range) <= cache->config.max_bytes))
 		rgc_supersede(cache, miss->entry, batch);
 	if (no_idle)
 		return RGC_STAGE_WHILE_HELD;

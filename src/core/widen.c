@@ -90,5 +90,5 @@ void rgc_supersede(struct regcache *cache, struct rgc_entry *entry, struct rgc_b
 	struct superseding superseding = { cache, entry, batch, 0 };
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	rgc_set_visit_within(entry, drop_if_redundant, &superseding);
+	rgc_set_visit_within(&cache->live, entry, drop_if_redundant, &superseding);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/store/set.h"
 
+#include <string.h>
+
 struct visitor {
 	rgc_visit *visit;
 	void *arg;
@@ -9,6 +11,34 @@ struct visitor {
 static struct rgc_key key_of(struct rgc_scope scope)
 {
 	return (struct rgc_key){ scope.space, scope.memory };
+}
+
+static size_t stripe_of(uintptr_t addr)
+{
+	return addr >> RGC_STRIPE_SHIFT;
+}
+
+/* The first stripe in which a short region can start, if its last byte is no lower than this. */
+static size_t first_stripe_reaching(uintptr_t addr)
+{
+	return stripe_of(addr - rgc_min(addr, RGC_STRIPE - 1));
+}
+
+static bool is_short(const struct rgc_entry *entry)
+{
+	return entry->region.len <= RGC_STRIPE;
+}
+
+static struct rgc_tree *plain_tree_of(struct rgc_set *set, const struct rgc_entry *entry)
+{
+	return is_short(entry) ? &set->stripes[stripe_of(entry->region.addr) % RGC_STRIPES]
+			       : &set->plain;
+}
+
+static void finish_change(struct rgc_set *set)
+{
+	/* Pairs with the load that a reader makes before it searches. */
+	atomic_store_explicit(&set->version, set->version + 1, memory_order_release);
 }
 
 static bool accept_plain(void *arg, struct rgc_node *node)
@@ -31,20 +61,29 @@ bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rg
 	const struct rgc_key key = key_of(scope);
 	struct visitor visitor = { visit, arg };
 
-	if (rgc_scope_is_plain(scope))
-		return rgc_tree_search(&set->plain, NULL, range, max_offers, accept_plain, &visitor,
-				       trail);
-	return rgc_tree_search(&set->scoped, &key, range, max_offers, accept_scoped, &visitor,
-			       trail);
+	if (!rgc_scope_is_plain(scope))
+		return rgc_tree_search(&set->scoped, &key, range, max_offers, accept_scoped,
+				       &visitor, trail);
+	for (size_t stripe = stripe_of(range.start) + 1;
+	     stripe-- > first_stripe_reaching(range.end - 1);) {
+		const struct rgc_tree *tree = &set->stripes[stripe % RGC_STRIPES];
+		struct rgc_trail unused;
+
+		if (rgc_tree_reaches(tree, range.end) &&
+		    rgc_tree_search(tree, NULL, range, max_offers, accept_plain, &visitor, &unused))
+			return true;
+	}
+	return rgc_tree_search(&set->plain, NULL, range, max_offers, accept_plain, &visitor, trail);
 }
 
 static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry)
 {
 	const struct rgc_key key = key_of(rgc_entry_scope(entry));
-	struct rgc_tree *of_kind = &set->of_kind[REGCACHE_MEMORY_KIND(key.minor)];
+	const uint8_t kind = (uint8_t)REGCACHE_MEMORY_KIND(key.minor);
+	struct rgc_tree *of_kind = &set->of_kind[kind];
 
-	if (!of_kind->version)
-		set->kinds[set->kind_count++] = (uint8_t)(of_kind - set->of_kind);
+	if (!of_kind->root && !memchr(set->kinds, kind, set->kind_count))
+		set->kinds[set->kind_count++] = kind;
 	rgc_tree_insert(of_kind, NULL, rgc_node_of(entry, RGC_BY_ADDRESS), rgc_entry_range(entry),
 			NULL);
 	rgc_tree_insert(&set->scoped, &key, rgc_node_of(entry, RGC_BY_SCOPE),
@@ -54,10 +93,11 @@ static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry
 void rgc_set_add(struct rgc_set *set, struct rgc_entry *entry, const struct rgc_trail *trail)
 {
 	if (rgc_has_plain_scope(entry))
-		rgc_tree_insert(&set->plain, NULL, rgc_node_of(entry, RGC_BY_ADDRESS),
-				rgc_entry_range(entry), trail);
+		rgc_tree_insert(plain_tree_of(set, entry), NULL, rgc_node_of(entry, RGC_BY_ADDRESS),
+				rgc_entry_range(entry), is_short(entry) ? NULL : trail);
 	else
 		add_scoped(set, entry);
+	finish_change(set);
 }
 
 static RGC_NOINLINE void remove_scoped(struct rgc_set *set, struct rgc_entry *entry)
@@ -70,9 +110,29 @@ static RGC_NOINLINE void remove_scoped(struct rgc_set *set, struct rgc_entry *en
 void rgc_set_remove(struct rgc_set *set, struct rgc_entry *entry)
 {
 	if (rgc_has_plain_scope(entry))
-		rgc_tree_remove(&set->plain, rgc_node_of(entry, RGC_BY_ADDRESS));
+		rgc_tree_remove(plain_tree_of(set, entry), rgc_node_of(entry, RGC_BY_ADDRESS));
 	else
 		remove_scoped(set, entry);
+	finish_change(set);
+}
+
+/* Outwards from the address, so that the nearest region on each side ends the search there. */
+static void narrow_by_stripes(const struct rgc_set *set, uintptr_t addr, struct rgc_range *range)
+{
+	const size_t middle = stripe_of(addr);
+
+	for (size_t i = 0; i < RGC_STRIPES && middle + i <= stripe_of(range->end - 1); i++)
+		rgc_tree_narrow(&set->stripes[(middle + i) % RGC_STRIPES], addr, range);
+	for (size_t i = 1; i < RGC_STRIPES && middle >= first_stripe_reaching(range->start) + i;
+	     i++)
+		rgc_tree_narrow(&set->stripes[(middle - i) % RGC_STRIPES], addr, range);
+}
+
+void rgc_set_narrow(const struct rgc_set *set, uintptr_t addr, struct rgc_range *range)
+{
+	rgc_tree_narrow(&set->plain, addr, range);
+	rgc_tree_narrow(&set->of_kind[REGCACHE_MEMORY_HOST], addr, range);
+	narrow_by_stripes(set, addr, range);
 }
 
 static bool visit_tree(const struct rgc_tree *tree, const struct rgc_key *key,
@@ -84,12 +144,35 @@ static bool visit_tree(const struct rgc_tree *tree, const struct rgc_key *key,
 	return false;
 }
 
+/* Visits the short regions that overlap the range, and start in this stripe or a later one. */
+static bool visit_stripes(const struct rgc_set *set, size_t stripe, struct rgc_range range,
+			  rgc_visit *visit, void *arg)
+{
+	size_t last = rgc_min(stripe_of(range.end - 1), stripe + RGC_STRIPES - 1);
+
+	for (; stripe <= last; stripe++) {
+		const struct rgc_tree *tree = &set->stripes[stripe % RGC_STRIPES];
+
+		if (rgc_tree_reaches(tree, range.start + 1) &&
+		    visit_tree(tree, NULL, range, visit, arg))
+			return true;
+	}
+	return false;
+}
+
+static bool visit_plain(const struct rgc_set *set, struct rgc_range range, rgc_visit *visit,
+			void *arg)
+{
+	return visit_tree(&set->plain, NULL, range, visit, arg) ||
+	       visit_stripes(set, first_stripe_reaching(range.start), range, visit, arg);
+}
+
 bool rgc_set_visit_scope(const struct rgc_set *set, struct rgc_scope scope, struct rgc_range range,
 			 rgc_visit *visit, void *arg)
 {
 	const struct rgc_key key = key_of(scope);
 
-	return rgc_scope_is_plain(scope) ? visit_tree(&set->plain, NULL, range, visit, arg)
+	return rgc_scope_is_plain(scope) ? visit_plain(set, range, visit, arg)
 					 : visit_tree(&set->scoped, &key, range, visit, arg);
 }
 
@@ -101,14 +184,14 @@ bool rgc_set_visit_space(const struct rgc_set *set, uint64_t space, struct rgc_r
 	RGC_TREE_FOR_EACH_MINOR (&key, &set->scoped)
 		if (visit_tree(&set->scoped, &key, range, visit, arg))
 			return true;
-	return !space && visit_tree(&set->plain, NULL, range, visit, arg);
+	return !space && visit_plain(set, range, visit, arg);
 }
 
 bool rgc_set_visit_kind(const struct rgc_set *set, uint32_t kind, struct rgc_range range,
 			rgc_visit *visit, void *arg)
 {
 	return visit_tree(&set->of_kind[kind], NULL, range, visit, arg) ||
-	       (kind == REGCACHE_MEMORY_HOST && visit_tree(&set->plain, NULL, range, visit, arg));
+	       (kind == REGCACHE_MEMORY_HOST && visit_plain(set, range, visit, arg));
 }
 
 bool rgc_set_visit_all(const struct rgc_set *set, rgc_visit *visit, void *arg)
@@ -116,7 +199,19 @@ bool rgc_set_visit_all(const struct rgc_set *set, rgc_visit *visit, void *arg)
 	for (uint32_t i = 0; i < set->kind_count; i++)
 		if (visit_tree(&set->of_kind[set->kinds[i]], NULL, RGC_EVERYTHING, visit, arg))
 			return true;
-	return visit_tree(&set->plain, NULL, RGC_EVERYTHING, visit, arg);
+	return visit_plain(set, RGC_EVERYTHING, visit, arg);
+}
+
+bool rgc_set_may_have_within(const struct rgc_set *set, struct rgc_scope scope,
+			     struct rgc_range range)
+{
+	if (!rgc_scope_is_plain(scope))
+		return rgc_tree_reaches(&set->scoped, range.start + 1);
+	return rgc_range_len(range) > RGC_STRIPE ||
+	       rgc_tree_reaches(&set->stripes[stripe_of(range.start) % RGC_STRIPES],
+				range.start + 1) ||
+	       rgc_tree_reaches(&set->stripes[stripe_of(range.end - 1) % RGC_STRIPES],
+				range.start + 1);
 }
 
 /* They are its neighbours, so where there are none this costs a step to either side. */
@@ -148,9 +243,13 @@ static RGC_NOINLINE bool visit_within_scoped(struct rgc_entry *entry, rgc_visit 
 	return visit_sides(rgc_node_of(entry, RGC_BY_SCOPE), &key, visit, arg);
 }
 
-bool rgc_set_visit_within(struct rgc_entry *entry, rgc_visit *visit, void *arg)
+bool rgc_set_visit_within(const struct rgc_set *set, struct rgc_entry *entry, rgc_visit *visit,
+			  void *arg)
 {
-	if (rgc_has_plain_scope(entry))
-		return visit_sides(rgc_node_of(entry, RGC_BY_ADDRESS), NULL, visit, arg);
-	return visit_within_scoped(entry, visit, arg);
+	if (!rgc_has_plain_scope(entry))
+		return visit_within_scoped(entry, visit, arg);
+	/* A short one has its own stripe's regions for neighbours. */
+	return visit_sides(rgc_node_of(entry, RGC_BY_ADDRESS), NULL, visit, arg) ||
+	       visit_stripes(set, stripe_of(entry->region.addr) + is_short(entry),
+			     rgc_entry_range(entry), visit, arg);
 }

@@ -10,34 +10,32 @@
 
 #define RGC_KINDS 256
 
+/*
+ * Where a region is short, keeping a deep tree would be much of the cost of its miss. So plain ones
+ * no longer than a stripe of addresses have a tree for the stripe that they start in, modulo the
+ * number of those trees. A visit costs a search for each stripe in its range, up to that number.
+ */
+#define RGC_STRIPE_SHIFT 16
+#define RGC_STRIPE ((size_t)1 << RGC_STRIPE_SHIFT)
+#define RGC_STRIPES 2048u
+
 struct rgc_set {
-	struct rgc_tree plain;
-	struct rgc_tree scoped; /* keyed by space and memory */
+	_Atomic uint64_t version; /* grows after each change */
+	struct rgc_tree plain;	  /* those that are longer than a stripe */
+	struct rgc_tree scoped;	  /* keyed by space and memory */
 	uint32_t kind_count;
 	uint8_t kinds[RGC_KINDS]; /* those whose trees have been used */
 	struct rgc_tree of_kind[RGC_KINDS];
+	struct rgc_tree stripes[RGC_STRIPES];
 };
-
-/* Grows after each change to the scope's regions. */
-static inline uint64_t rgc_set_version(const struct rgc_set *set, struct rgc_scope scope)
-{
-	return (rgc_scope_is_plain(scope) ? &set->plain : &set->scoped)->version;
-}
-
-/* True if no region of the scope reaches past the address. False may be wrong. Needs the lock. */
-static inline bool rgc_set_ends_by(const struct rgc_set *set, struct rgc_scope scope,
-				   uintptr_t addr)
-{
-	const struct rgc_node *root =
-		(rgc_scope_is_plain(scope) ? &set->plain : &set->scoped)->root;
-
-	return !root || root->max_end <= addr;
-}
 
 /* Returns true to end the visits. It may remove that entry, and no other. */
 typedef bool rgc_visit(void *arg, struct rgc_entry *entry);
 
-/* Visits those that cover the range, as rgc_tree_search() does: it needs no lock. */
+/*
+ * Visits those that cover the range, as rgc_tree_search() does: it needs no lock. If it meets a
+ * change, the version will have moved on by the time that the lock is free.
+ */
 bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rgc_range range,
 		    size_t max_offers, rgc_visit *visit, void *arg, struct rgc_trail *trail);
 
@@ -48,11 +46,7 @@ void rgc_set_add(struct rgc_set *set, struct rgc_entry *entry, const struct rgc_
 void rgc_set_remove(struct rgc_set *set, struct rgc_entry *entry);
 
 /* rgc_range_narrow() by every region of host memory. */
-static inline void rgc_set_narrow(const struct rgc_set *set, uintptr_t addr, struct rgc_range *range)
-{
-	rgc_tree_narrow(&set->plain, addr, range);
-	rgc_tree_narrow(&set->of_kind[REGCACHE_MEMORY_HOST], addr, range);
-}
+void rgc_set_narrow(const struct rgc_set *set, uintptr_t addr, struct rgc_range *range);
 
 /* These visit the regions that overlap the range. */
 bool rgc_set_visit_scope(const struct rgc_set *set, struct rgc_scope scope, struct rgc_range range,
@@ -63,5 +57,9 @@ bool rgc_set_visit_kind(const struct rgc_set *set, uint32_t kind, struct rgc_ran
 			rgc_visit *visit, void *arg);
 bool rgc_set_visit_all(const struct rgc_set *set, rgc_visit *visit, void *arg);
 
-/* Visits the others of its scope that start within the entry that was added last. */
-bool rgc_set_visit_within(struct rgc_entry *entry, rgc_visit *visit, void *arg);
+/* False if no region of the scope lies within the range. True may be wrong. */
+bool rgc_set_may_have_within(const struct rgc_set *set, struct rgc_scope scope,
+			     struct rgc_range range);
+/* Visits at least the others of its scope that lie within the entry that was added last. */
+bool rgc_set_visit_within(const struct rgc_set *set, struct rgc_entry *entry, rgc_visit *visit,
+			  void *arg);

@@ -114,14 +114,12 @@ static void tree_agrees_with_a_list_under_random_operations(void **state)
 		uintptr_t span =
 			step < 15000 ? 2000 : 40; /* the second half has many equal starts */
 		size_t i = next_random(&random) % NODES;
-		uint64_t version = tree.version;
 
 		if (present[i])
 			rgc_tree_remove(&tree, &nodes[i].node);
 		else
 			insert(&tree, &nodes[i].node, random_range(&random, span), step % 3);
 		present[i] = !present[i];
-		assert_true(tree.version > version);
 		check_shape(tree.root, NULL);
 		check_queries(&tree, NULL, random_range(&random, span));
 	}
