@@ -36,7 +36,7 @@ enum shortage {
 
 static inline enum shortage shortage_of(const struct regcache *cache)
 {
-	if (cache->queues.regions >= cache->config.max_regions)
+	if (RGC_LIKELY(cache->queues.regions >= cache->config.max_regions))
 		return SHORT_OF_REGIONS;
 	return cache->queues.bytes > cache->config.max_bytes / 2 ? SHORT_OF_BYTES : SHORT_OF_EITHER;
 }
@@ -44,7 +44,7 @@ static inline enum shortage shortage_of(const struct regcache *cache)
 /* In parts of a turnover, and never 0 */
 static inline uint32_t fraction(uint64_t part, uint64_t whole)
 {
-	if (part >= whole)
+	if (RGC_UNLIKELY(part >= whole))
 		return RGC_TURNOVER;
 	if (part > UINT64_MAX / RGC_TURNOVER)
 		return (uint32_t)(part / (whole / RGC_TURNOVER));
@@ -81,7 +81,7 @@ static inline enum rgc_stage choose_queue(struct regcache *cache, bool spare_mai
 	struct rgc_queue *proven = &kept->of[RGC_STAGE_MAIN];
 
 	/* The next period begins once the clock has reached all that waited through the last. */
-	if (kept->overdue && !proven->last_old) {
+	if (RGC_UNLIKELY(kept->overdue) && !proven->last_old) {
 		kept->overdue = false;
 		proven->last_old = proven->tail;
 	}
@@ -131,7 +131,7 @@ static bool evict_or_park(struct regcache *cache, struct rgc_entry *entry, uint6
 	    !atomic_compare_exchange_strong(&entry->state, &state,
 					    idle ? unbiased & ~RGC_LIVE : unbiased))
 		return false;
-	if (!idle) {
+	if (RGC_UNLIKELY(!idle)) {
 		rgc_queue_park(&cache->queues, &cache->pool, entry);
 		return false;
 	}
@@ -150,13 +150,13 @@ static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	/* Hits can renew references as fast as we clear them, so they count for two laps only. */
 	for (size_t turns = 0;; turns++) {
-		enum rgc_stage stage = stay_in_main && kept->of[RGC_STAGE_MAIN].head
+		enum rgc_stage stage = RGC_UNLIKELY(stay_in_main) && kept->of[RGC_STAGE_MAIN].head
 					       ? RGC_STAGE_MAIN
 					       : choose_queue(cache, spare_main);
 		struct rgc_entry *entry = rgc_entry_at(&cache->pool, kept->of[stage].head);
 		uint64_t state = entry->state;
 
-		if (!kept->of[stage].head)
+		if (RGC_UNLIKELY(!kept->of[stage].head))
 			return false;
 		if (stage == RGC_STAGE_MAIN && kept->credit) {
 			deduct(&kept->credit, (state & RGC_REFERENCED ? CREDIT_LOST : 1) *
@@ -164,7 +164,7 @@ static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc
 			/* Old references may use up the credit before we reach what is stale. */
 			stay_in_main = true;
 		}
-		if (state & RGC_REFERENCED) {
+		if (RGC_UNLIKELY(state & RGC_REFERENCED)) {
 			rgc_holds_sweep(&cache->holds, entry, 0);
 			if (turns < 2 * kept->regions) {
 				rgc_queue_renew(kept, &cache->pool, entry);
@@ -172,7 +172,7 @@ static inline bool evict_one(struct regcache *cache, bool spare_main, struct rgc
 			}
 			state = entry->state;
 		}
-		if (evict_or_park(cache, entry, state, batch))
+		if (RGC_LIKELY(evict_or_park(cache, entry, state, batch)))
 			return true;
 	}
 }
@@ -185,7 +185,7 @@ void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch)
 
 static bool is_giant(const struct regcache *cache, size_t len)
 {
-	return len > cache->config.max_bytes / GIANT_SHARE && cache->queues.regions &&
+	return RGC_UNLIKELY(len > cache->config.max_bytes / GIANT_SHARE) && cache->queues.regions &&
 	       len / GIANT_FACTOR > cache->queues.bytes / cache->queues.regions;
 }
 
@@ -196,7 +196,7 @@ static bool learn(struct regcache *cache, size_t len, struct rgc_removal removal
 	const struct rgc_queue *proven = &kept->of[RGC_STAGE_MAIN];
 	uint32_t share;
 
-	if (removal.reason < RGC_REMOVAL_EVICTED || removal.age > SOON)
+	if (RGC_LIKELY(removal.reason < RGC_REMOVAL_EVICTED || removal.age > SOON))
 		return false;
 	share = share_of(cache, 1, len);
 	if (removal.reason == RGC_REMOVAL_EVICTED) {
@@ -220,10 +220,10 @@ enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	/* It must remember as many as the cache could keep, were it full of what it now evicts. */
-	if (kept->regions >= history->size ||
-	    (history->evictions >= history->size && history->size < config->max_regions))
+	if (RGC_UNLIKELY(kept->regions >= history->size || (history->evictions >= history->size &&
+							    history->size < config->max_regions)))
 		rgc_history_grow(history);
-	if (len > config->max_bytes)
+	if (RGC_UNLIKELY(len > config->max_bytes))
 		return RGC_STAGE_UNCACHED;
 	came_back = learn(cache, len, removal);
 	spare_main = !came_back && is_giant(cache, len);
@@ -231,7 +231,7 @@ enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what
 		/* Where only the count is short, a giant displaces one region like any other. */
 		bool spare = spare_main && kept->bytes > config->max_bytes - len;
 
-		if (!evict_one(cache, spare, batch)) {
+		if (RGC_UNLIKELY(!evict_one(cache, spare, batch))) {
 			note_eviction(cache, what->scope, what->range,
 				      RGC_REMOVAL_EVICTED_UNPROVEN);
 			return RGC_STAGE_UNCACHED;

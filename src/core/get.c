@@ -16,7 +16,8 @@ static const char *check_request(const struct regcache *cache, const struct regc
 {
 	if (!req->len)
 		return "its length is 0";
-	if (!req->addr && !req->space && !req->memory && !(req->flags & REGCACHE_GET_DMABUF))
+	if (RGC_UNLIKELY(!req->addr) && !req->space && !req->memory &&
+	    !(req->flags & REGCACHE_GET_DMABUF))
 		return "its address is NULL";
 	if (req->len > UINTPTR_MAX - req->addr)
 		return "it wraps round the address space";
@@ -24,6 +25,8 @@ static const char *check_request(const struct regcache *cache, const struct regc
 		return "it is longer than the backend can register";
 	if (req->access & ~RGC_RIGHTS)
 		return "it asks for unknown rights";
+	if (RGC_LIKELY(!req->flags))
+		return NULL;
 	if (req->flags & ~(UNSHARED | REGCACHE_GET_FIND))
 		return "it has unknown flags";
 	if (req->flags & REGCACHE_GET_FIND && req->flags & UNSHARED)
@@ -51,9 +54,9 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	bool admitted;
 	int err;
 
-	if (problem)
+	if (RGC_UNLIKELY(problem))
 		return refuse(cache, req, -EINVAL, problem);
-	if (req->access & ~cache->backend.access)
+	if (RGC_UNLIKELY(req->access & ~cache->backend.access))
 		return refuse(cache, req, -EOPNOTSUPP, "the backend cannot grant those rights");
 	err = rgc_cache_enter(cache);
 	if (err)
@@ -63,13 +66,13 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	subscription = rgc_subscription_for(cache, req->memory);
 	/* A private get too, or the report of an earlier change would end its key. */
 	admitted = subscription && rgc_monitor_admit(subscription->monitor, lookup.want.range);
-	if (cache->events.pending)
+	if (RGC_UNLIKELY(cache->events.pending))
 		rgc_reap(cache);
-	if (admitted && !(req->flags & UNSHARED) && rgc_lookup(&lookup))
+	if (RGC_LIKELY(admitted && !(req->flags & UNSHARED)) && RGC_UNLIKELY(rgc_lookup(&lookup)))
 		rgc_count_hit(&cache->holds, lookup.own);
 	else
 		err = rgc_miss(&lookup, req, subscription ? subscription->monitor : NULL, admitted);
-	if (!err)
+	if (RGC_LIKELY(!err))
 		*region = &lookup.held->region;
 	return err;
 }

@@ -28,7 +28,8 @@ const struct rgc_subscription *rgc_device_subscription(const struct regcache *ca
 static inline const struct rgc_subscription *rgc_subscription_for(const struct regcache *cache,
 								  uint32_t memory)
 {
-	return REGCACHE_MEMORY_KIND(memory) ? rgc_device_subscription(cache, memory) : &cache->host;
+	return RGC_UNLIKELY(REGCACHE_MEMORY_KIND(memory)) ? rgc_device_subscription(cache, memory)
+							  : &cache->host;
 }
 
 /* Asks a held entry's monitor, if it is one that must be asked. Revokes the entry if it says no. */

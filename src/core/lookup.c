@@ -107,7 +107,7 @@ bool rgc_lookup(struct rgc_lookup *lookup)
 							      rgc_index_offset(lookup->want.scope));
 	enum rgc_indexing indexing;
 
-	if (offer(lookup, rgc_entry_at(&cache->pool, guess)))
+	if (guess && offer(lookup, rgc_entry_at(&cache->pool, guess)))
 		return rgc_lookup_confirm(lookup);
 	lookup->version = cache->live.version;
 	lookup->saw_nothing = true;
@@ -124,7 +124,7 @@ bool rgc_lookup_locked(struct rgc_lookup *lookup, bool to_the_end)
 	RGC_ASSERT_LOCKED(&lookup->cache->events.lock);
 	lookup->wrong_rights = false;
 	lookup->their_rights = 0;
-	if (lookup->saw_nothing && rgc_lookup_is_current(lookup))
+	if (RGC_LIKELY(lookup->saw_nothing && rgc_lookup_is_current(lookup)))
 		return false;
 	return search(lookup, to_the_end ? SIZE_MAX : MAX_OFFERS);
 }

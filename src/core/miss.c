@@ -31,6 +31,7 @@ struct miss {
 	/* Of the attempt under way */
 	struct rgc_pending pending;
 	struct rgc_entry *entry;
+	uint64_t history_hash;
 	uint32_t widening;
 	bool sampled, may_defer;
 	enum rgc_watch_result watch_result;
@@ -57,7 +58,7 @@ static const char *const remedies[RGC_WATCH_RESULTS] = {
 
 static bool is_private(const struct miss *miss)
 {
-	return miss->req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF);
+	return RGC_UNLIKELY(miss->req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF));
 }
 
 /* A watch that was only deferred is no trouble. */
@@ -106,14 +107,15 @@ static void plan(struct miss *miss)
 
 	*what = miss->exact;
 	miss->widening = 0;
-	if (!miss->align)
+	if (RGC_UNLIKELY(!miss->align))
 		return;
 	wide = rgc_range_round(miss->exact.range, miss->align);
 	if (wide.end >= miss->exact.range.end &&
 	    rgc_range_len(wide) <= miss->cache->backend.max_len)
 		what->range = wide;
-	if (miss->monitor &&
-	    (miss->lookup->wrong_rights || miss->cache->config.flags & REGCACHE_MERGE))
+	if (RGC_UNLIKELY(miss->lookup->wrong_rights ||
+			 miss->cache->config.flags & REGCACHE_MERGE) &&
+	    miss->monitor)
 		miss->widening = rgc_widen(miss->lookup, what);
 }
 
@@ -122,7 +124,7 @@ static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_ho
 	struct rgc_entry *spare = own ? own->spare : NULL;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	if (!spare)
+	if (RGC_UNLIKELY(!spare))
 		return rgc_entry_pool_take(&cache->pool);
 	own->spare = NULL;
 	return spare;
@@ -136,8 +138,7 @@ static RGC_NOINLINE bool free_an_entry(struct regcache *cache)
 
 static struct rgc_removal recall(const struct miss *miss)
 {
-	return rgc_history_recall(&miss->cache->history, miss->exact.scope,
-				  miss->pending.what.range.start);
+	return rgc_history_recall(&miss->cache->history, miss->history_hash);
 }
 
 /* A new address gets the benefit of the doubt. */
@@ -155,25 +156,26 @@ static int begin(struct miss *miss)
 	struct rgc_pending *leader;
 
 	rgc_cache_lock(cache);
-	if (miss->monitor &&
-	    rgc_lookup_locked(miss->lookup, miss->req->flags & REGCACHE_GET_FIND)) {
+	if (RGC_LIKELY(miss->monitor) &&
+	    RGC_UNLIKELY(rgc_lookup_locked(miss->lookup, miss->req->flags & REGCACHE_GET_FIND))) {
 		rgc_cache_unlock(cache);
 		return rgc_lookup_confirm(miss->lookup) ? HIT : AGAIN;
 	}
-	if (miss->req->flags & REGCACHE_GET_FIND) {
+	if (RGC_UNLIKELY(miss->req->flags & REGCACHE_GET_FIND)) {
 		rgc_cache_unlock(cache);
 		return -ENOENT;
 	}
-	leader = cache->pending && miss->monitor ? find_leader(miss) : NULL;
+	leader = RGC_UNLIKELY(cache->pending) && miss->monitor ? find_leader(miss) : NULL;
 	if (leader) {
 		unlock_and_await(miss, leader);
 		return AGAIN;
 	}
 	miss->entry = take_entry(cache, miss->lookup->own);
-	if (miss->entry) {
+	if (RGC_LIKELY(miss->entry)) {
 		plan(miss);
-		rgc_history_prefetch(&cache->history, miss->exact.scope,
-				     miss->pending.what.range.start);
+		miss->history_hash =
+			rgc_history_hash(miss->exact.scope, miss->pending.what.range.start);
+		rgc_history_prefetch(&cache->history, miss->history_hash);
 		miss->pending.invalidated = !miss->monitor;
 		miss->sampled = rgc_sample_is_due(cache);
 		miss->may_defer = may_defer(miss);
@@ -194,13 +196,16 @@ static void unlist(struct miss *miss)
 	struct rgc_pending **link = &cache->pending;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	while (*link != &miss->pending)
+	while (RGC_UNLIKELY(*link != &miss->pending))
 		link = &(*link)->next;
 	*link = miss->pending.next;
-	cache->stats.reg_errors += miss->tally.errors;
-	cache->stats.reg_ns += miss->tally.ns;
-	miss->tally.errors = miss->tally.ns = 0;
-	for (struct rgc_waiter *waiter = miss->pending.waiters, *next; waiter; waiter = next) {
+	if (RGC_UNLIKELY(miss->tally.errors | miss->tally.ns)) {
+		cache->stats.reg_errors += miss->tally.errors;
+		cache->stats.reg_ns += miss->tally.ns;
+		miss->tally.errors = miss->tally.ns = 0;
+	}
+	for (struct rgc_waiter *waiter = miss->pending.waiters, *next; RGC_UNLIKELY(waiter);
+	     waiter = next) {
 		next = waiter->next;
 		waiter->released = 1;
 		rgc_futex_wake(&waiter->released, 1); /* harmless if it has already left */
@@ -215,9 +220,9 @@ static void describe_entry(struct miss *miss, uint64_t token)
 	struct rgc_side *side = rgc_side_of(miss->entry);
 	uint64_t state = RGC_IS_ENTRY;
 
-	if (watcher && !watcher->ops.valid && !watcher->ops.unwatch)
+	if (RGC_LIKELY(watcher && !watcher->ops.valid && !watcher->ops.unwatch))
 		watcher = NULL;
-	if (scope.space || scope.memory || watcher) {
+	if (RGC_UNLIKELY(scope.space || scope.memory || watcher)) {
 		RGC_WRITE_ONCE(&side->space, scope.space);
 		RGC_WRITE_ONCE(&side->memory, scope.memory);
 		RGC_WRITE_ONCE(&side->watcher, watcher);
@@ -269,10 +274,11 @@ static int watch(struct miss *miss)
 		return AGAIN;
 	if (RGC_UNLIKELY(watch.reused))
 		rgc_reuse_note(&miss->cache->reuse, true);
-	if (!miss->monitor || !miss->align || miss->watch_result == RGC_UNWATCHED_DEFERRED)
+	if (RGC_UNLIKELY(!miss->monitor || !miss->align ||
+			 miss->watch_result == RGC_UNWATCHED_DEFERRED))
 		return 0;
-	if (miss->watch_result == RGC_WATCHED) {
-		if (miss->cache->config.align || watch.page_size <= miss->align)
+	if (RGC_LIKELY(miss->watch_result == RGC_WATCHED)) {
+		if (RGC_LIKELY(miss->cache->config.align || watch.page_size <= miss->align))
 			return 0;
 		miss->align = watch.page_size;
 		return AGAIN;
@@ -293,9 +299,9 @@ static void count_miss(struct miss *miss, struct rgc_removal removal)
 	stats->misses++;
 	if (is_private(miss))
 		stats->miss_private++;
-	else if (is_unwatchable(miss))
+	else if (RGC_UNLIKELY(is_unwatchable(miss)))
 		stats->miss_unwatched++;
-	else if (miss->lookup->wrong_rights)
+	else if (RGC_UNLIKELY(miss->lookup->wrong_rights))
 		stats->miss_rights++;
 	else if (removal.reason == RGC_REMOVAL_UNKNOWN)
 		stats->miss_new++;
@@ -344,12 +350,14 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	if (is_private(miss))
 		return RGC_STAGE_UNCACHED;
-	if (miss->watch_result != RGC_WATCHED) {
+	if (RGC_UNLIKELY(miss->watch_result != RGC_WATCHED)) {
 		count_unwatched(&cache->stats, miss->watch_result);
 		return RGC_STAGE_UNCACHED;
 	}
-	cache->stats.merges += !!(miss->widening & RGC_WIDENED_BY_MERGE);
-	cache->stats.upgrades += !!(miss->widening & RGC_WIDENED_BY_UPGRADE);
+	if (RGC_UNLIKELY(miss->widening)) {
+		cache->stats.merges += !!(miss->widening & RGC_WIDENED_BY_MERGE);
+		cache->stats.upgrades += !!(miss->widening & RGC_WIDENED_BY_UPGRADE);
+	}
 	crowded = rgc_set_may_have_within(&cache->live, what->scope, what->range);
 	/* Before eviction moves the tree on. */
 	rgc_entry_insert(cache, miss->entry,
@@ -358,10 +366,10 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	if (miss->widening ||
 	    (crowded && !no_idle && rgc_range_len(what->range) <= cache->config.max_bytes))
 		rgc_supersede(cache, miss->entry, batch);
-	if (no_idle)
+	if (RGC_UNLIKELY(no_idle))
 		return RGC_STAGE_WHILE_HELD;
 	stage = rgc_make_room(cache, what, removal, batch);
-	if (stage != RGC_STAGE_UNCACHED)
+	if (RGC_LIKELY(stage != RGC_STAGE_UNCACHED))
 		return stage;
 	/* Its pages are pinned anyway. */
 	cache->stats.over_limit++;
@@ -382,7 +390,7 @@ static void warn_once(const struct miss *miss)
 /* Asked before the lock: a change that is over by now is applied before the entry is there. */
 static bool is_racing(const struct miss *miss)
 {
-	return miss->watch_result != RGC_WATCHED &&
+	return RGC_UNLIKELY(miss->watch_result != RGC_WATCHED) &&
 	       (!miss->admitter ||
 		rgc_monitor_is_changing(miss->admitter, miss->pending.what.range));
 }
@@ -399,9 +407,9 @@ static void publish(struct miss *miss)
 	rgc_cache_lock(cache);
 	unlist(miss);
 	/* The monitor differs if one was attached meanwhile, which has not been asked. */
-	if (miss->watch_result == RGC_WATCHED &&
-	    (miss->pending.invalidated ||
-	     rgc_subscription_for(cache, miss->req->memory)->monitor != miss->monitor))
+	if (RGC_LIKELY(miss->watch_result == RGC_WATCHED) &&
+	    RGC_UNLIKELY(miss->pending.invalidated ||
+			 rgc_subscription_for(cache, miss->req->memory)->monitor != miss->monitor))
 		miss->watch_result = RGC_UNWATCHED_CHANGING;
 	batch = rgc_take_dead(cache);
 	evictions = cache->stats.evictions;
@@ -414,9 +422,9 @@ static void publish(struct miss *miss)
 	if (stage != RGC_STAGE_UNCACHED &&
 	    (stage != RGC_STAGE_PROBATION || cache->stats.evictions == evictions))
 		rgc_index_add(&cache->index, &cache->pool, miss->entry);
-	rgc_unlock_and_dereg(cache, batch);
+	rgc_unlock_and_dereg_uncancellable(cache, batch);
 
-	if (stage != RGC_STAGE_UNCACHED)
+	if (RGC_LIKELY(stage != RGC_STAGE_UNCACHED))
 		rgc_reaper_start(cache);
 	else if (is_unwatchable(miss) && !is_private(miss))
 		warn_once(miss);
@@ -442,12 +450,12 @@ static int attempt(struct miss *miss)
 	const struct rgc_want *what = &miss->pending.what;
 	int result = begin(miss);
 
-	if (result)
+	if (RGC_UNLIKELY(result))
 		return result;
 	result = watch(miss);
-	if (!result)
+	if (RGC_LIKELY(!result))
 		result = call_backend(miss);
-	if (!result) {
+	if (RGC_LIKELY(!result)) {
 		publish(miss);
 		return 0;
 	}
@@ -473,9 +481,9 @@ static size_t first_alignment(const struct miss *miss)
 
 	if (is_private(miss))
 		return 0;
-	if (cache->config.align)
+	if (RGC_UNLIKELY(cache->config.align))
 		return cache->config.align;
-	return REGCACHE_MEMORY_KIND(miss->req->memory) ? 1 : rgc_page_size();
+	return RGC_UNLIKELY(REGCACHE_MEMORY_KIND(miss->req->memory)) ? 1 : rgc_page_size();
 }
 
 int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
@@ -498,8 +506,8 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	miss.exact.scope = lookup->want.scope;
 	miss.exact.access = lookup->want.access;
 	miss.exact.range = rgc_range_round(lookup->want.range, cache->backend.align);
-	if (!rgc_range_covers(miss.exact.range, lookup->want.range) ||
-	    rgc_range_len(miss.exact.range) > cache->backend.max_len) {
+	if (RGC_UNLIKELY(miss.exact.range.end < lookup->want.range.end ||
+			 rgc_range_len(miss.exact.range) > cache->backend.max_len)) {
 		rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
 			"%zu bytes at %#lx, aligned for the backend, are more than it can register",
 			req->len, (unsigned long)req->addr);
@@ -508,9 +516,9 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	rgc_cancel_off();
 	do
 		result = attempt(&miss);
-	while (result == AGAIN);
+	while (RGC_UNLIKELY(result == AGAIN));
 	rgc_cancel_restore();
-	if (result == HIT)
+	if (RGC_UNLIKELY(result == HIT))
 		rgc_count_hit(&cache->holds, lookup->own);
 	return result < 0 ? result : 0;
 }

@@ -46,14 +46,14 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 	err = cache->backend.dereg(cache->backend.ctx, &entry->region);
 	rgc_unwatch(entry, range);
 	rgc_thread.callbacks--;
-	if (err) {
+	if (RGC_UNLIKELY(err)) {
 		err = err > 0 ? -err : err;
 		cache->dereg_errors++;
 		rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
 			"cannot deregister %zu bytes at %#lx: %s", rgc_range_len(range),
 			(unsigned long)range.start, rgc_error_text(err));
 	}
-	if (own && !own->spare)
+	if (RGC_LIKELY(own && !own->spare))
 		own->spare = entry;
 	else
 		rgc_entry_pool_return(&cache->pool, entry);
@@ -72,22 +72,33 @@ static inline int dereg_next(struct regcache *cache, struct rgc_batch *batch)
 	return err;
 }
 
-int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch)
+int rgc_unlock_and_dereg_uncancellable(struct regcache *cache, struct rgc_batch batch)
 {
 	int first_err = 0;
 
+	RGC_ASSERT(rgc_thread.uncancellable || !batch.count);
 	cache->inflight_ops_begun += batch.count;
 	rgc_cache_unlock(cache);
-	if (!batch.count)
-		return 0;
-	rgc_cancel_off();
 	while (batch.count) {
 		int err = dereg_next(cache, &batch);
 
 		first_err = first_err ? first_err : err;
 	}
-	rgc_cancel_restore();
 	return first_err;
+}
+
+RGC_NOINLINE int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch)
+{
+	int err;
+
+	if (!batch.count) {
+		rgc_cache_unlock(cache);
+		return 0;
+	}
+	rgc_cancel_off();
+	err = rgc_unlock_and_dereg_uncancellable(cache, batch);
+	rgc_cancel_restore();
+	return err;
 }
 
 RGC_NOINLINE void rgc_reap(struct regcache *cache)
@@ -194,8 +205,8 @@ void rgc_reaper_start(struct regcache *cache)
 {
 	struct rgc_reaper *reaper = &cache->reaper;
 
-	if (RGC_LIKELY(reaper->phase != REAPER_UNTRIED ||
-		       !(cache->backend.flags & REGCACHE_BACKEND_ANY_THREAD)) ||
+	if (RGC_LIKELY(!(cache->backend.flags & REGCACHE_BACKEND_ANY_THREAD) ||
+		       reaper->phase != REAPER_UNTRIED) ||
 	    atomic_fetch_or(&reaper->phase, REAPER_TRIED) != REAPER_UNTRIED)
 		return;
 	/* A sanitizer allocates as a thread starts, and a fork would then inherit its lock. */

@@ -10,7 +10,7 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 	struct rgc_batch batch = cache->dead;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	if (batch.count) {
+	if (RGC_UNLIKELY(batch.count)) {
 		cache->dead = (struct rgc_batch){ 0 };
 		cache->stats.dead_bytes = 0;
 		cache->events.pending &= ~RGC_HAS_DEAD;
@@ -20,7 +20,10 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 
 /* Drops the lock, and then deregisters the batch. Returns the first error. */
 int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch);
-/* The same, and waits for the reaper's batch, which may have idle regions that were given up. */
+/* The same, for a thread that has turned cancellation off. */
+int rgc_unlock_and_dereg_uncancellable(struct regcache *cache, struct rgc_batch batch);
+/* The first of those, and waits for the reaper's batch, which may have idle regions that were given
+ * up. */
 void rgc_unlock_and_drain(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);
 /*

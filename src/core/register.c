@@ -27,7 +27,7 @@ static int call_reg(struct regcache *cache, const struct regcache_request *req,
 		    const struct rgc_want *what, struct regcache_region *region,
 		    struct rgc_tally *tally)
 {
-	bool timed = cache->config.flags & REGCACHE_TIME_REG;
+	bool timed = RGC_UNLIKELY(cache->config.flags & REGCACHE_TIME_REG);
 	uint64_t start = timed ? rgc_now_ns() : 0;
 	int err;
 

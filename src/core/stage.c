@@ -33,8 +33,8 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 	RGC_ASSERT(stage <= RGC_STAGE_MAIN || stage == RGC_STAGE_WHILE_HELD ||
 		   stage == RGC_STAGE_UNCACHED);
 	rgc_set_stage(entry, stage);
-	state |= rgc_is_kept(entry) ? RGC_BIAS : RGC_UNBIASED;
-	if (stage != RGC_STAGE_UNCACHED)
+	state |= RGC_LIKELY(rgc_is_kept(entry)) ? RGC_BIAS : RGC_UNBIASED;
+	if (RGC_LIKELY(stage != RGC_STAGE_UNCACHED))
 		state |= RGC_LIVE;
 	else
 		add_uncached(cache, entry);
@@ -46,9 +46,9 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 			 __ATOMIC_RELEASE);
 	/* Pairs with a hit's load of the state, after which it trusts the region. */
 	atomic_store_explicit(&entry->state, state, memory_order_release);
-	if (cache->keys.buckets)
+	if (RGC_UNLIKELY(cache->keys.buckets))
 		add_key(cache, entry);
-	if (rgc_is_kept(entry))
+	if (RGC_LIKELY(rgc_is_kept(entry)))
 		rgc_queue_join(&cache->queues, &cache->pool, entry);
 	cache->bytes += entry->region.len;
 }
@@ -56,7 +56,7 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 static void leave_live(struct regcache *cache, struct rgc_entry *entry)
 {
 	RGC_ASSERT(!(entry->state & RGC_LIVE));
-	if (rgc_is_kept(entry))
+	if (RGC_LIKELY(rgc_is_kept(entry)))
 		rgc_queue_leave(&cache->queues, &cache->pool, entry);
 	if (rgc_indexing_of(entry) != RGC_UNINDEXED)
 		rgc_index_remove(&cache->index, entry);
@@ -73,11 +73,11 @@ static void take_out(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (rgc_stage_of(entry) == RGC_STAGE_REVOKED)
 		return;
-	if (rgc_stage_of(entry) == RGC_STAGE_UNCACHED)
+	if (RGC_UNLIKELY(rgc_stage_of(entry) == RGC_STAGE_UNCACHED))
 		leave_uncached(cache, entry);
 	else
 		leave_live(cache, entry);
-	if (cache->keys.buckets)
+	if (RGC_UNLIKELY(cache->keys.buckets))
 		rgc_keys_remove(&cache->keys, entry);
 	rgc_set_stage(entry, RGC_STAGE_REVOKED);
 }
@@ -87,7 +87,7 @@ void rgc_entry_queue_dereg(struct regcache *cache, struct rgc_entry *entry, stru
 	RGC_ASSERT_LOCKED(&cache->events.lock);
 	RGC_ASSERT(entry->state & RGC_UNBIASED && !(entry->state & RGC_COUNT_MASK));
 	RGC_ASSERT(cache->entries > 0);
-	if (entry->state & RGC_LIVE)
+	if (RGC_UNLIKELY(entry->state & RGC_LIVE))
 		entry->state &= ~RGC_LIVE;
 	take_out(cache, entry);
 	rgc_links_of(entry)->next = batch->first;

@@ -31,14 +31,14 @@ uint32_t rgc_thread_number(void);
 /* Around calls that may be cancellation points: unwinding would leave our lists half changed. */
 static inline void rgc_cancel_off(void)
 {
-	if (!rgc_thread.uncancellable++)
+	if (RGC_LIKELY(!rgc_thread.uncancellable++))
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &rgc_thread.cancel_state);
 }
 
 static inline void rgc_cancel_restore(void)
 {
 	RGC_ASSERT(rgc_thread.uncancellable > 0);
-	if (!--rgc_thread.uncancellable)
+	if (RGC_LIKELY(!--rgc_thread.uncancellable))
 		pthread_setcancelstate(rgc_thread.cancel_state, NULL);
 }
 

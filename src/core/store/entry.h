@@ -237,7 +237,7 @@ static inline bool rgc_has_plain_scope(const struct rgc_entry *entry)
 
 static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry *entry)
 {
-	return entry->state & RGC_SPECIAL ? rgc_side_of(entry)->watcher : NULL;
+	return RGC_UNLIKELY(entry->state & RGC_SPECIAL) ? rgc_side_of(entry)->watcher : NULL;
 }
 
 static inline uint64_t rgc_scope_hash(struct rgc_scope scope)

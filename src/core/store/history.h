@@ -46,11 +46,11 @@ static inline uint64_t *rgc_history_cell(const struct rgc_history *history, uint
 	return &history->table[hash >> 32 & (history->size - 1)];
 }
 
-static inline void rgc_history_prefetch(const struct rgc_history *history, struct rgc_scope scope,
-					uintptr_t start)
+/* Unless it is inlined early, gcc takes it for a call with no effect, and drops it. */
+RGC_INLINE void rgc_history_prefetch(const struct rgc_history *history, uint64_t hash)
 {
-	if (history->table)
-		__builtin_prefetch(rgc_history_cell(history, rgc_history_hash(scope, start)));
+	if (RGC_LIKELY(history->table))
+		__builtin_prefetch(rgc_history_cell(history, hash));
 }
 
 /* Counts an eviction of that much of a turnover, and returns the bits of the clock that changed. */
@@ -98,12 +98,11 @@ static inline void rgc_history_note(struct rgc_history *history, struct rgc_scop
 }
 
 static inline struct rgc_removal rgc_history_recall(const struct rgc_history *history,
-						    struct rgc_scope scope, uintptr_t start)
+						    uint64_t hash)
 {
-	uint64_t hash = rgc_history_hash(scope, start),
-		 cell = history->table ? *rgc_history_cell(history, hash) : 0;
+	uint64_t cell = history->table ? *rgc_history_cell(history, hash) : 0;
 
-	if (!rgc_history_matches(cell, hash))
+	if (RGC_LIKELY(!rgc_history_matches(cell, hash)))
 		return (struct rgc_removal){ RGC_REMOVAL_UNKNOWN, 0 };
 	return rgc_history_decode(history, cell);
 }

@@ -85,13 +85,10 @@ RGC_INLINE bool rgc_exclusive_is_due(const struct rgc_thread_holds *own)
 RGC_INLINE bool rgc_slot_swap(struct rgc_thread_holds *own, _Atomic uint64_t *slot, uint64_t from,
 			      uint64_t to)
 {
-	if (RGC_HAVE_RSEQ && RGC_LIKELY(RGC_READ_RACY(&own->permit))) {
-		if (RGC_LIKELY(rgc_rseq_swap(&own->permit, slot, from, to)))
-			return true;
-		if (*slot != from)
-			return false;
-	}
-	return atomic_compare_exchange_strong(slot, &from, to);
+	if (RGC_HAVE_RSEQ && RGC_LIKELY(RGC_READ_RACY(&own->permit)) &&
+	    RGC_LIKELY(rgc_rseq_swap(&own->permit, slot, from, to)))
+		return true;
+	return *slot == from && atomic_compare_exchange_strong(slot, &from, to);
 }
 
 /* This thread's slots, which it makes if it can; else NULL. */

@@ -19,7 +19,7 @@ static inline void link_last(struct rgc_queue *queue, const struct rgc_entry_poo
 
 	links->prev = queue->tail;
 	links->next = 0;
-	*(queue->tail ? &links_at(pool, queue->tail)->next : &queue->head) = id;
+	*(RGC_LIKELY(queue->tail) ? &links_at(pool, queue->tail)->next : &queue->head) = id;
 	queue->tail = id;
 }
 
@@ -28,10 +28,12 @@ static inline void unlink_entry(struct rgc_queue *queue, const struct rgc_entry_
 {
 	const struct rgc_links *links = rgc_links_of(entry);
 
-	if (queue->last_old && queue->last_old == rgc_id_of(entry))
+	if (RGC_UNLIKELY(queue->last_old) && queue->last_old == rgc_id_of(entry))
 		queue->last_old = links->prev;
-	*(links->prev ? &links_at(pool, links->prev)->next : &queue->head) = links->next;
-	*(links->next ? &links_at(pool, links->next)->prev : &queue->tail) = links->prev;
+	*(RGC_UNLIKELY(links->prev) ? &links_at(pool, links->prev)->next : &queue->head) =
+		links->next;
+	*(RGC_LIKELY(links->next) ? &links_at(pool, links->next)->prev : &queue->tail) =
+		links->prev;
 }
 
 static inline void add_entry(struct rgc_queues *queues, const struct rgc_entry_pool *pool,
@@ -77,7 +79,7 @@ void rgc_queue_leave(struct rgc_queues *queues, const struct rgc_entry_pool *poo
 	queue->bytes -= entry->region.len;
 	queues->regions--;
 	queues->bytes -= entry->region.len;
-	if (rgc_stage_of(entry) == queued_stage(entry))
+	if (RGC_LIKELY(rgc_stage_of(entry) == queued_stage(entry)))
 		unlink_entry(queue, pool, entry);
 	else
 		uncount_parked(queues, entry);
