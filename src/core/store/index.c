@@ -72,8 +72,10 @@ static bool grow(struct rgc_index *index)
 	index->arrays[size] = array;
 	memcpy(array, index->arrays[old], capacity(old) * NODE_BYTES);
 	memcpy(counts_of(index, size), counts_of(index, old), capacity(old) * sizeof(uint16_t));
-	if (capacity(old) * NODE_BYTES >= RGC_HUGE_PAGE)
-		rgc_collapse(array, capacity(old) * NODE_BYTES);
+	/* From half a huge page on, missing the TLB costs a hit more than the other half is worth.
+	 */
+	if (capacity(old) * NODE_BYTES >= RGC_HUGE_PAGE / 2)
+		rgc_collapse(array, rgc_round_up(capacity(old) * NODE_BYTES, RGC_HUGE_PAGE));
 	index->size = size;
 	index->cells = array;
 	rgc_discard(index->arrays[old], array_bytes(old));
