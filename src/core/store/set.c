@@ -32,7 +32,7 @@ static bool is_short(const struct rgc_entry *entry)
 static struct rgc_tree *plain_tree_of(struct rgc_set *set, const struct rgc_entry *entry)
 {
 	return is_short(entry) ? &set->stripes[stripe_of(entry->region.addr) % RGC_STRIPES]
-			       : &set->plain;
+			       : &set->longer;
 }
 
 static void finish_change(struct rgc_set *set)
@@ -73,7 +73,8 @@ bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rg
 		    rgc_tree_search(tree, NULL, range, max_offers, accept_plain, &visitor, &unused))
 			return true;
 	}
-	return rgc_tree_search(&set->plain, NULL, range, max_offers, accept_plain, &visitor, trail);
+	return rgc_tree_search(&set->longer, NULL, range, max_offers, accept_plain, &visitor,
+			       trail);
 }
 
 static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry)
@@ -90,11 +91,21 @@ static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry
 			rgc_entry_range(entry), NULL);
 }
 
+static void add_plain(struct rgc_set *set, struct rgc_entry *entry, const struct rgc_trail *trail)
+{
+	const struct rgc_range range = rgc_entry_range(entry);
+
+	if (is_short(entry) && RGC_UNLIKELY(!rgc_range_covers(set->short_hull, range)))
+		set->short_hull =
+			set->short_hull.end ? rgc_range_hull(set->short_hull, range) : range;
+	rgc_tree_insert(plain_tree_of(set, entry), NULL, rgc_node_of(entry, RGC_BY_ADDRESS), range,
+			is_short(entry) ? NULL : trail);
+}
+
 void rgc_set_add(struct rgc_set *set, struct rgc_entry *entry, const struct rgc_trail *trail)
 {
 	if (rgc_has_plain_scope(entry))
-		rgc_tree_insert(plain_tree_of(set, entry), NULL, rgc_node_of(entry, RGC_BY_ADDRESS),
-				rgc_entry_range(entry), is_short(entry) ? NULL : trail);
+		add_plain(set, entry, trail);
 	else
 		add_scoped(set, entry);
 	finish_change(set);
@@ -130,9 +141,10 @@ static void narrow_by_stripes(const struct rgc_set *set, uintptr_t addr, struct 
 
 void rgc_set_narrow(const struct rgc_set *set, uintptr_t addr, struct rgc_range *range)
 {
-	rgc_tree_narrow(&set->plain, addr, range);
+	rgc_tree_narrow(&set->longer, addr, range);
 	rgc_tree_narrow(&set->of_kind[REGCACHE_MEMORY_HOST], addr, range);
-	narrow_by_stripes(set, addr, range);
+	if (rgc_range_overlaps(*range, set->short_hull))
+		narrow_by_stripes(set, addr, range);
 }
 
 static bool visit_tree(const struct rgc_tree *tree, const struct rgc_key *key,
@@ -148,8 +160,12 @@ static bool visit_tree(const struct rgc_tree *tree, const struct rgc_key *key,
 static bool visit_stripes(const struct rgc_set *set, size_t stripe, struct rgc_range range,
 			  rgc_visit *visit, void *arg)
 {
-	size_t last = rgc_min(stripe_of(range.end - 1), stripe + RGC_STRIPES - 1);
+	size_t last = stripe_of(rgc_min(range.end, set->short_hull.end) - 1);
 
+	if (!rgc_range_overlaps(range, set->short_hull))
+		return false;
+	stripe = rgc_max(stripe, stripe_of(set->short_hull.start));
+	last = rgc_min(last, stripe + RGC_STRIPES - 1);
 	for (; stripe <= last; stripe++) {
 		const struct rgc_tree *tree = &set->stripes[stripe % RGC_STRIPES];
 
@@ -163,7 +179,7 @@ static bool visit_stripes(const struct rgc_set *set, size_t stripe, struct rgc_r
 static bool visit_plain(const struct rgc_set *set, struct rgc_range range, rgc_visit *visit,
 			void *arg)
 {
-	return visit_tree(&set->plain, NULL, range, visit, arg) ||
+	return visit_tree(&set->longer, NULL, range, visit, arg) ||
 	       visit_stripes(set, first_stripe_reaching(range.start), range, visit, arg);
 }
 

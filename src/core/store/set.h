@@ -20,9 +20,10 @@
 #define RGC_STRIPES 2048u
 
 struct rgc_set {
-	_Atomic uint64_t version; /* grows after each change */
-	struct rgc_tree plain;	  /* those that are longer than a stripe */
-	struct rgc_tree scoped;	  /* keyed by space and memory */
+	_Atomic uint64_t version;    /* grows after each change */
+	struct rgc_tree longer;	     /* the plain ones that are longer than a stripe */
+	struct rgc_tree scoped;	     /* keyed by space and memory */
+	struct rgc_range short_hull; /* round all the short ones that it has ever had */
 	uint32_t kind_count;
 	uint8_t kinds[RGC_KINDS]; /* those whose trees have been used */
 	struct rgc_tree of_kind[RGC_KINDS];

@@ -2,6 +2,8 @@
 /* A set's plain regions are spread over many trees, which no search or visit may show. */
 #include "core/store/set.h"
 
+#include <string.h>
+
 #include "core/store/pool.h"
 #include "support.h"
 
@@ -85,17 +87,12 @@ static void add_and_look_within(size_t number, struct rgc_range range)
 	}
 }
 
-static void a_set_agrees_with_a_list_at_the_borders_of_stripes(void **state)
+static void use_a_fresh_set(size_t regions, size_t steps)
 {
-	(void)state;
-	assert_int_equal(rgc_entry_pool_init(&pool, 0, 1), 0);
-	for (size_t i = 0; i < REGIONS; i++) {
-		entries[i] = rgc_entry_pool_take(&pool);
-		entries[i]->region.lkey = i;
-	}
-	for (size_t step = 0; step < 4000; step++) {
-		/* Sparse at first, so that some trees are empty. */
-		size_t i = next_random(&dice) % (step < 2000 ? REGIONS / 10 : REGIONS);
+	memset(&set, 0, sizeof(set));
+	memset(present, 0, sizeof(present));
+	while (steps--) {
+		size_t i = next_random(&dice) % regions;
 		struct rgc_range range = random_range();
 		uint64_t version = set.version;
 		struct rgc_trail trail;
@@ -114,6 +111,20 @@ static void a_set_agrees_with_a_list_at_the_borders_of_stripes(void **state)
 	}
 	rgc_set_visit_all(&set, count_visit, NULL);
 	assert_visited(rgc_range_overlaps, RGC_EVERYTHING);
+}
+
+static void a_set_agrees_with_a_list_at_the_borders_of_stripes(void **state)
+{
+	(void)state;
+	assert_int_equal(rgc_entry_pool_init(&pool, 0, 1), 0);
+	for (size_t i = 0; i < REGIONS; i++) {
+		entries[i] = rgc_entry_pool_take(&pool);
+		entries[i]->region.lkey = i;
+	}
+	use_a_fresh_set(REGIONS, 2000);
+	/* These have empty trees, and a hull that is still growing. */
+	for (int round = 0; round < 200; round++)
+		use_a_fresh_set(REGIONS / 10, 20);
 	rgc_entry_pool_destroy(&pool);
 }
 
