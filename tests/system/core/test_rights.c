@@ -145,6 +145,23 @@ static void a_retired_key_no_longer_works(void)
 	assert_true(is_kept(pins, buf, PAGE));
 }
 
+/* The thread may resume before the event of its unmap has reached the cache. */
+static void a_key_in_steady_use_ends_as_soon_as_a_raw_unmap_returns(void)
+{
+	struct device device = { 0 };
+	struct regcache *cache = open_cache(device_backend(&device), NULL);
+
+	for (int round = 0; round < 200; round++) {
+		char *buf = map_quiet(PAGE);
+		const struct regcache_region *region = must_get(cache, buf, PAGE, 0);
+
+		assert_true(key_is_valid(cache, region) && key_is_valid(cache, region));
+		assert_int_equal(rgc_unmap_via(RGC_VIA_ASM, buf, PAGE), 0);
+		assert_false(key_is_valid(cache, region));
+		regcache_put(cache, region);
+	}
+}
+
 static void a_key_retired_while_others_hold_it_dies_at_their_put(void)
 {
 	struct pinned pins = open_pinned(NULL);
@@ -170,6 +187,7 @@ int main(int argc, char **argv)
 		SCENARIO(memory_that_became_read_only_can_be_sent, UNDER_AUTO),
 		SCENARIO(widening_never_makes_a_request_fail, UNDER_ALL),
 		SCENARIO(a_retired_key_no_longer_works, UNDER_AUTO),
+		SCENARIO(a_key_in_steady_use_ends_as_soon_as_a_raw_unmap_returns, UNDER_EVENTS),
 		SCENARIO(a_key_retired_while_others_hold_it_dies_at_their_put, UNDER_AUTO),
 	};
 

@@ -453,6 +453,29 @@ static void a_monitor_of_the_hosts_own_is_asked_on_every_hit(void **state)
 	assert_int_equal(watches.live, 0);
 }
 
+static void a_monitor_of_the_hosts_own_is_asked_on_every_get_by_key(void **state)
+{
+	struct watches watches = { .epoch = 5 };
+	struct regcache_monitor_ops ops = {
+		sizeof(ops), &watches, watch, unwatch, valid, NULL, NULL
+	};
+	const struct regcache_region *held, *found;
+	struct rig *rig = *state;
+
+	regcache_monitor_close(rig->config.monitor);
+	assert_int_equal(regcache_monitor_create(&ops, &rig->config.monitor), 0);
+	held = get(rig_open(rig), buffer(0), PAGE, 0);
+	for (int time = 0; time < 2; time++) {
+		assert_int_equal(regcache_get_key(rig->cache, held->rkey, held->iova, 1, 0, &found),
+				 0);
+		regcache_put(rig->cache, found);
+	}
+	watches.epoch++;
+	assert_int_equal(regcache_get_key(rig->cache, held->rkey, held->iova, 1, 0, &found),
+			 -ENOENT);
+	regcache_put(rig->cache, held);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -475,6 +498,7 @@ int main(void)
 		RIG_TEST(many_holds_on_many_regions_are_all_counted),
 		RIG_TEST(a_dump_lists_the_regions_and_their_holds),
 		RIG_TEST(a_monitor_of_the_hosts_own_is_asked_on_every_hit),
+		RIG_TEST(a_monitor_of_the_hosts_own_is_asked_on_every_get_by_key),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

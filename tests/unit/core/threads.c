@@ -192,6 +192,65 @@ static void gets_by_key_need_no_lock_and_are_not_counted_as_hits(void **state)
 	assert_int_equal(stats_of(rig->cache).hits, 0);
 }
 
+#define GROWN 5000
+
+static void *get_first_key_until_the_last_exists(void *arg)
+{
+	const struct regcache_region *held = arg;
+
+	do {
+		faults += by_key(held) != held;
+		regcache_put(rig->cache, held);
+	} while (atomic_load_explicit(&rig->counter.regs, memory_order_relaxed) < GROWN);
+	return NULL;
+}
+
+static int reg_with_one_key(void *ctx, const struct regcache_request *req,
+			    struct regcache_region *region)
+{
+	int err = counting_backend(ctx).reg(ctx, req, region);
+
+	region->rkey = 1;
+	return err;
+}
+
+/* The table is rebuilt, and the one tree rebalanced, under the reader. */
+static void a_key_is_always_found_while_the_cache_grows(void **state)
+{
+	const struct regcache_region *held;
+	pthread_t thread;
+
+	rig = *state;
+	rig->backend.reg = reg_with_one_key;
+	rig->config.max_regions = rig->config.max_bytes = SIZE_MAX;
+	held = get(rig_open(rig), buffer(0), PAGE, 0);
+	assert_int_equal(
+		pthread_create(&thread, NULL, get_first_key_until_the_last_exists, (void *)held),
+		0);
+	for (size_t i = 1; i < GROWN; i++)
+		hits(rig, i);
+	pthread_join(thread, NULL);
+	assert_int_equal(faults, 0);
+	regcache_put(rig->cache, held);
+}
+
+/* A reader may be stopped at any point, and go on in the table that it had found. */
+static void an_outgrown_table_of_keys_stays_readable(void **state)
+{
+	const struct regcache_region *held;
+	const struct rgc_tree *first;
+
+	rig = *state;
+	rig->config.max_regions = rig->config.max_bytes = SIZE_MAX;
+	held = get(rig_open(rig), buffer(0), PAGE, 0);
+	regcache_put(rig->cache, by_key(held));
+	first = rgc_keys_bucket(&rig->cache->keys, held->rkey);
+	for (size_t i = 1; rgc_keys_bucket(&rig->cache->keys, held->rkey) == first; i++)
+		hits(rig, i);
+	assert_null(first->root);
+	regcache_put(rig->cache, held);
+}
+
 static void a_get_by_key_heeds_an_event_that_is_still_queued(void **state)
 {
 	const struct regcache_region *held;
@@ -446,6 +505,8 @@ int main(void)
 		RIG_TEST(a_change_during_a_registration_keeps_it_out_and_others_do_not_wait),
 		RIG_TEST(hits_need_no_lock),
 		RIG_TEST(gets_by_key_need_no_lock_and_are_not_counted_as_hits),
+		RIG_TEST(a_key_is_always_found_while_the_cache_grows),
+		RIG_TEST(an_outgrown_table_of_keys_stays_readable),
 		RIG_TEST(a_get_by_key_heeds_an_event_that_is_still_queued),
 		RIG_TEST(a_get_by_key_checks_the_region_that_it_has_come_to_hold),
 		RIG_TEST(a_flood_of_events_ends_exactly_the_keys_that_it_names),
