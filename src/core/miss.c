@@ -212,21 +212,28 @@ static void unlist(struct miss *miss)
 	}
 }
 
+static RGC_NOINLINE void fill_side(struct rgc_entry *entry, struct rgc_scope scope,
+				   struct regcache_monitor *watcher, uint64_t token)
+{
+	struct rgc_side *side = rgc_side_of(entry);
+
+	RGC_WRITE_ONCE(&side->space, scope.space);
+	RGC_WRITE_ONCE(&side->memory, scope.memory);
+	RGC_WRITE_ONCE(&side->watcher, watcher);
+	side->token = token;
+}
+
 /* Gives the entry its scope and watch. It is not live, so no other thread acts on these. */
 static void describe_entry(struct miss *miss, uint64_t token)
 {
 	const struct rgc_scope scope = miss->exact.scope;
 	struct regcache_monitor *watcher = miss->watch_result == RGC_WATCHED ? miss->monitor : NULL;
-	struct rgc_side *side = rgc_side_of(miss->entry);
 	uint64_t state = RGC_IS_ENTRY;
 
 	if (RGC_LIKELY(watcher && !watcher->ops.valid && !watcher->ops.unwatch))
 		watcher = NULL;
-	if (RGC_UNLIKELY(scope.space || scope.memory || watcher)) {
-		RGC_WRITE_ONCE(&side->space, scope.space);
-		RGC_WRITE_ONCE(&side->memory, scope.memory);
-		RGC_WRITE_ONCE(&side->watcher, watcher);
-		side->token = token;
+	if (RGC_UNLIKELY(!rgc_scope_is_plain(scope) || watcher)) {
+		fill_side(miss->entry, scope, watcher, token);
 		state |= RGC_SPECIAL;
 	}
 	/* Pairs with nothing: rgc_entry_publish() publishes the entry. */

@@ -242,5 +242,7 @@ static inline struct regcache_monitor *rgc_entry_watcher(const struct rgc_entry 
 
 static inline uint64_t rgc_scope_hash(struct rgc_scope scope)
 {
+	if (rgc_scope_is_plain(scope))
+		return 0;
 	return scope.space * RGC_HASH_MULTIPLIER + scope.memory * UINT64_C(0xc2b2ae3d27d4eb4f);
 }

@@ -55,26 +55,34 @@ static bool accept_scoped(void *arg, struct rgc_node *node)
 	return visitor->visit(visitor->arg, rgc_entry_at_node(node, RGC_BY_SCOPE));
 }
 
+static inline bool search_plain(const struct rgc_tree *tree, struct rgc_range range,
+				size_t max_offers, struct visitor *visitor, struct rgc_trail *trail)
+{
+	return RGC_UNLIKELY(rgc_tree_reaches(tree, range.end)) &&
+	       rgc_tree_search(tree, NULL, range, max_offers, accept_plain, visitor, trail);
+}
+
 bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rgc_range range,
 		    size_t max_offers, rgc_visit *visit, void *arg, struct rgc_trail *trail)
 {
 	const struct rgc_key key = key_of(scope);
 	struct visitor visitor = { visit, arg };
+	struct rgc_trail unused;
 
 	if (!rgc_scope_is_plain(scope))
 		return rgc_tree_search(&set->scoped, &key, range, max_offers, accept_scoped,
 				       &visitor, trail);
-	for (size_t stripe = stripe_of(range.start) + 1;
-	     stripe-- > first_stripe_reaching(range.end - 1);) {
-		const struct rgc_tree *tree = &set->stripes[stripe % RGC_STRIPES];
-		struct rgc_trail unused;
+	/* A short region that covers the range starts in its first stripe or the one before. */
+	if (RGC_LIKELY(rgc_range_len(range) <= RGC_STRIPE)) {
+		size_t stripe = stripe_of(range.start);
 
-		if (rgc_tree_reaches(tree, range.end) &&
-		    rgc_tree_search(tree, NULL, range, max_offers, accept_plain, &visitor, &unused))
+		if (search_plain(&set->stripes[stripe % RGC_STRIPES], range, max_offers, &visitor,
+				 &unused) ||
+		    search_plain(&set->stripes[(stripe - 1) % RGC_STRIPES], range, max_offers,
+				 &visitor, &unused))
 			return true;
 	}
-	return rgc_tree_search(&set->longer, NULL, range, max_offers, accept_plain, &visitor,
-			       trail);
+	return search_plain(&set->longer, range, max_offers, &visitor, trail);
 }
 
 static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry)
