@@ -12,6 +12,8 @@
  * Emulators accept MADV_WIPEONFORK and ignore it, and sandboxes refuse it. So the areas are listed
  * too, for the child to wipe. This header stands at the start of each mapping, which is not wiped.
  */
+#define STAGGERED_LINES 16
+
 struct area {
 	struct area *_Atomic next;
 	char *wiped;
@@ -29,6 +31,7 @@ static struct fork_state {
 	struct process *_Atomic process;
 	pthread_once_t handler_once;
 	_Atomic long owner; /* where nothing is wiped for us: the process whose state this is */
+	_Atomic uint32_t singletons; /* made by rgc_wiped_once() */
 } forks = { .handler_once = PTHREAD_ONCE_INIT };
 
 static void wipe(void)
@@ -152,13 +155,16 @@ void rgc_wiped_unmap(void *object, size_t size, size_t kept)
 
 void *rgc_wiped_once(void *_Atomic *object, size_t size)
 {
-	void *expected = NULL, *fresh;
-
 	rgc_fork_check();
 	if (!*object) {
-		fresh = rgc_wiped_map(size, 0);
-		if (fresh && !atomic_compare_exchange_strong(object, &expected, fresh))
-			rgc_wiped_unmap(fresh, size, 0);
+		/* At one offset in their pages, two of these can evict each other from the L1
+		 * cache. */
+		size_t skip = (1 + forks.singletons++ % STAGGERED_LINES) * RGC_LINE;
+		char *fresh = rgc_wiped_map(skip + size, 0);
+		void *expected = NULL;
+
+		if (fresh && !atomic_compare_exchange_strong(object, &expected, fresh + skip))
+			rgc_wiped_unmap(fresh, skip + size, 0);
 	}
 	return *object;
 }
