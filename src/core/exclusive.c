@@ -8,7 +8,7 @@ void rgc_exclusive_begin(struct rgc_thread_holds *own)
 {
 	struct regcache *cache = own->cache;
 
-	own->exclusive_at = own->hits + own->key_hits + RGC_EXCLUSIVE_RETRY_HITS;
+	own->exclusive_at = own->hits + RGC_EXCLUSIVE_RETRY_HITS;
 	if (!cache->holds.may_be_exclusive || rgc_rseq_is_withheld() || rgc_rseq_is_resting() ||
 	    !rgc_trylock(&cache->events.lock))
 		return;

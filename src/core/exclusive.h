@@ -16,6 +16,14 @@ RGC_INLINE void rgc_count_own_hit(struct rgc_thread_holds *own)
 		rgc_exclusive_begin(own);
 }
 
+/* The statistics leave out a get by key, so it brings the next try nearer instead. */
+RGC_INLINE void rgc_count_key_hit(struct rgc_thread_holds *own)
+{
+	own->exclusive_at -= own->exclusive_at > 0;
+	if (rgc_exclusive_is_due(own))
+		rgc_exclusive_begin(own);
+}
+
 static inline void rgc_count_hit(struct rgc_holds *holds, struct rgc_thread_holds *own)
 {
 	if (RGC_LIKELY(own))

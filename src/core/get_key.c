@@ -166,9 +166,7 @@ RGC_ALIGNED int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t
 	if (RGC_LIKELY(result == RGC_HOLD_OK && allows(&entry->region, rkey, iova, len, access) &&
 		       (!(entry->state & RGC_SPECIAL) || rgc_validate(cache, entry)))) {
 		*region = &entry->region;
-		own->key_hits++;
-		if (rgc_exclusive_is_due(own))
-			rgc_exclusive_begin(own);
+		rgc_count_key_hit(own);
 		return 0;
 	}
 	if (result != RGC_HOLD_FAILED)

@@ -33,8 +33,7 @@ struct rgc_thread_holds {
 	uint64_t exclusive; /* the same while it is exclusive, else 0; written under the lock */
 	uint64_t permit;    /* the same again, if it has rseq for its puts */
 	uint64_t hits;
-	uint64_t key_hits;	 /* gets by key, which the statistics leave out */
-	uint64_t exclusive_at;	 /* the sum of those two at which to try */
+	uint64_t exclusive_at;	 /* the count of hits at which to try */
 	struct rgc_entry *spare; /* the last that it deregistered, kept for its next miss */
 	/* Copies from the cache, so that a hit can do without it and spill no register. */
 	struct regcache *cache;
@@ -78,17 +77,20 @@ RGC_INLINE bool rgc_is_exclusive(const struct rgc_thread_holds *own)
 RGC_INLINE bool rgc_exclusive_is_due(const struct rgc_thread_holds *own)
 {
 	return RGC_HAVE_RSEQ && !rgc_is_exclusive(own) &&
-	       RGC_UNLIKELY(own->hits + own->key_hits >= own->exclusive_at);
+	       RGC_UNLIKELY(own->hits >= own->exclusive_at);
 }
 
 /* For the slots' own thread. */
 RGC_INLINE bool rgc_slot_swap(struct rgc_thread_holds *own, _Atomic uint64_t *slot, uint64_t from,
 			      uint64_t to)
 {
-	if (RGC_HAVE_RSEQ && RGC_LIKELY(RGC_READ_RACY(&own->permit)) &&
-	    RGC_LIKELY(rgc_rseq_swap(&own->permit, slot, from, to)))
-		return true;
-	return *slot == from && atomic_compare_exchange_strong(slot, &from, to);
+	if (RGC_HAVE_RSEQ && RGC_LIKELY(RGC_READ_RACY(&own->permit))) {
+		if (RGC_LIKELY(rgc_rseq_swap(&own->permit, slot, from, to)))
+			return true;
+		if (*slot != from)
+			return false;
+	}
+	return atomic_compare_exchange_strong(slot, &from, to);
 }
 
 /* This thread's slots, which it makes if it can; else NULL. */
