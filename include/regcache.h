@@ -193,7 +193,7 @@ struct regcache_stats {
 	/* Since 1.1 */
 	uint64_t fallbacks; /* the bits of those that are in force now */
 	uint64_t misuses;   /* calls on a region that nobody holds, or on the wrong cache */
-	uint64_t deferred;  /* registrations not kept, since new mappings are being used only once */
+	uint64_t deferred; /* registrations not kept, since new mappings are being used only once */
 };
 
 enum regcache_flush {

@@ -110,7 +110,8 @@ static inline struct rgc_range rgc_range_common(struct rgc_range a, struct rgc_r
 	return (struct rgc_range){ rgc_max(a.start, b.start), rgc_min(a.end, b.end) };
 }
 
-/* Cuts a range round `addr` short of `other`. If that holds `addr`, the range then starts after it. */
+/* Cuts a range round `addr` short of `other`. If that holds `addr`, the range then starts after it.
+ */
 static inline void rgc_range_narrow(struct rgc_range *range, uintptr_t addr, struct rgc_range other)
 {
 	if (other.start > addr)

@@ -22,8 +22,7 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch);
 /* The same, for a thread that has turned cancellation off. */
 int rgc_unlock_and_dereg_uncancellable(struct regcache *cache, struct rgc_batch batch);
-/* The first of those, and waits for the reaper's batch, which may have idle regions that were given
- * up. */
+/* Also waits for the reaper's batch, which may have idle regions that were given up. */
 void rgc_unlock_and_drain(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);
 /*

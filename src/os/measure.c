@@ -114,7 +114,8 @@ static bool find_backing(struct rgc_vma *vma)
 			       : RGC_BACKING_ANONYMOUS;
 	vma->is_stack = rgc_range_covers(vma->range, rgc_range_of(on_stack, 1));
 	/* Nothing has a name if the directory is missing, or once the main thread has exited. */
-	return len == -ENOENT && RGC_SYSCALL(SYS_readlinkat, AT_FDCWD, FILES "/../exe", name, 1) > 0;
+	return len == -ENOENT &&
+	       RGC_SYSCALL(SYS_readlinkat, AT_FDCWD, FILES "/../exe", name, 1) > 0;
 }
 
 /* -E2BIG: only the list can tell. */

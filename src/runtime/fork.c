@@ -8,12 +8,12 @@
 #include "os/syscall.h"
 #include "sync/lock.h"
 
+#define STAGGERED_LINES 16
+
 /*
  * Emulators accept MADV_WIPEONFORK and ignore it, and sandboxes refuse it. So the areas are listed
  * too, for the child to wipe. This header stands at the start of each mapping, which is not wiped.
  */
-#define STAGGERED_LINES 16
-
 struct area {
 	struct area *_Atomic next;
 	char *wiped;
@@ -153,12 +153,11 @@ void rgc_wiped_unmap(void *object, size_t size, size_t kept)
 	rgc_unmap(area, head + size - kept);
 }
 
+/* At one offset in their pages, two of these can evict each other from the L1 cache. */
 void *rgc_wiped_once(void *_Atomic *object, size_t size)
 {
 	rgc_fork_check();
 	if (!*object) {
-		/* At one offset in their pages, two of these can evict each other from the L1
-		 * cache. */
 		size_t skip = (1 + forks.singletons++ % STAGGERED_LINES) * RGC_LINE;
 		char *fresh = rgc_wiped_map(skip + size, 0);
 		void *expected = NULL;

@@ -72,8 +72,7 @@ static bool grow(struct rgc_index *index)
 	index->arrays[size] = array;
 	memcpy(array, index->arrays[old], capacity(old) * NODE_BYTES);
 	memcpy(counts_of(index, size), counts_of(index, old), capacity(old) * sizeof(uint16_t));
-	/* From half a huge page on, missing the TLB costs a hit more than the other half is worth.
-	 */
+	/* From half a huge page on, misses of the TLB cost more than the unused half. */
 	if (capacity(old) * NODE_BYTES >= RGC_HUGE_PAGE / 2)
 		rgc_collapse(array, rgc_round_up(capacity(old) * NODE_BYTES, RGC_HUGE_PAGE));
 	index->size = size;

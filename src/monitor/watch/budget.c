@@ -93,7 +93,8 @@ static void end_count(void)
 	room = err ? 0 : room_left(count);
 	budget.refused_at = room < LEAST_ROOM ? rgc_now_ns() : 0;
 	budget.erasures_then = rgc_watchset_erasures();
-	budget.credit = budget.granted = budget.refused_at ? 0 : room / 2; /* each has two borders */
+	budget.credit = budget.granted =
+		budget.refused_at ? 0 : room / 2; /* each has two borders */
 	memset(budget.charged, 0, sizeof(budget.charged));
 }
 
@@ -109,7 +110,8 @@ static bool count_some(void)
 			return false;
 		budget.list.number = 0;
 		rgc_fd_adopt(&budget.list, rgc_open_to_read(RGC_MAPS));
-		*count = (struct vma_count){ .reader.fd = budget.list.number ? budget.list.number : -1 };
+		*count = (struct vma_count){ .reader.fd =
+						     budget.list.number ? budget.list.number : -1 };
 	}
 	for (int i = 0; i < SLICE; i++) {
 		if (!rgc_vma_read(&count->reader, &vma)) {

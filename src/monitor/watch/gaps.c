@@ -81,7 +81,9 @@ void rgc_gaps_note_discard(uintptr_t addr)
 {
 	struct rgc_range gap = rgc_range_of(addr & ~(BLOCK - 1), BLOCK);
 
-	if (!rgc_uffd_is_running() || !narrow(addr, &gap) || !rgc_watchset_trylock())
+	/* A single page is not worth two VMAs. */
+	if (!rgc_uffd_is_running() || !narrow(addr, &gap) ||
+	    rgc_range_len(gap) == rgc_page_size() || !rgc_watchset_trylock())
 		return;
 	if (is_due(gap)) {
 		uint64_t start = rgc_now_ns();

@@ -128,6 +128,7 @@ void rgc_join_reserve(uintptr_t addr)
 
 	if (!flags_at(addr) && !rgc_has_hole(rgc_range_of(addr, 1)) &&
 	    rgc_vma_at(NULL, addr, &vma) == 0 && vma.range.start == addr &&
-	    is_private_anonymous(&vma) && rgc_vma_is_inaccessible(&vma, addr) && rgc_range_len(vma.range) >= LEAST_RESERVE)
+	    is_private_anonymous(&vma) && rgc_vma_is_inaccessible(&vma, addr) &&
+	    rgc_range_len(vma.range) >= LEAST_RESERVE)
 		rgc_uffd_rewatch(vma.range, 0);
 }

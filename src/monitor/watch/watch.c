@@ -267,7 +267,8 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	if (find_vma(addr, coverage.uffd, NULL, &vma))
 		return RGC_UNWATCHED_REFUSED;
 	span = classify(coverage, &vma, addr);
-	if (addr >= span.range.end || (!vma.prot && has_gpu() && rgc_vma_is_inaccessible(&vma, addr)))
+	if (addr >= span.range.end ||
+	    (!vma.prot && has_gpu() && rgc_vma_is_inaccessible(&vma, addr)))
 		return RGC_UNWATCHED_REFUSED;
 	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
 	/* A refusal is worth remembering only if something will say when the mapping goes. */

@@ -213,8 +213,9 @@ void stall_in_cache(struct worker *w, atomic_ulong *progress, unsigned long amou
 	self.progress = progress;
 	self.amount = amount;
 	start_timer(w, STALL, LONGEST_DELAY_NS);
-	/* This call spends much of its time under the cache's lock. */
+	/* An access that is out of bounds spends much of its time under the cache's lock. */
 	while (!self.handled)
-		if (!regcache_get_key(soak.pins.cache, anchor->rkey, anchor->iova, 1, 0, &found))
+		if (!regcache_get_key(soak.pins.cache, anchor->rkey, anchor->iova, SIZE_MAX, 0,
+				      &found))
 			regcache_put(soak.pins.cache, found);
 }

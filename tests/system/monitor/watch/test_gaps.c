@@ -210,18 +210,19 @@ static void gaps_make_a_bounded_number_of_vmas(void)
 		REGIONS = 2600
 	};
 	struct device device = { 0 };
-	struct regcache *cache = open_cache(device_backend(&device), CONFIG(.max_regions = REGIONS));
+	struct regcache *cache =
+		open_cache(device_backend(&device), CONFIG(.max_regions = REGIONS));
 	size_t vmas;
 
 	if (sanitized)
 		skip_because("it takes too long");
-	arena = map_fenced(2 * PAGE * REGIONS);
+	arena = map_fenced(3 * PAGE * REGIONS);
 	for (size_t i = 0; i < REGIONS; i++)
-		cycle(cache, arena + 2 * i * PAGE, PAGE, 0);
+		cycle(cache, arena + 3 * i * PAGE, PAGE, 0);
 	vmas = count_vmas();
 	for (int lap = 0; lap < 24; lap++)
 		for (size_t i = 0; i < REGIONS; i++)
-			purge(arena + (2 * i + 1) * PAGE, PAGE, 1);
+			purge(arena + (3 * i + 1) * PAGE, PAGE, 1);
 	assert_in_range(count_vmas() - vmas, 16, 4096 + 16);
 	assert_int_equal(stats_of(cache).invalidations, 0);
 }
