@@ -245,5 +245,6 @@ int regcache_monitor_watch(struct regcache_monitor *monitor, uintptr_t addr, siz
 	/* Nobody would give such a watch its token back, or end it. */
 	if (monitor->ops.valid || monitor->ops.unwatch)
 		return -ENOTSUP;
+	monitor->subscribers->has_own_watches = true;
 	return errors[monitor->class->watch(monitor, &watch)];
 }

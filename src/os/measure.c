@@ -19,7 +19,7 @@
 static struct measure_state {
 	_Atomic uintptr_t heap_start;
 	_Atomic size_t too_long; /* 0 until a list has been long, and where measuring cannot work */
-	atomic_bool tried;
+	atomic_bool prepared;
 } measure;
 
 /*
@@ -57,14 +57,14 @@ static void prepare(void)
 	size_t space = (size_t)1 << 62;
 
 	measure.heap_start = read_heap_start();
-	if (measure.heap_start && !rgc_vain_mremap_may_harm()) {
+	if (measure.heap_start) {
 		while (space > own && fail_to_grow(own, page, space - page) == -EINVAL)
 			space /= 2;
 		if (space > own && fail_to_grow(own, page, space - page) == -ENOMEM &&
 		    fail_to_grow(own, space / 2, space - page) == -EFAULT)
 			measure.too_long = space - page;
 	}
-	measure.tried = true;
+	measure.prepared = true;
 }
 
 /* The kernel logs the first call that would exceed a limit on data. */
@@ -72,8 +72,12 @@ static bool may_measure(void)
 {
 	struct rlimit data = { 0 };
 
-	return measure.too_long && !RGC_SYSCALL(SYS_prlimit64, 0, RLIMIT_DATA, NULL, &data) &&
-	       data.rlim_cur == RLIM_INFINITY;
+	RGC_SYSCALL(SYS_prlimit64, 0, RLIMIT_DATA, NULL, &data);
+	if (data.rlim_cur != RLIM_INFINITY || rgc_vain_mremap_may_harm())
+		return false;
+	if (!measure.prepared)
+		prepare();
+	return measure.too_long;
 }
 
 /* How far the page's VMA goes on beyond it. The step doubles until it is too long, then halves. */
@@ -138,23 +142,11 @@ static int measure_vma(uintptr_t addr, struct rgc_vma *vma)
 
 int rgc_vma_at(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma)
 {
-	int err = rgc_vma_find_within(maps, addr, measure.tried ? 0 : SHORT_LIST, vma);
+	int err = rgc_vma_find_within(maps, addr, measure.prepared ? 0 : SHORT_LIST, vma);
 
-	if (err == -E2BIG && !measure.tried)
-		prepare();
 	if (err == -E2BIG)
 		err = measure_vma(addr, vma);
 	if (err == -E2BIG)
 		err = rgc_vma_find(maps, addr, vma);
 	return !err && vma->range.start > addr ? -ENOENT : err;
-}
-
-/* The kernel reads a signal mask before it refuses what is to be done with it. */
-bool rgc_vma_is_inaccessible(const struct rgc_vma *vma, uintptr_t addr)
-{
-	const size_t size = sizeof(uint64_t);
-
-	if (!vma->measured)
-		return !vma->prot;
-	return RGC_SYSCALL(SYS_rt_sigprocmask, -1, addr & ~(size - 1), NULL, size) != -EINVAL;
 }

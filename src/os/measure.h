@@ -14,5 +14,3 @@
  * calls, so a file that another thread splits or joins meanwhile can pass for anonymous memory.
  */
 int rgc_vma_at(struct rgc_fd *maps, uintptr_t addr, struct rgc_vma *vma);
-/* For a measured VMA this reads at `addr`. */
-bool rgc_vma_is_inaccessible(const struct rgc_vma *vma, uintptr_t addr);

@@ -27,6 +27,14 @@ bool rgc_has_hole(struct rgc_range range)
 	return RGC_SYSCALL(SYS_msync, range.start, rgc_range_len(range), MS_ASYNC) == -ENOMEM;
 }
 
+/* The kernel reads a signal mask before it refuses what is to be done with it. */
+bool rgc_is_readable(uintptr_t addr)
+{
+	const size_t size = sizeof(uint64_t);
+
+	return RGC_SYSCALL(SYS_rt_sigprocmask, -1, addr & ~(size - 1), NULL, size) == -EINVAL;
+}
+
 bool rgc_write_to_huge_pages(struct rgc_range range)
 {
 	unsigned char resident[RGC_HUGE_PAGE / 4096] = { 0 };

@@ -37,6 +37,9 @@ uintptr_t rgc_heap_top(void);
 /* True if the kernel says that some page of the range is not mapped. */
 bool rgc_has_hole(struct rgc_range range);
 
+/* It faults the page in, and so may wait for another userfaultfd. */
+bool rgc_is_readable(uintptr_t addr);
+
 /* Faults in, for writing, one resident page of each huge page in the range. False if it has none.
  */
 bool rgc_write_to_huge_pages(struct rgc_range range);

@@ -7,6 +7,7 @@
 #include "monitor/track/watchset.h"
 #include "monitor/uffd/turns.h"
 #include "monitor/uffd/uffd.h"
+#include "monitor/watch/gaps.h"
 #include "os/assert.h"
 #include "os/syscall.h"
 #include "runtime/thread.h"
@@ -16,6 +17,14 @@ void rgc_change_block_signals(struct rgc_hooked_change *change)
 	if (!change->blocked)
 		change->signals = rgc_signals_block();
 	change->blocked = true;
+}
+
+void rgc_change_hold_off_gaps(struct rgc_hooked_change *change)
+{
+	rgc_change_block_signals(change);
+	if (!change->holds_off_gaps)
+		rgc_gaps_hold_off();
+	change->holds_off_gaps = true;
 }
 
 void rgc_change_tell_listeners(struct rgc_hooked_change *change, uint32_t event,
@@ -101,6 +110,8 @@ void rgc_change_finish(struct rgc_hooked_change *change)
 	}
 	if (change->took_turn)
 		rgc_thread.has_turn = false;
+	if (change->holds_off_gaps)
+		rgc_gaps_allow();
 	if (change->blocked)
 		rgc_signals_restore(change->signals);
 }

@@ -11,7 +11,7 @@
 #include "monitor/track/marks.h"
 
 struct rgc_hooked_change {
-	bool blocked, interruptible, took_turn;
+	bool blocked, interruptible, took_turn, holds_off_gaps;
 	uint64_t signals;
 	size_t count;
 	uint32_t marks[2];
@@ -20,11 +20,14 @@ struct rgc_hooked_change {
 
 static inline void rgc_change_init(struct rgc_hooked_change *change)
 {
-	change->blocked = change->interruptible = change->took_turn = false;
+	change->blocked = change->interruptible = change->took_turn = change->holds_off_gaps =
+		false;
 	change->count = 0;
 }
 
 void rgc_change_block_signals(struct rgc_hooked_change *change);
+/* Before it registers anything, or relies on a VMA being whole. It blocks signals too. */
+void rgc_change_hold_off_gaps(struct rgc_hooked_change *change);
 
 /*
  * Marks the range until rgc_change_finish(), and stops hits on it. `expected` is the event that the

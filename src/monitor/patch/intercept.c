@@ -13,9 +13,9 @@
 #include "monitor/watch/fresh.h"
 #include "monitor/watch/gaps.h"
 #include "monitor/watch/join.h"
+#include "os/measure.h"
 #include "os/memory.h"
 #include "os/quirks.h"
-#include "os/vma.h"
 #include "runtime/thread.h"
 
 #define NOTHING ((struct rgc_range){ 0, 0 })
@@ -187,7 +187,7 @@ static void mapped(struct hooked_call *hooked, struct rgc_range range, bool anon
 	rgc_change_tell_listeners(&hooked->change, REGCACHE_EVENT_MAP, range);
 }
 
-/* True, with signals blocked, if something in or beside the range is registered. */
+/* True, with gaps held off, if something in or beside the range is registered. */
 static bool must_join(struct hooked_call *hooked, struct rgc_range range)
 {
 	if (range.start >= range.end)
@@ -195,7 +195,7 @@ static bool must_join(struct hooked_call *hooked, struct rgc_range range)
 	rgc_watchset_await(range);
 	if (!rgc_join_is_needed(range, 0))
 		return false;
-	rgc_change_block_signals(&hooked->change);
+	rgc_change_hold_off_gaps(&hooked->change);
 	return true;
 }
 
@@ -213,7 +213,7 @@ static void join_arena(struct hooked_call *hooked, struct rgc_range range)
 	if (arg[2] != (PROT_READ | PROT_WRITE) || arg[3] & MAP_STACK ||
 	    !rgc_join_is_needed(range, RGC_SPAN_GROWS))
 		return;
-	rgc_change_block_signals(&hooked->change);
+	rgc_change_hold_off_gaps(&hooked->change);
 	rgc_join_neighbours(range);
 	rgc_join_mapping(range);
 }
@@ -260,8 +260,10 @@ static long unmap(struct hooked_call *hooked, struct rgc_range range, long succe
 	result = perform(hooked);
 	rgc_change_report(&hooked->change, range,
 			  result == success ? RGC_CHANGE_UNMAP : RGC_CHANGE_MAYBE);
-	if (unregisters && result != success)
+	if (unregisters && result != success) {
+		rgc_change_hold_off_gaps(&hooked->change);
 		rgc_uffd_rewatch(range, 0);
+	}
 	return result;
 }
 
@@ -323,18 +325,22 @@ static void report_move(struct hooked_call *hooked, struct rgc_range old, struct
 static long remap(struct hooked_call *hooked, struct rgc_range old, bool *unwatched)
 {
 	const long *arg = hooked->call->arg;
+	bool moves =
+		arg[3] & MREMAP_FIXED && rgc_range_len(pages_of(0, arg[2])) == rgc_range_len(old);
 	struct rgc_vma vma;
 	long result = -EFAULT;
 
 	if (!old.end || !rgc_uffd_is_running())
 		return perform(hooked);
-	if (!(arg[3] & MREMAP_FIXED) || rgc_range_len(pages_of(0, arg[2])) != rgc_range_len(old) ||
-	    rgc_vma_find(NULL, old.start, &vma) || rgc_range_covers(vma.range, old))
+	if (moves)
+		rgc_change_hold_off_gaps(&hooked->change);
+	if (!moves || (!rgc_vma_at(NULL, old.start, &vma) && rgc_range_covers(vma.range, old)))
 		result = perform(hooked);
 	for (int tries = 0; result == -EFAULT && tries < REMAP_TRIES; tries++) {
-		rgc_change_block_signals(&hooked->change);
+		rgc_change_hold_off_gaps(&hooked->change);
 		rgc_watchset_await(old);
 		rgc_join_none(old);
+		unwatch_all(hooked, old); /* for want of a descriptor, that may have found no VMA */
 		*unwatched = true;
 		result = perform(hooked);
 	}
@@ -414,15 +420,20 @@ static long on_brk(struct hooked_call *hooked)
  */
 static long on_collapse(struct hooked_call *hooked, struct rgc_range range)
 {
-	long result = perform(hooked);
 	struct rgc_range unwatched;
 	struct rgc_span run;
+	long result;
 
+	/* It passes over a huge page that a gap's border crosses. */
+	if (rgc_gaps_may_exist())
+		join_around(hooked, range);
+	result = perform(hooked);
 	if (result != -EBUSY && result != -EINVAL)
 		return result;
 	rgc_watchset_await(range);
 	if (!rgc_watchset_next_registered(range, &run))
 		return result;
+	rgc_change_hold_off_gaps(&hooked->change);
 	rgc_change_announce(&hooked->change, range, RGC_CHANGE_MAYBE);
 	unwatched = unwatch_all(hooked, range);
 	result = perform(hooked);

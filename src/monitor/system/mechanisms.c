@@ -154,6 +154,13 @@ static void forget_unannounced(void)
 	rgc_watchset_end_grace();
 }
 
+static void release_descriptors(void)
+{
+	rgc_watchset_lock();
+	rgc_watch_release();
+	rgc_watchset_unlock();
+}
+
 static void disown_descriptors(void)
 {
 	rgc_uffd_disown();
@@ -256,7 +263,8 @@ void rgc_mechanisms_release(uint32_t wanted)
 	if (!count_users()) {
 		rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_MAP);
 		rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_UNMAP);
-		rgc_watch_release();
+		rgc_system_subscribers.has_own_watches = false;
+		release_descriptors();
 	}
 	rgc_unlock(&running->lock);
 }
@@ -273,9 +281,7 @@ int rgc_mechanisms_suspend(void)
 	/* First: a get that finds userfaultfd withdrawn neither probes nor waits for its events. */
 	rgc_report_maybe_changed(RGC_EVERYTHING);
 	stop(running, &all[1]);
-	rgc_watchset_lock();
-	rgc_watch_release();
-	rgc_watchset_unlock();
+	release_descriptors();
 	rgc_unlock(&running->lock);
 	return 0;
 }

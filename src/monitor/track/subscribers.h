@@ -27,6 +27,7 @@ struct rgc_subscriber_list {
 struct rgc_subscribers {
 	struct rgc_subscriber_list caches;    /* are told of what may be watched */
 	struct rgc_subscriber_list listeners; /* are told of everything */
+	atomic_bool has_own_watches;	      /* by regcache_monitor_watch() */
 };
 
 int rgc_subscribers_init(void);

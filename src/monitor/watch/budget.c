@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/watch/budget.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "monitor/track/gate.h"
@@ -73,9 +74,19 @@ static size_t room_left(const struct vma_count *count)
 	return rgc_min(ours - count->caused, all - count->total) - unseen;
 }
 
+/* The host may have opened the same file under our number, but hardly for appending. */
+static bool list_is_open(void)
+{
+	if (!rgc_fd_is_ours(&budget.list) ||
+	    !(RGC_SYSCALL(SYS_fcntl, budget.list.number, F_GETFL) & O_APPEND))
+		budget.list.number = 0;
+	return budget.list.number;
+}
+
 void rgc_budget_release(void)
 {
-	rgc_fd_close(&budget.list);
+	if (list_is_open())
+		rgc_fd_close(&budget.list);
 }
 
 static void end_count(void)
@@ -104,12 +115,12 @@ static bool count_some(void)
 	struct vma_count *count = &budget.count;
 	struct rgc_vma vma = { 0 };
 
-	if (!rgc_fd_is_ours(&budget.list)) {
+	if (!list_is_open()) {
 		if (budget.refused_at && rgc_now_ns() - budget.refused_at < RETRY_NS &&
 		    rgc_watchset_erasures() - budget.erasures_then < LEAST_ROOM)
 			return false;
-		budget.list.number = 0;
-		rgc_fd_adopt(&budget.list, rgc_open_to_read(RGC_MAPS));
+		rgc_fd_adopt(&budget.list, RGC_SYSCALL(SYS_openat, AT_FDCWD, RGC_MAPS,
+						       O_RDONLY | O_APPEND | O_CLOEXEC));
 		*count = (struct vma_count){ .reader.fd =
 						     budget.list.number ? budget.list.number : -1 };
 	}
@@ -164,9 +175,15 @@ static bool bars_merging(const struct rgc_vma *vma, uintptr_t addr)
 
 bool rgc_budget_exempts(const struct rgc_vma *vma)
 {
-	return vma->backing != RGC_BACKING_ANONYMOUS || vma->is_stack ||
-	       (!vma->measured && bars_merging(vma, vma->range.start - 1) &&
-		bars_merging(vma, vma->range.end));
+	struct rgc_vma listed = *vma;
+
+	if (vma->backing != RGC_BACKING_ANONYMOUS || vma->is_stack)
+		return true;
+	/* The list is not worth reading while a count may yet find room. */
+	if (vma->measured && (!budget.refused_at || rgc_vma_find(NULL, vma->range.start, &listed)))
+		return false;
+	return bars_merging(&listed, listed.range.start - 1) &&
+	       bars_merging(&listed, listed.range.end);
 }
 
 bool rgc_budget_is_spent(void)

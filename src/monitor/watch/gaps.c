@@ -25,15 +25,27 @@
 static struct gaps_state {
 	uint8_t discards[1 << COUNT_BITS];
 	uint64_t next_ns;
-	atomic_bool any;	/* some may have been opened since the last fork */
-	_Atomic uint32_t forks; /* under way */
+	atomic_bool any; /* some may have been opened since all were last closed */
+	_Atomic uint32_t
+		opening; /* an opener raises this and reads `holds`; a holder does the reverse */
+	_Atomic uint32_t holds;
 } gaps;
 
-/* A listener may be relying on any watch. */
+/* No cache knows of the watches that the host has asked for itself. */
 static bool narrow(uintptr_t addr, struct rgc_range *gap)
 {
-	return !rgc_system_subscribers.listeners.first &&
+	return !rgc_system_subscribers.has_own_watches &&
 	       rgc_subscribers_narrow(&rgc_system_subscribers.caches, addr, gap);
+}
+
+static bool write_may_add_a_huge_page(const struct rgc_vma *vma, uintptr_t addr)
+{
+	unsigned char resident = 0;
+
+	if (!rgc_range_covers(vma->range, rgc_range_of(addr & ~(RGC_HUGE_PAGE - 1), RGC_HUGE_PAGE)))
+		return false;
+	RGC_SYSCALL(SYS_mincore, addr, 1, &resident);
+	return !(resident & 1);
 }
 
 /*
@@ -43,7 +55,8 @@ static bool narrow(uintptr_t addr, struct rgc_range *gap)
 static bool can_split(uintptr_t addr, struct rgc_vma *vma)
 {
 	return !rgc_vma_at(NULL, addr, vma) && !vma->inode && !vma->is_stack &&
-	       vma->backing != RGC_BACKING_SHARED && rgc_budget_allows_a_gap() &&
+	       vma->backing != RGC_BACKING_SHARED && !write_may_add_a_huge_page(vma, addr) &&
+	       rgc_budget_allows_a_gap() &&
 	       !RGC_SYSCALL(SYS_madvise, addr, rgc_page_size(), RGC_MADV_POPULATE_WRITE);
 }
 
@@ -53,9 +66,10 @@ static void open_gap(uintptr_t addr, struct rgc_range gap)
 	struct rgc_vma vma;
 	uint32_t mark;
 
-	gaps.any = true; /* before_fork() sees this, or we see the fork */
-	if (gaps.forks || !can_split(addr, &vma))
+	/* Once the userfaultfd has stopped, the budget must open no descriptor. */
+	if (gaps.holds || !rgc_uffd_is_running() || !can_split(addr, &vma))
 		return;
+	gaps.any = true;
 	gap = rgc_range_common(gap, vma.range);
 	mark = rgc_mark_set(gap, RGC_CHANGE_UNWATCH);
 	if (narrow(addr, &gap)) {
@@ -85,6 +99,7 @@ void rgc_gaps_note_discard(uintptr_t addr)
 	if (!rgc_uffd_is_running() || !narrow(addr, &gap) ||
 	    rgc_range_len(gap) == rgc_page_size() || !rgc_watchset_trylock())
 		return;
+	gaps.opening++;
 	if (is_due(gap)) {
 		uint64_t start = rgc_now_ns();
 
@@ -92,6 +107,30 @@ void rgc_gaps_note_discard(uintptr_t addr)
 		gaps.next_ns = start + TIME_SHARE * (rgc_now_ns() - start);
 	}
 	rgc_watchset_unlock();
+	gaps.opening--;
+}
+
+void rgc_gaps_hold_off(void)
+{
+	gaps.holds++;
+	if (gaps.opening)
+		rgc_watchset_await(RGC_EVERYTHING);
+}
+
+void rgc_gaps_allow(void)
+{
+	gaps.holds--;
+}
+
+bool rgc_gaps_may_exist(void)
+{
+	return gaps.any && rgc_uffd_is_running();
+}
+
+void rgc_gaps_close_all(void)
+{
+	rgc_join_everywhere();
+	gaps.any = false;
 }
 
 /* In the child the parts of a VMA could never be joined, and mremap() would refuse them. */
@@ -99,27 +138,20 @@ static void before_fork(void)
 {
 	uint64_t signals;
 
-	gaps.forks++;
-	if (!gaps.any || !rgc_uffd_is_running())
+	rgc_gaps_hold_off();
+	if (!rgc_gaps_may_exist())
 		return;
 	signals = rgc_signals_block();
-	rgc_watchset_await(RGC_EVERYTHING);
-	rgc_join_everywhere();
-	gaps.any = false;
+	rgc_gaps_close_all();
 	rgc_signals_restore(signals);
-}
-
-static void in_parent(void)
-{
-	gaps.forks--;
 }
 
 static void in_child(void)
 {
-	gaps.forks = 0;
+	gaps.holds = gaps.opening = 0;
 }
 
 void rgc_gaps_install_fork_handlers(void)
 {
-	pthread_atfork(before_fork, in_parent, in_child);
+	pthread_atfork(before_fork, rgc_gaps_allow, in_child);
 }

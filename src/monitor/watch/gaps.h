@@ -10,4 +10,15 @@
 /* For a hook that is about to discard the registered page at `addr`, with signals blocked. */
 void rgc_gaps_note_discard(uintptr_t addr);
 
+/*
+ * No gap opens between these two. They are for a call that joins VMAs or needs one whole, with
+ * signals blocked. The first waits briefly for a gap that is being opened.
+ */
+void rgc_gaps_hold_off(void);
+void rgc_gaps_allow(void);
+
+bool rgc_gaps_may_exist(void);
+/* While none can open. */
+void rgc_gaps_close_all(void);
+
 void rgc_gaps_install_fork_handlers(void);

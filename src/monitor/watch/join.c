@@ -122,13 +122,20 @@ void rgc_join_mapping(struct rgc_range range)
 	rgc_uffd_rewatch(range, (flags_at(range.start - 1) | flags_at(range.end)) & RGC_SPAN_GROWS);
 }
 
+static bool is_long_enough(uintptr_t addr, const struct rgc_vma *vma)
+{
+	return vma->range.start == addr && is_private_anonymous(vma) &&
+	       rgc_range_len(vma->range) >= LEAST_RESERVE;
+}
+
+/* Only the list tells the protection of a VMA that has been measured. */
 void rgc_join_reserve(uintptr_t addr)
 {
 	struct rgc_vma vma;
 
-	if (!flags_at(addr) && !rgc_has_hole(rgc_range_of(addr, 1)) &&
-	    rgc_vma_at(NULL, addr, &vma) == 0 && vma.range.start == addr &&
-	    is_private_anonymous(&vma) && rgc_vma_is_inaccessible(&vma, addr) &&
-	    rgc_range_len(vma.range) >= LEAST_RESERVE)
+	if (flags_at(addr) || rgc_has_hole(rgc_range_of(addr, 1)) || rgc_vma_at(NULL, addr, &vma) ||
+	    !is_long_enough(addr, &vma) || (vma.measured && rgc_vma_find(NULL, addr, &vma)))
+		return;
+	if (is_long_enough(addr, &vma) && !vma.prot)
 		rgc_uffd_rewatch(vma.range, 0);
 }

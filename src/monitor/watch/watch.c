@@ -9,6 +9,7 @@
 #include "monitor/uffd/uffd.h"
 #include "monitor/watch/budget.h"
 #include "monitor/watch/fresh.h"
+#include "monitor/watch/gaps.h"
 #include "monitor/watch/join.h"
 #include "os/assert.h"
 #include "os/measure.h"
@@ -130,6 +131,21 @@ static bool has_gpu(void)
 {
 	return RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/nvidiactl") == 0 ||
 	       RGC_SYSCALL(SYS_faccessat, AT_FDCWD, "/dev/kfd") == 0;
+}
+
+/* It may let go of the set's lock, so nothing must have been reserved yet. */
+static bool may_be_device_memory(const struct rgc_vma *vma, uintptr_t addr)
+{
+	bool readable;
+
+	if (vma->prot || !has_gpu())
+		return false;
+	if (!vma->measured)
+		return true;
+	rgc_watchset_unlock();
+	readable = rgc_is_readable(addr);
+	rgc_watchset_lock();
+	return !readable || rgc_suspended;
 }
 
 /* As far as the VMA, or the hole, that the range starts in. */
@@ -267,16 +283,21 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	if (find_vma(addr, coverage.uffd, NULL, &vma))
 		return RGC_UNWATCHED_REFUSED;
 	span = classify(coverage, &vma, addr);
-	if (addr >= span.range.end ||
-	    (!vma.prot && has_gpu() && rgc_vma_is_inaccessible(&vma, addr)))
+	if (addr >= span.range.end || may_be_device_memory(&vma, addr))
 		return RGC_UNWATCHED_REFUSED;
 	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
 	/* A refusal is worth remembering only if something will say when the mapping goes. */
 	if (unwanted && !coverage.calls)
 		return RGC_UNWATCHED_SHARED;
 	uffd = !unwanted && needs_uffd(coverage, span.flags);
-	if ((uffd && !rgc_budget_allows_a_vma(span.range) && !rgc_budget_exempts(&vma)) ||
-	    !reserve_and_register(span.range, uffd, !vma.inode && !vma.measured))
+	if (uffd && !rgc_budget_allows_a_vma(span.range) && !rgc_budget_exempts(&vma)) {
+		/* They use up the budget, and this VMA may be one of them. */
+		if (!rgc_gaps_may_exist())
+			return RGC_UNWATCHED_REFUSED;
+		rgc_gaps_close_all();
+		return UNDECIDED;
+	}
+	if (!reserve_and_register(span.range, uffd, !vma.inode && !vma.measured))
 		return RGC_UNWATCHED_REFUSED;
 	if (is_still_there(&vma, span.range, addr, uffd))
 		record(span, &vma, uffd);

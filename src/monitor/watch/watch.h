@@ -12,7 +12,8 @@ struct rgc_coverage {
 	bool probes; /* it asks the kernel on each hit, which only a registered range can answer */
 };
 
-/* Lets go of the descriptors that it keeps. No watch may be learning. */
+/* Lets go of the descriptors that it keeps. Needs the watch set's lock, but not in a forked child.
+ */
 void rgc_watch_release(void);
 
 enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *watch);

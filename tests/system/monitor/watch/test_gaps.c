@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the host keeps discarding between regions is no longer watched, and nothing else changes. */
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
 #include "faults.h"
+#include "sandbox.h"
 
 #define BLOCKS 64
 #define BLOCK (4 * PAGE)
@@ -145,7 +150,7 @@ static void note_unmap(void *seen, uint32_t event, uintptr_t addr, size_t len)
 		*(atomic_bool *)seen = true;
 }
 
-static void a_listener_keeps_its_watches(void)
+static void a_watch_that_the_host_asked_for_stays(void)
 {
 	static atomic_bool seen;
 	struct regcache_listener *listener;
@@ -153,12 +158,11 @@ static void a_listener_keeps_its_watches(void)
 
 	begin();
 	monitor = regcache_monitor_of(pins.cache);
+	assert_int_equal(regcache_monitor_watch(monitor, (uintptr_t)block(3), BLOCK, 0), 0);
+	purge(block(1), BLOCK, 100);
 	assert_int_equal(regcache_monitor_listen(monitor, REGCACHE_EVENT_UNMAP, note_unmap, &seen,
 						 &listener),
 			 0);
-	assert_int_equal(regcache_monitor_watch(monitor, (uintptr_t)block(3), BLOCK, 0), 0);
-	purge(block(1), BLOCK, 100);
-	assert_false(seen);
 	replace_stealthily(pins.cache, block(3), BLOCK);
 	regcache_monitor_sync(monitor, (uintptr_t)block(3), BLOCK);
 	assert_true(seen);
@@ -202,6 +206,104 @@ static void a_mapping_is_one_in_a_child_and_after_the_close(void)
 	open_gap_at(block(1));
 	close_pinned(pins);
 	assert_arena_grows();
+}
+
+static void mremap_joins_the_parts_with_no_descriptor_to_spare(void)
+{
+	begin_with_gaps();
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, 3 }), 0);
+	assert_arena_grows();
+	_exit(0); /* a sanitizer would need its files */
+}
+
+static atomic_bool tried;
+
+static void try_to_open_gap(void)
+{
+	purge(block(BLOCKS - 2), BLOCK, 100);
+	tried = true;
+}
+
+/* The kernel would move one part of the VMA, and refuse the next. */
+static void no_gap_opens_while_a_part_of_the_mapping_moves(void)
+{
+	char *target = map_quiet(BLOCK);
+
+	begin();
+	before_next_ioctl(RGC_PROCMAP_QUERY, try_to_open_gap);
+	assert_ptr_equal(mremap(block(3), BLOCK, BLOCK, MREMAP_MAYMOVE | MREMAP_FIXED, target),
+			 target);
+	assert_true(tried && is_watched(block(BLOCKS - 2)));
+}
+
+/* The watch set could end up with a span that the kernel lacks, which looks like an unmap. */
+static void no_gap_opens_while_another_is_being_closed(void)
+{
+	begin();
+	open_gap_at(block(1));
+	before_next_ioctl(UFFDIO_REGISTER, try_to_open_gap);
+	assert_int_equal(mprotect(arena, MIDDLE * BLOCK, PROT_READ | PROT_WRITE), 0);
+	assert_true(tried && is_watched(block(BLOCKS - 2)));
+	open_gap_at(block(BLOCKS - 2));
+}
+
+static struct regcache *begin_with_huge_pages(void)
+{
+	static struct device device;
+	struct regcache *cache = open_cache(device_backend(&device), NULL);
+
+	arena = map_quiet(4 * RGC_HUGE_PAGE);
+	if (PAGE > 4 * KIB || madvise(arena, 4 * RGC_HUGE_PAGE, MADV_HUGEPAGE))
+		skip_because("there are no transparent huge pages of 2 MiB");
+	cycle(cache, arena + RGC_HUGE_PAGE + BLOCK, PAGE, 0);
+	return cache;
+}
+
+static void a_purge_of_untouched_memory_faults_in_no_huge_page(void)
+{
+	unsigned char resident;
+
+	begin_with_huge_pages();
+	purge(arena, PAGE, 100);
+	assert_int_equal(mincore(arena + PAGE, PAGE, &resident), 0);
+	assert_false(resident & 1);
+}
+
+static void a_collapse_first_joins_the_parts(void)
+{
+	begin_with_huge_pages();
+	for (int round = 0; is_watched(arena); round++) {
+		assert_in_range(round, 0, 1000);
+		*arena = 1;
+		purge(arena, PAGE, 1);
+	}
+	memset(arena, 1, 2 * RGC_HUGE_PAGE);
+	madvise(arena + RGC_HUGE_PAGE, RGC_HUGE_PAGE, RGC_MADV_COLLAPSE);
+	assert_int_equal(is_watched(arena + RGC_HUGE_PAGE),
+			 is_watched(arena + RGC_HUGE_PAGE + BLOCK));
+}
+
+/* Mappings that bypass libc are not joined to their watched neighbours, and so spend it. */
+static void a_buffer_in_a_gap_is_kept_once_the_share_of_vmas_is_spent(void)
+{
+	struct device device = { 0 };
+	struct regcache *cache;
+	char *area;
+
+	if (PAGE > 4 * KIB || sanitized || !linux_is_at_least(6, 11))
+		skip_because("it needs small pages, no sanitizer and PROCMAP_QUERY to be quick");
+	begin_with_gaps();
+	cache = open_cache(device_backend(&device), NULL);
+	area = rgc_quiet_address();
+	for (size_t i = 0; !stats_of(cache).unwatched_refused; i++) {
+		if (i == 60000)
+			skip_because("vm.max_map_count has been raised");
+		assert_int_equal(
+			rgc_map_at(RGC_VIA_ASM, area + i * PAGE, PAGE, RGC_MAP_FIXED_NOREPLACE), 0);
+		area[i * PAGE] = 1;
+		cycle(cache, area + i * PAGE, PAGE, 0);
+	}
+	assert_still_watched(pins, block(1), BLOCK);
 }
 
 static void gaps_make_a_bounded_number_of_vmas(void)
@@ -268,10 +370,16 @@ int main(int argc, char **argv)
 		SCENARIO(a_buffer_in_a_gap_is_kept_and_watched, UNDER_BOTH),
 		SCENARIO(a_gap_spares_the_regions_of_every_cache_and_kind, UNDER_AUTO),
 		SCENARIO(a_gap_spares_a_miss_that_is_under_way, UNDER_AUTO),
-		SCENARIO(a_listener_keeps_its_watches, UNDER_AUTO),
+		SCENARIO(a_watch_that_the_host_asked_for_stays, UNDER_AUTO),
 		SCENARIO(mremap_takes_a_mapping_with_gaps_as_one, UNDER_AUTO),
 		SCENARIO(a_mapping_that_was_split_before_its_first_write_is_one_too, UNDER_AUTO),
 		SCENARIO(a_mapping_is_one_in_a_child_and_after_the_close, UNDER_AUTO),
+		SCENARIO(mremap_joins_the_parts_with_no_descriptor_to_spare, UNDER_AUTO),
+		SCENARIO(no_gap_opens_while_a_part_of_the_mapping_moves, UNDER_AUTO),
+		SCENARIO(no_gap_opens_while_another_is_being_closed, UNDER_AUTO),
+		SCENARIO(a_purge_of_untouched_memory_faults_in_no_huge_page, UNDER_AUTO),
+		SCENARIO(a_collapse_first_joins_the_parts, UNDER_AUTO),
+		SCENARIO(a_buffer_in_a_gap_is_kept_once_the_share_of_vmas_is_spent, UNDER_AUTO),
 		SCENARIO(gaps_make_a_bounded_number_of_vmas, UNDER_AUTO),
 		SCENARIO(gets_beside_a_thread_that_opens_gaps_are_never_stale, UNDER_BOTH),
 	};

@@ -209,6 +209,41 @@ static void the_list_is_read_under_a_limit_on_data(void)
 	assert_true(bytes_read() - before > LIST_BYTES);
 }
 
+static void a_miss_reads_nothing_of_the_next_mapping(void)
+{
+	char *buf = map_fenced(2 * MIB);
+	unsigned char resident;
+
+	begin();
+	assert_int_equal(mprotect(buf + MIB, MIB, PROT_READ), 0);
+	assert_true(is_kept(pins, buf, PAGE));
+	assert_int_equal(mincore(buf + MIB, PAGE, &resident), 0);
+	assert_false(resident & 1);
+}
+
+static void a_list_that_the_host_has_opened_under_our_number_stays_open(void)
+{
+	struct device device = { 0 };
+	struct regcache *cache;
+	size_t descriptors, i = 0;
+	int ours;
+
+	begin();
+	cache = open_cache(device_backend(&device), NULL);
+	ours = dup(STDERR_FILENO);
+	close(ours);
+	for (descriptors = count_descriptors(); count_descriptors() == descriptors; i++) {
+		assert_in_range(i, 0, CROWD / 2);
+		cycle(cache, member(i), PAGE, 0);
+	}
+	assert_int_equal(close(ours), 0);
+	assert_int_equal(open("/proc/self/maps", O_RDONLY), ours);
+	while (i++ < CROWD / 4)
+		cycle(cache, member(i), PAGE, 0);
+	assert_int_equal(count_descriptors(), descriptors + 1);
+	assert_int_equal(close(ours), 0);
+}
+
 int main(int argc, char **argv)
 {
 	enum {
@@ -224,6 +259,8 @@ int main(int argc, char **argv)
 		SCENARIO(no_file_passes_for_anonymous_memory, UNDER_AUTO | UNDER_HOOKS),
 		SCENARIO(shared_memory_that_is_split_and_joined_meanwhile_is_not_kept,
 			 UNDER_AUTO | UNDER_HOOKS),
+		SCENARIO(a_miss_reads_nothing_of_the_next_mapping, UNDER_UFFD),
+		SCENARIO(a_list_that_the_host_has_opened_under_our_number_stays_open, UNDER_AUTO),
 		SCENARIO(the_list_is_read_under_a_limit_on_data, UNDER_AUTO),
 	};
 
