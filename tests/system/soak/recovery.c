@@ -156,6 +156,16 @@ static long extra_vmas(void)
 	return (long)count_vmas() - (long)journal()->vmas;
 }
 
+/* Gaps split VMAs on purpose, and a fork joins them again. Any that cannot be joined has leaked. */
+static void close_gaps(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	join_child(child);
+}
+
 static long extra_kib(void)
 {
 	return process_status("RssAnon") - journal()->anonymous_kib;
@@ -200,6 +210,7 @@ void check_bounds(void)
 	if (sanitized)
 		return;
 	check_bound("threads than the host's", extra_threads, EXTRA_THREADS);
+	close_gaps();
 	check_bound("VMAs than with no cache", extra_vmas, EXTRA_VMAS);
 	check_bound("KiB than with no cache", extra_kib, EXTRA_KIB);
 }
