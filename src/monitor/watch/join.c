@@ -85,13 +85,17 @@ void rgc_join_all(struct rgc_range range)
 /* One that was registered just now does not count as a neighbour, or this would spread upwards. */
 static bool join_if_beside(void *arg, const struct rgc_vma *vma)
 {
+	bool in_heap = vma->backing == RGC_BACKING_HEAP;
+	struct rgc_range range = vma->range;
 	uintptr_t *joined_to = arg;
 
-	if (is_private_anonymous(vma) && vma->prot & PROT_WRITE && !flags_at(vma->range.start) &&
-	    (flags_at(vma->range.end) ||
-	     (vma->range.start != *joined_to && flags_at(vma->range.start - 1))) &&
-	    rgc_uffd_rewatch(vma->range, 0))
-		*joined_to = vma->range.end;
+	if (in_heap) /* brk() can extend only an unregistered top */
+		range.end = rgc_min(range.end, rgc_heap_top() - rgc_page_size());
+	if ((in_heap || is_private_anonymous(vma)) && vma->prot & PROT_WRITE &&
+	    range.start < range.end && !flags_at(range.start) &&
+	    (flags_at(range.end) || (range.start != *joined_to && flags_at(range.start - 1))) &&
+	    rgc_uffd_rewatch(range, 0))
+		*joined_to = range.end;
 	return false;
 }
 
