@@ -35,22 +35,27 @@ bool rgc_is_readable(uintptr_t addr)
 	return RGC_SYSCALL(SYS_rt_sigprocmask, -1, addr & ~(size - 1), NULL, size) == -EINVAL;
 }
 
-bool rgc_write_to_huge_pages(struct rgc_range range)
+uintptr_t rgc_first_resident(uintptr_t huge_page)
 {
 	unsigned char resident[RGC_HUGE_PAGE / 4096] = { 0 };
-	size_t page = rgc_page_size();
+
+	RGC_SYSCALL(SYS_mincore, huge_page, RGC_HUGE_PAGE, resident);
+	for (size_t i = 0; i < RGC_HUGE_PAGE / rgc_page_size(); i++)
+		if (resident[i] & 1)
+			return huge_page + i * rgc_page_size();
+	return 0;
+}
+
+bool rgc_write_to_huge_pages(struct rgc_range range)
+{
 	bool any = false;
 
 	for (uintptr_t at = rgc_round_up(range.start, RGC_HUGE_PAGE);
-	     at < range.end && range.end - at >= RGC_HUGE_PAGE &&
-	     RGC_SYSCALL(SYS_mincore, at, RGC_HUGE_PAGE, resident) == 0;
-	     at += RGC_HUGE_PAGE) {
-		size_t i = 0;
+	     at < range.end && range.end - at >= RGC_HUGE_PAGE; at += RGC_HUGE_PAGE) {
+		uintptr_t page = rgc_first_resident(at);
 
-		while (i < RGC_HUGE_PAGE / page && !(resident[i] & 1))
-			i++;
-		any |= i < RGC_HUGE_PAGE / page &&
-		       RGC_SYSCALL(SYS_madvise, at + i * page, page, RGC_MADV_POPULATE_WRITE) == 0;
+		any |= page &&
+		       !RGC_SYSCALL(SYS_madvise, page, rgc_page_size(), RGC_MADV_POPULATE_WRITE);
 	}
 	return any;
 }

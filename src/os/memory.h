@@ -40,6 +40,8 @@ bool rgc_has_hole(struct rgc_range range);
 /* It faults the page in, and so may wait for another userfaultfd. */
 bool rgc_is_readable(uintptr_t addr);
 
+/* In the huge page at that address. 0 if there is none. */
+uintptr_t rgc_first_resident(uintptr_t huge_page);
 /* Faults in, for writing, one resident page of each huge page in the range. False if it has none.
  */
 bool rgc_write_to_huge_pages(struct rgc_range range);

@@ -22,7 +22,9 @@ void rgc_change_block_signals(struct rgc_hooked_change *change)
 void rgc_change_hold_off_gaps(struct rgc_hooked_change *change)
 {
 	rgc_change_block_signals(change);
-	if (!change->holds_off_gaps)
+	if (change->holds_off_gaps)
+		rgc_gaps_await(); /* it may have set marks since */
+	else
 		rgc_gaps_hold_off();
 	change->holds_off_gaps = true;
 }

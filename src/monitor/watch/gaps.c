@@ -21,14 +21,17 @@
 /* Misses may close gaps as fast as they open. The pause after each is this many times the work. */
 #define TIME_SHARE 8
 
+/* The thread that is awaited may have been stopped, or be the one that waits. */
+#define PATIENCE_NS UINT64_C(200000000)
+
 /* Guarded by the watch set's lock, but for the atomics. A forked child inherits it. */
 static struct gaps_state {
 	uint8_t discards[1 << COUNT_BITS];
 	uint64_t next_ns;
 	atomic_bool any; /* some may have been opened since all were last closed */
-	_Atomic uint32_t
-		opening; /* an opener raises this and reads `holds`; a holder does the reverse */
-	_Atomic uint32_t holds;
+	/* Whoever opens or closes gaps raises the first and then looks; a holder does the reverse.
+	 */
+	_Atomic uint32_t busy, holds;
 } gaps;
 
 /* No cache knows of the watches that the host has asked for itself. */
@@ -38,19 +41,17 @@ static bool narrow(uintptr_t addr, struct rgc_range *gap)
 	       rgc_subscribers_narrow(&rgc_system_subscribers.caches, addr, gap);
 }
 
+/* A page table, once it is there, takes only small pages. */
 static bool write_may_add_a_huge_page(const struct rgc_vma *vma, uintptr_t addr)
 {
-	unsigned char resident = 0;
+	const struct rgc_range huge = rgc_range_of(addr & ~(RGC_HUGE_PAGE - 1), RGC_HUGE_PAGE);
 
-	if (!rgc_range_covers(vma->range, rgc_range_of(addr & ~(RGC_HUGE_PAGE - 1), RGC_HUGE_PAGE)))
-		return false;
-	RGC_SYSCALL(SYS_mincore, addr, 1, &resident);
-	return !(resident & 1);
+	return rgc_range_covers(vma->range, huge) && !rgc_first_resident(huge.start);
 }
 
 /*
  * The parts of a VMA can be joined again only if it had been written before it was split. The page
- * at `addr` is about to be discarded, so nobody can tell that we wrote it.
+ * at `addr` is about to be discarded, so it is the one that we write.
  */
 static bool can_split(uintptr_t addr, struct rgc_vma *vma)
 {
@@ -94,27 +95,37 @@ static bool is_due(struct rgc_range gap)
 void rgc_gaps_note_discard(uintptr_t addr)
 {
 	struct rgc_range gap = rgc_range_of(addr & ~(BLOCK - 1), BLOCK);
+	bool due;
 
 	/* A single page is not worth two VMAs. */
 	if (!rgc_uffd_is_running() || !narrow(addr, &gap) ||
 	    rgc_range_len(gap) == rgc_page_size() || !rgc_watchset_trylock())
 		return;
-	gaps.opening++;
-	if (is_due(gap)) {
+	due = is_due(gap);
+	if (due) {
 		uint64_t start = rgc_now_ns();
 
+		gaps.busy++;
 		open_gap(addr, gap);
 		gaps.next_ns = start + TIME_SHARE * (rgc_now_ns() - start);
 	}
 	rgc_watchset_unlock();
-	gaps.opening--;
+	if (due)
+		gaps.busy--;
+}
+
+void rgc_gaps_await(void)
+{
+	uint64_t start = gaps.busy && rgc_uffd_is_running() ? rgc_now_ns() : 0;
+
+	while (start && gaps.busy && rgc_now_ns() - start < PATIENCE_NS)
+		rgc_nap(RGC_NAP_NS);
 }
 
 void rgc_gaps_hold_off(void)
 {
 	gaps.holds++;
-	if (gaps.opening)
-		rgc_watchset_await(RGC_EVERYTHING);
+	rgc_gaps_await();
 }
 
 void rgc_gaps_allow(void)
@@ -129,8 +140,10 @@ bool rgc_gaps_may_exist(void)
 
 void rgc_gaps_close_all(void)
 {
-	rgc_join_everywhere();
-	gaps.any = false;
+	gaps.busy++;
+	if (rgc_join_everywhere())
+		gaps.any = false;
+	gaps.busy--;
 }
 
 /* In the child the parts of a VMA could never be joined, and mremap() would refuse them. */
@@ -148,7 +161,7 @@ static void before_fork(void)
 
 static void in_child(void)
 {
-	gaps.holds = gaps.opening = 0;
+	gaps.holds = gaps.busy = 0;
 }
 
 void rgc_gaps_install_fork_handlers(void)

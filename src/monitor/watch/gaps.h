@@ -12,10 +12,13 @@ void rgc_gaps_note_discard(uintptr_t addr);
 
 /*
  * No gap opens between these two. They are for a call that joins VMAs or needs one whole, with
- * signals blocked. The first waits briefly for a gap that is being opened.
+ * signals blocked. The first includes rgc_gaps_await().
  */
 void rgc_gaps_hold_off(void);
 void rgc_gaps_allow(void);
+/* Waits, but not long, while gaps are being opened or closed. None is closed under a move's mark.
+ */
+void rgc_gaps_await(void);
 
 bool rgc_gaps_may_exist(void);
 /* While none can open. */

@@ -82,28 +82,48 @@ void rgc_join_all(struct rgc_range range)
 	}
 }
 
-/* One that was registered just now does not count as a neighbour, or this would spread upwards. */
+struct joining {
+	uintptr_t
+		last_end; /* that VMA does not count as a neighbour, or this would spread upwards */
+	bool skipped;
+};
+
+/* An mremap() may have unregistered it on purpose. */
+static bool may_be_moving(struct rgc_range range)
+{
+	struct rgc_mark mark;
+
+	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
+		if (mark.change == RGC_CHANGE_UNMAP && rgc_range_overlaps(mark.range, range))
+			return true;
+	return false;
+}
+
 static bool join_if_beside(void *arg, const struct rgc_vma *vma)
 {
 	bool in_heap = vma->backing == RGC_BACKING_HEAP;
 	struct rgc_range range = vma->range;
-	uintptr_t *joined_to = arg;
+	struct joining *joining = arg;
 
 	if (in_heap) /* brk() can extend only an unregistered top */
 		range.end = rgc_min(range.end, rgc_heap_top() - rgc_page_size());
-	if ((in_heap || is_private_anonymous(vma)) && vma->prot & PROT_WRITE &&
-	    range.start < range.end && !flags_at(range.start) &&
-	    (flags_at(range.end) || (range.start != *joined_to && flags_at(range.start - 1))) &&
-	    rgc_uffd_rewatch(range, 0))
-		*joined_to = range.end;
+	if (!(in_heap || is_private_anonymous(vma)) || !(vma->prot & PROT_WRITE) ||
+	    range.start >= range.end || flags_at(range.start) ||
+	    !(flags_at(range.end) ||
+	      (range.start != joining->last_end && flags_at(range.start - 1))))
+		return false;
+	if (may_be_moving(range))
+		joining->skipped = true;
+	else if (rgc_uffd_rewatch(range, 0))
+		joining->last_end = range.end;
 	return false;
 }
 
-void rgc_join_everywhere(void)
+bool rgc_join_everywhere(void)
 {
-	uintptr_t joined_to = 0;
+	struct joining joining = { 0 };
 
-	rgc_vma_walk(join_if_beside, &joined_to);
+	return !rgc_vma_walk(join_if_beside, &joining) && !joining.skipped;
 }
 
 /* Registering first proves that a VMA is not another userfaultfd's, which older kernels ignore. */

@@ -19,8 +19,8 @@ bool rgc_join_has_neighbour(struct rgc_range range);
 void rgc_join_neighbours(struct rgc_range range);
 /* The same, and those in it. */
 void rgc_join_all(struct rgc_range range);
-/* Registers the writable, private anonymous VMAs beside every registered span. */
-void rgc_join_everywhere(void);
+/* Registers the writable, private anonymous VMAs beside every registered span, if it can. */
+bool rgc_join_everywhere(void);
 /* Unregisters the range, even where the set has lost track of that. The caller has a mark on it. */
 void rgc_join_none(struct rgc_range range);
 /* For a new, private anonymous mapping beside a registered span. */

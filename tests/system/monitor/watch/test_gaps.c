@@ -247,7 +247,34 @@ static void no_gap_opens_while_another_is_being_closed(void)
 	open_gap_at(block(BLOCKS - 2));
 }
 
-static struct regcache *begin_with_huge_pages(void)
+static void fork_and_join(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	join_child(child);
+	tried = is_watched(block(1));
+}
+
+/* To move several VMAs, a hook unregisters them all. */
+static void a_fork_registers_nothing_that_is_being_moved(void)
+{
+	char *target = map_quiet(BLOCK);
+
+	if (sanitized || !linux_is_at_least(6, 11))
+		skip_because("it needs a fork beside a thread, and PROCMAP_QUERY");
+	begin();
+	open_gap_at(block(1));
+	before_next_ioctl(RGC_PROCMAP_QUERY, fork_and_join);
+	assert_ptr_equal(mremap(block(3), BLOCK, BLOCK, MREMAP_MAYMOVE | MREMAP_FIXED, target),
+			 target);
+	assert_false(tried);
+	fork_and_join();
+	assert_true(is_watched(block(4)));
+}
+
+static void begin_with_huge_pages(void)
 {
 	static struct device device;
 	struct regcache *cache = open_cache(device_backend(&device), NULL);
@@ -256,7 +283,6 @@ static struct regcache *begin_with_huge_pages(void)
 	if (PAGE > 4 * KIB || madvise(arena, 4 * RGC_HUGE_PAGE, MADV_HUGEPAGE))
 		skip_because("there are no transparent huge pages of 2 MiB");
 	cycle(cache, arena + RGC_HUGE_PAGE + BLOCK, PAGE, 0);
-	return cache;
 }
 
 static void a_purge_of_untouched_memory_faults_in_no_huge_page(void)
@@ -272,11 +298,8 @@ static void a_purge_of_untouched_memory_faults_in_no_huge_page(void)
 static void a_collapse_first_joins_the_parts(void)
 {
 	begin_with_huge_pages();
-	for (int round = 0; is_watched(arena); round++) {
-		assert_in_range(round, 0, 1000);
-		*arena = 1;
-		purge(arena, PAGE, 1);
-	}
+	arena[PAGE] = 1;
+	open_gap_at(arena);
 	memset(arena, 1, 2 * RGC_HUGE_PAGE);
 	madvise(arena + RGC_HUGE_PAGE, RGC_HUGE_PAGE, RGC_MADV_COLLAPSE);
 	assert_int_equal(is_watched(arena + RGC_HUGE_PAGE),
@@ -377,6 +400,7 @@ int main(int argc, char **argv)
 		SCENARIO(mremap_joins_the_parts_with_no_descriptor_to_spare, UNDER_AUTO),
 		SCENARIO(no_gap_opens_while_a_part_of_the_mapping_moves, UNDER_AUTO),
 		SCENARIO(no_gap_opens_while_another_is_being_closed, UNDER_AUTO),
+		SCENARIO(a_fork_registers_nothing_that_is_being_moved, UNDER_AUTO),
 		SCENARIO(a_purge_of_untouched_memory_faults_in_no_huge_page, UNDER_AUTO),
 		SCENARIO(a_collapse_first_joins_the_parts, UNDER_AUTO),
 		SCENARIO(a_buffer_in_a_gap_is_kept_once_the_share_of_vmas_is_spent, UNDER_AUTO),
