@@ -63,6 +63,19 @@ static void run_cached(struct runner *runner, size_t ops)
 		map_cycle_unmap(workload->len);
 }
 
+/* With a hit on each buffer, a cache has reason to watch them all. */
+static void run_twice(struct runner *runner, size_t ops)
+{
+	(void)runner;
+	while (ops--) {
+		char *buffer = map_buffer(BUFFER);
+
+		cycle(buffer, BUFFER);
+		cycle(buffer, BUFFER);
+		munmap(buffer, BUFFER);
+	}
+}
+
 /*
  * From exec, because UCX patches libc in a constructor, where the others do it in their open. The
  * subject "none" shows what starting any process costs.
@@ -124,6 +137,8 @@ const struct workload miss_workloads[] = {
 	  .getless = true, .setup = setup_one_region, .run = run_unrelated },
 	{ "map-cached", "mmap, get, put and munmap", .needs = NEEDS_MONITOR, .len = BUFFER,
 	  ALL_MISS, .setup = setup_one_region, .run = run_cached },
+	{ "map-twice", "mmap, two gets and puts, and munmap", .needs = NEEDS_MONITOR | NEEDS_MEMORY,
+	  ALL_MISS, .setup = setup_one_region, .run = run_twice },
 	{ "map-1t", "mmap, get, put and munmap of 1 TiB", .needs = NEEDS_MONITOR, .len = TIB,
 	  ALL_MISS, .setup = setup_one_region, .run = run_cached },
 	{ "open", "Load, open and first get", .needs = NEEDS_MONITOR, .times_loading = true,
