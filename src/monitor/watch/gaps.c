@@ -29,8 +29,7 @@ static struct gaps_state {
 	uint8_t discards[1 << COUNT_BITS];
 	uint64_t next_ns;
 	atomic_bool any; /* some may have been opened since all were last closed */
-	/* Whoever opens or closes gaps raises the first and then looks; a holder does the reverse.
-	 */
+	/* To open or close gaps, raise `busy` and then look. A holder does the reverse. */
 	_Atomic uint32_t busy, holds;
 } gaps;
 

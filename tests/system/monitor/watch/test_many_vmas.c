@@ -122,6 +122,24 @@ static void measuring_leaves_a_mapping_as_it_was(void)
 	assert_int_equal(rgc_map_at(RGC_VIA_ASM, buf + LEN, PAGE, RGC_MAP_FIXED_NOREPLACE), 0);
 }
 
+/* The kernel rounds the lengths of an mremap() there, and one that came out shorter would unmap. */
+static void hugetlb_pages_are_not_measured_and_stay_as_they_were(void)
+{
+	struct device device = { 0 };
+	const struct regcache_region *region;
+	char *buf;
+
+	begin();
+	buf = mmap(NULL, 2 * RGC_HUGE_PAGE, PROT_READ | PROT_WRITE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | RGC_MAP_HUGE_PAGE, -1, 0);
+	if (buf == MAP_FAILED)
+		skip_because("no hugetlb pages are reserved");
+	buf[0] = buf[RGC_HUGE_PAGE] = 1;
+	region = must_get(open_cache(device_backend(&device), NULL), buf, PAGE, 0);
+	assert_int_equal(region->len, RGC_HUGE_PAGE);
+	assert_int_equal(buf[0] + buf[RGC_HUGE_PAGE], 2);
+}
+
 static void the_heap_is_known_for_what_it_is(void)
 {
 	size_t vmas;
@@ -255,6 +273,7 @@ int main(int argc, char **argv)
 		SCENARIO(no_miss_on_the_stack_or_in_locked_memory_reads_the_list, UNDER_STRICT),
 		SCENARIO(a_mapping_is_measured_to_the_page, UNDER_STRICT),
 		SCENARIO(measuring_leaves_a_mapping_as_it_was, UNDER_AUTO),
+		SCENARIO(hugetlb_pages_are_not_measured_and_stay_as_they_were, UNDER_AUTO),
 		SCENARIO(the_heap_is_known_for_what_it_is, UNDER_STRICT),
 		SCENARIO(no_file_passes_for_anonymous_memory, UNDER_AUTO | UNDER_HOOKS),
 		SCENARIO(shared_memory_that_is_split_and_joined_meanwhile_is_not_kept,
