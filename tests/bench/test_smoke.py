@@ -126,8 +126,9 @@ class Smoke(unittest.TestCase):
         self.assertEqual(status, 0, output)
         workload = data["workloads"]["threads-own"]
         gain = 2 * workload["companion"]["median"] / workload["subjects"]["regcache"]["median"]
-        expected = [gain] if data["machine"]["cpus"] > 1 else []
-        self.assertEqual([target["measured"] for target in data["targets"]], expected)
+        self.assertEqual(len(data["targets"]), 1 if data["machine"]["cpus"] > 1 else 0)
+        for target in data["targets"]:
+            self.assertAlmostEqual(target["measured"], gain)
 
     def test_a_cache_that_misses_gets_no_figure_for_hits(self) -> None:
         status, output, data, _ = drive("-s", "regcache", "hit-one", REGCACHE_DISABLE="1")

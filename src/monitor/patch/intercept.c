@@ -430,11 +430,12 @@ static long on_collapse(struct hooked_call *hooked, struct rgc_range range)
 	result = perform(hooked);
 	if (result != -EBUSY && result != -EINVAL)
 		return result;
+	rgc_gaps_await();
 	rgc_watchset_await(range);
 	if (!rgc_watchset_next_registered(range, &run))
 		return result;
-	rgc_change_hold_off_gaps(&hooked->change);
 	rgc_change_announce(&hooked->change, range, RGC_CHANGE_MAYBE);
+	rgc_change_hold_off_gaps(&hooked->change);
 	unwatched = unwatch_all(hooked, range);
 	result = perform(hooked);
 	if (result == -EINVAL && rgc_write_to_huge_pages(unwatched))

@@ -16,8 +16,7 @@ void rgc_gaps_note_discard(uintptr_t addr);
  */
 void rgc_gaps_hold_off(void);
 void rgc_gaps_allow(void);
-/* Waits, but not long, while gaps are being opened or closed. None is closed under a move's mark.
- */
+/* Waits briefly while gaps open or close. None closes under a mark, but for a discard's. */
 void rgc_gaps_await(void);
 
 bool rgc_gaps_may_exist(void);

@@ -88,13 +88,13 @@ struct joining {
 	bool skipped;
 };
 
-/* An mremap() may have unregistered it on purpose. */
-static bool may_be_moving(struct rgc_range range)
+/* A hooked mremap() or collapse may have unregistered it on purpose. */
+static bool is_claimed(struct rgc_range range)
 {
 	struct rgc_mark mark;
 
 	for (uint32_t from = 0; rgc_marks_next(from, &mark); from = mark.slot + 1)
-		if (mark.change == RGC_CHANGE_UNMAP && rgc_range_overlaps(mark.range, range))
+		if (!(mark.change & RGC_DISCARDS) && rgc_range_overlaps(mark.range, range))
 			return true;
 	return false;
 }
@@ -112,7 +112,7 @@ static bool join_if_beside(void *arg, const struct rgc_vma *vma)
 	    !(flags_at(range.end) ||
 	      (range.start != joining->last_end && flags_at(range.start - 1))))
 		return false;
-	if (may_be_moving(range))
+	if (is_claimed(range))
 		joining->skipped = true;
 	else if (rgc_uffd_rewatch(range, 0))
 		joining->last_end = range.end;

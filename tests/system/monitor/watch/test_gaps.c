@@ -254,6 +254,11 @@ static void fork_and_join(void)
 	if (!child)
 		_exit(0);
 	join_child(child);
+}
+
+static void fork_and_look(void)
+{
+	fork_and_join();
 	tried = is_watched(block(1));
 }
 
@@ -266,7 +271,7 @@ static void a_fork_registers_nothing_that_is_being_moved(void)
 		skip_because("it needs a fork beside a thread, and PROCMAP_QUERY");
 	begin();
 	open_gap_at(block(1));
-	before_next_ioctl(RGC_PROCMAP_QUERY, fork_and_join);
+	before_next_ioctl(RGC_PROCMAP_QUERY, fork_and_look);
 	assert_ptr_equal(mremap(block(3), BLOCK, BLOCK, MREMAP_MAYMOVE | MREMAP_FIXED, target),
 			 target);
 	assert_false(tried);
@@ -354,6 +359,37 @@ static void gaps_make_a_bounded_number_of_vmas(void)
 
 static atomic_bool over;
 
+static void *open_gaps_and_fork(void *unused)
+{
+	while (!over) {
+		purge(block(1), BLOCK, 16);
+		fork_and_join();
+	}
+	return unused;
+}
+
+/* The hook unregisters a huge page that is not full, or the kernel would refuse it. */
+static void a_fork_registers_nothing_that_is_being_collapsed(void)
+{
+	char *buf = map_quiet(2 * RGC_HUGE_PAGE), *huge = buf + RGC_HUGE_PAGE;
+	pthread_t thread;
+
+	*huge = 1;
+	if (sanitized || madvise(huge, RGC_HUGE_PAGE, RGC_MADV_COLLAPSE))
+		skip_because("it needs MADV_COLLAPSE, and a fork beside a thread");
+	begin();
+	thread = start_thread(open_gaps_and_fork, NULL);
+	for (unsigned long round = 0; keep_going(round, 10); round++) {
+		assert_int_equal(rgc_map_at(RGC_VIA_LIBC, buf, 2 * RGC_HUGE_PAGE, MAP_FIXED), 0);
+		*huge = 1;
+		is_kept(pins, buf, PAGE);
+		assert_int_not_equal(
+			rgc_advise(RGC_VIA_LIBC, huge, RGC_HUGE_PAGE, RGC_MADV_COLLAPSE), -EBUSY);
+	}
+	over = true;
+	pthread_join(thread, NULL);
+}
+
 static void *purge_odd_blocks(void *unused)
 {
 	for (uint64_t random = 1; !over;)
@@ -405,6 +441,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_collapse_first_joins_the_parts, UNDER_AUTO),
 		SCENARIO(a_buffer_in_a_gap_is_kept_once_the_share_of_vmas_is_spent, UNDER_AUTO),
 		SCENARIO(gaps_make_a_bounded_number_of_vmas, UNDER_AUTO),
+		SCENARIO(a_fork_registers_nothing_that_is_being_collapsed, UNDER_AUTO),
 		SCENARIO(gets_beside_a_thread_that_opens_gaps_are_never_stale, UNDER_BOTH),
 	};
 
