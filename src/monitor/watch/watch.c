@@ -174,7 +174,7 @@ bool rgc_watch_verify(struct rgc_range range)
 		gone = first_piece(range);
 		rgc_uffd_wait(); /* for an unmap whose event has just been read */
 		/* Otherwise it may be we who have unregistered it. */
-		sure = !rgc_marks_overlap(gone) &&
+		sure = !rgc_marks_still_overlap(gone) &&
 		       rgc_watchset_has(gone, RGC_SPAN_UFFD, RGC_SPAN_UFFD) &&
 		       rgc_watchset_version() == version;
 		rgc_report(range, RGC_CHANGE_MAYBE);

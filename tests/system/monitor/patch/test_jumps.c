@@ -2,6 +2,8 @@
 /* A signal handler jumps out of a memory call, or keeps it waiting. */
 #include <sched.h>
 #include <signal.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "faults.h"
@@ -49,6 +51,26 @@ static void a_threads_own_mark_goes_at_its_next_get(void)
 	begin(jump_out);
 	abandon_a_call(NULL);
 	assert_true(is_kept(pins, buf, PAGE));
+	assert_recovers();
+}
+
+/* A SysV segment takes the page from the userfaultfd with no event, and only a probe can tell. */
+static void a_mark_goes_where_a_probe_finds_the_watch_gone(void)
+{
+	int segment = shmget(IPC_PRIVATE, PAGE, 0600);
+	long attached;
+
+	begin(jump_out);
+	buf = map_quiet(2 * PAGE);
+	abandon_a_call(NULL);
+	cycle(pins.cache, buf + PAGE, PAGE, 0);
+	attached = rgc_call(RGC_VIA_ASM, SYS_shmat, segment, (long)buf, SHM_REMAP);
+	shmctl(segment, IPC_RMID, NULL);
+	assert_int_equal(attached, (long)buf);
+	assert_int_equal(rgc_map_at(RGC_VIA_ASM, buf, PAGE, MAP_FIXED), 0);
+	/* Reading the statistics would lift the mark too. */
+	assert_true(transfer(pins, buf, PAGE));
+	assert_true(is_cached(pins.cache, buf, PAGE));
 	assert_recovers();
 }
 
@@ -214,6 +236,7 @@ int main(int argc, char **argv)
 	};
 	static const struct scenario scenarios[] = {
 		SCENARIO(a_threads_own_mark_goes_at_its_next_get, UNDER_CALLS),
+		SCENARIO(a_mark_goes_where_a_probe_finds_the_watch_gone, UNDER_STRICT),
 		SCENARIO(the_mark_of_a_sleeping_thread_goes, UNDER_CALLS),
 		SCENARIO(the_mark_of_a_busy_thread_goes, UNDER_CALLS),
 		SCENARIO(the_marks_of_many_threads_that_have_exited_go, UNDER_AUTO | UNDER_HOOKS),
