@@ -253,6 +253,7 @@ static long unmap(struct hooked_call *hooked, struct rgc_range range, long succe
 	bool unregisters = rgc_uffd_worth_unregistering(range);
 	long result;
 
+	rgc_fresh_note(range, false);
 	if (unregisters)
 		rgc_change_unwatch(&hooked->change, range);
 	else

@@ -4,7 +4,7 @@
 
 #include "base/base.h"
 
-/* For each new mapping, before its call returns. */
+/* For each new mapping, before its call returns; and with false, for what is to be unmapped. */
 void rgc_fresh_note(struct rgc_range range, bool anonymous);
 bool rgc_fresh_has(uintptr_t addr);
 

@@ -338,12 +338,12 @@ enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *
 		return RGC_UNWATCHED_CHANGING;
 	version = rgc_watchset_version();
 	result = judge(coverage, watch, &unknown);
-	if (RGC_UNLIKELY(watch->may_defer)) {
+	if (RGC_UNLIKELY(result == UNDECIDED || watch->may_defer)) {
 		enum rgc_use use = rgc_fresh_use(watch->range);
 
-		if (use == RGC_USE_FIRST && result == UNDECIDED)
+		if (watch->may_defer && use == RGC_USE_FIRST && result == UNDECIDED)
 			return RGC_UNWATCHED_DEFERRED;
-		watch->reused = use == RGC_USE_LATER;
+		watch->reused = watch->may_defer && use == RGC_USE_LATER;
 	}
 	/* What undoes a span may be queued, or have been applied since the span was read. */
 	if (result == UNDECIDED || !rgc_watchset_is_current() || rgc_watchset_version() != version)

@@ -80,6 +80,16 @@ static void a_buffer_at_a_new_address_is_kept_at_once(void)
 	assert_true(is_kept(pins, map_quiet(LEN), LEN));
 }
 
+static void a_mapping_that_no_hook_saw_made_is_kept_at_once(void)
+{
+	char *buf;
+
+	begin();
+	buf = map_new(LEN);
+	replace_pages(buf, LEN);
+	assert_true(is_kept(pins, buf, LEN));
+}
+
 static void one_unmap_of_many_regions_is_no_sign_of_single_use(void)
 {
 	char *area = map_new(MANY * LEN);
@@ -140,6 +150,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_change_that_nothing_watches_leaves_nothing_stale, UNDER_AUTO),
 		SCENARIO(the_third_get_hits_and_then_each_second, UNDER_AUTO | UNDER_STRICT),
 		SCENARIO(a_buffer_at_a_new_address_is_kept_at_once, UNDER_AUTO),
+		SCENARIO(a_mapping_that_no_hook_saw_made_is_kept_at_once, UNDER_AUTO),
 		SCENARIO(one_unmap_of_many_regions_is_no_sign_of_single_use, UNDER_AUTO),
 		SCENARIO(a_long_buffer_is_never_registered_twice, UNDER_AUTO),
 		SCENARIO(a_host_that_asks_about_its_regions_has_them_all_watched, UNDER_AUTO),
