@@ -3,11 +3,13 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
 #include "os/memory.h"
+#include "os/syscall.h"
 #include "runtime/fork.h"
 
 /* Needs no lock, since pinning twice does no harm. A forked child inherits it. */
@@ -110,7 +112,46 @@ static bool find_library(struct rgc_range *range)
 	range->end = rgc_round_up((uintptr_t)found.dlfo_map_end, rgc_page_size());
 	return true;
 }
+
+void rgc_object_install_fork_handlers(void)
+{
+}
 #else
+/* What is awaited may be this very thread, or need a lock that it has. */
+#define PATIENCE_NS UINT64_C(1000000000)
+
+/*
+ * A child that is forked during a search finds the loader's lock held for ever. So each side raises
+ * its count and then looks at the other's. A forked child starts afresh.
+ */
+static struct search_state {
+	_Atomic uint32_t searches, forks;
+} under_way;
+
+static void before_fork(void)
+{
+	const uint64_t start = rgc_now_ns();
+
+	under_way.forks++;
+	while (under_way.searches && rgc_now_ns() - start < PATIENCE_NS)
+		rgc_nap(RGC_NAP_NS);
+}
+
+static void in_parent(void)
+{
+	under_way.forks--;
+}
+
+static void in_child(void)
+{
+	under_way.searches = under_way.forks = 0;
+}
+
+void rgc_object_install_fork_handlers(void)
+{
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
 /* The kernel leaves a gap between the loader's own segments, which mmap() fills like any other. */
 static int widen_to_object(struct dl_phdr_info *info, size_t size, void *arg)
 {
@@ -131,7 +172,20 @@ static int widen_to_object(struct dl_phdr_info *info, size_t size, void *arg)
 
 static bool find_library(struct rgc_range *range)
 {
-	return !rgc_fork_was_raw() && dl_iterate_phdr(widen_to_object, range);
+	const uint64_t start = rgc_now_ns();
+	bool found;
+
+	if (rgc_fork_was_raw())
+		return false;
+	under_way.searches++;
+	while (under_way.forks && rgc_now_ns() - start < PATIENCE_NS) {
+		under_way.searches--;
+		rgc_nap(RGC_NAP_NS);
+		under_way.searches++;
+	}
+	found = dl_iterate_phdr(widen_to_object, range);
+	under_way.searches--;
+	return found;
 }
 #endif
 

@@ -31,3 +31,6 @@ bool rgc_object_pin_self(void);
  * or another libc. It takes the loader's lock too.
  */
 bool rgc_allocator_bypasses_libc(void);
+
+/* Where rgc_object_at() takes the loader's lock, these keep a fork from meeting it held. */
+void rgc_object_install_fork_handlers(void);

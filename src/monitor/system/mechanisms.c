@@ -171,6 +171,7 @@ static void install_fork_handler(void)
 {
 	pthread_atfork(NULL, NULL, rgc_stubs_finish_patch);
 	pthread_atfork(NULL, NULL, disown_descriptors);
+	rgc_object_install_fork_handlers();
 	rgc_forks_install_handlers();
 	rgc_gaps_install_fork_handlers();
 }
