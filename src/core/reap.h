@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Deregistration: by the next caller, on request, or by a thread while nobody calls. */
+/* Who deregisters the dead regions: the next caller, a flush, or a thread while nobody calls. */
 #pragma once
 
-#include "core/cache.h"
+#include "core/dereg.h"
 
 /* Needs the lock. Returns the dead list, for rgc_unlock_and_dereg(). */
 static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
@@ -18,11 +18,7 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 	return batch;
 }
 
-/* Drops the lock, and then deregisters the batch. Returns the first error. */
-int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch);
-/* The same, for a thread that has turned cancellation off. */
-int rgc_unlock_and_dereg_uncancellable(struct regcache *cache, struct rgc_batch batch);
-/* Also waits for the reaper's batch, which may have idle regions that were given up. */
+/* rgc_unlock_and_dereg(), which also waits for the reaper's batch: that may have idle regions. */
 void rgc_unlock_and_drain(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);
 /*
@@ -31,8 +27,6 @@ void rgc_reap(struct regcache *cache);
  */
 bool rgc_await_deregs(struct regcache *cache, const _Atomic uint64_t *done, uint64_t target,
 		      size_t bytes);
-/* Ends the entry's watch, if it has one. */
-void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range);
 
 /* Starts the reaper, if the backend allows one and it has not been tried. */
 void rgc_reaper_start(struct regcache *cache);

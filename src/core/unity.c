@@ -5,6 +5,7 @@
  */
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "base/tree.c"
+#include "core/dereg.c"
 #include "core/evict.c"
 #include "core/get.c"
 #include "core/lookup.c"
