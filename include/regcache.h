@@ -44,6 +44,9 @@ enum {
 	REGCACHE_KEEP_SHARED = 1 << 3,	/* keep shared and file mappings: nobody truncates them */
 	REGCACHE_FI_ENV = 1 << 4,	/* also obey libfabric's FI_MR_CACHE_* variables */
 	REGCACHE_TIME_REG = 1 << 5,	/* measure regcache_stats.reg_ns */
+
+	/* Since 1.1 */
+	REGCACHE_LAZY_DEREG = 1 << 6, /* only a miss, a flush, a retire or the close runs dereg() */
 };
 
 /* regcache_request.flags */
@@ -51,6 +54,9 @@ enum {
 	REGCACHE_GET_FIND = 1 << 0,    /* a hit or -ENOENT; never registers */
 	REGCACHE_GET_PRIVATE = 1 << 1, /* exact bytes and rights, unshared, gone at its last put */
 	REGCACHE_GET_DMABUF = 1 << 2,  /* fd and fd_offset name the memory; implies PRIVATE */
+
+	/* Since 1.1 */
+	REGCACHE_GET_KEEP = 1 << 3, /* keep this shared or file mapping: nobody truncates it */
 };
 
 /* regcache_backend.flags */
@@ -61,6 +67,8 @@ enum {
 	/* Since 1.1 */
 	REGCACHE_BACKEND_FOLLOWS_WRITES = 1 << 2, /* reg() pins for writing, or not at all */
 	REGCACHE_BACKEND_VAGUE_ERRORS = 1 << 3,	  /* -EINVAL and -EFAULT may mean "full" */
+	REGCACHE_BACKEND_PARALLEL = 1 << 4,  /* our threads may run reg() and dereg() at once */
+	REGCACHE_BACKEND_ON_DEMAND = 1 << 5, /* regions of host memory follow page changes */
 };
 
 /* Kinds of memory. A host may give its own meaning to those from 128 to 255. */
@@ -70,6 +78,9 @@ enum {
 	REGCACHE_MEMORY_ROCM = 2,
 	REGCACHE_MEMORY_ZE = 3,
 	REGCACHE_MEMORY_NEURON = 4,
+
+	/* Since 1.1. For REGCACHE_GET_FIND, and with no device's number: any kind and device. */
+	REGCACHE_MEMORY_ANY = 127,
 };
 
 /* regcache_request.memory holds a kind and a device's number. */
@@ -167,6 +178,17 @@ struct regcache_config {
 	/* Runs on any thread that may run dereg(), perhaps on several at once. */
 	void (*log)(void *arg, int level, const char *message);
 	void *log_arg;
+
+	/* Since 1.1 */
+	uint64_t max_idle_ms; /* a region that nothing uses for so long goes. UINT64_MAX: never */
+};
+
+/* Since 1.1. As in regcache_config; regcache_set_limits() leaves those that are 0 as they are. */
+struct regcache_limits {
+	size_t size;
+	size_t max_regions;
+	size_t max_bytes;
+	uint64_t max_idle_ms;
 };
 
 struct regcache_stats {
@@ -194,6 +216,7 @@ struct regcache_stats {
 	uint64_t fallbacks; /* the bits of those that are in force now */
 	uint64_t misuses;   /* calls on a region that nobody holds, or on the wrong cache */
 	uint64_t deferred; /* registrations not kept, since new mappings are being used only once */
+	uint64_t expired;  /* the evictions that max_idle_ms caused */
 };
 
 enum regcache_flush {
@@ -207,11 +230,28 @@ REGCACHE_API int regcache_open(const struct regcache_backend *backend,
 			       const struct regcache_config *config, struct regcache **cache);
 /* -EBUSY, and still usable, while a region is held or anything else uses its own monitor. */
 REGCACHE_API int regcache_close(struct regcache *cache);
+/*
+ * Since 1.1. A close that also logs and deregisters the regions that are held, and returns how many
+ * there were. They must not be put or read afterwards. -EBUSY while anything else uses its monitor.
+ */
+REGCACHE_API int regcache_destroy(struct regcache *cache);
+
+/* Since 1.1. Evicts what is idle and no longer fits. */
+REGCACHE_API int regcache_set_limits(struct regcache *cache, const struct regcache_limits *limits);
+REGCACHE_API int regcache_read_limits(struct regcache *cache, struct regcache_limits *limits);
 
 REGCACHE_API int regcache_get(struct regcache *cache, const void *addr, size_t len, uint32_t access,
 			      const struct regcache_region **region);
 REGCACHE_API int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,
 				 const struct regcache_region **region);
+/*
+ * Since 1.1. Gets a range of any length as the fewest regions whose borders lie at multiples of
+ * `unit` from its start: all of them, or none. `*count` is the length of `regions` going in, and
+ * the number used coming out. -ENOBUFS: they are too few, and `*count` is the number needed.
+ */
+REGCACHE_API int regcache_get_pieces(struct regcache *cache, const struct regcache_request *req,
+				     size_t unit, const struct regcache_region **regions,
+				     size_t *count);
 /*
  * The target's check of an incoming access. Takes a reference. -ENOENT: no such key; -ERANGE:
  * out of bounds; -EACCES: a right is missing; -EAGAIN: a page change is being reported.
@@ -224,6 +264,9 @@ REGCACHE_API void regcache_put(struct regcache *cache, const struct regcache_reg
 
 /* The backend's data_size zeroed bytes; they never move. */
 REGCACHE_API void *regcache_region_data(const struct regcache_region *region);
+/* Since 1.1. The `space` and `memory` of its request; either may be NULL. -EINVAL for a part. */
+REGCACHE_API int regcache_region_scope(const struct regcache_region *region, uint64_t *space,
+				       uint32_t *memory);
 /* Makes regcache_region_data(&part->region) return `data`, which has an even address. */
 REGCACHE_API void regcache_region_part_init(struct regcache_region_part *part, void *data);
 /* 0 if gets may hit a held region and its pages are known to be unchanged, else -ESTALE. */

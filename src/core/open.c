@@ -14,7 +14,8 @@
 #define BACKEND_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_backend, dereg)
 #define BACKEND_FLAGS                                                                              \
 	((uint32_t)(REGCACHE_BACKEND_ANY_THREAD | REGCACHE_BACKEND_FLUSH_ON_FORK |                 \
-		    REGCACHE_BACKEND_FOLLOWS_WRITES | REGCACHE_BACKEND_VAGUE_ERRORS))
+		    REGCACHE_BACKEND_FOLLOWS_WRITES | REGCACHE_BACKEND_VAGUE_ERRORS |              \
+		    REGCACHE_BACKEND_PARALLEL | REGCACHE_BACKEND_ON_DEMAND))
 #define MAX_DATA_SIZE ((size_t)64 << 10)
 
 /* Spells out its defaults. Returns NULL, or what is wrong. */
@@ -51,6 +52,15 @@ static void log_monitor(const struct regcache *cache, const struct regcache_moni
 		info->reason[0] ? ". " : "", info->reason);
 }
 
+/* It vouches for all host memory, and for no device's. */
+static int open_no_watch(struct regcache_monitor_info *info, struct regcache_monitor **monitor)
+{
+	const struct regcache_monitor_ops ops = { .size = sizeof(ops), .name = "on-demand" };
+	int err = regcache_monitor_create(&ops, monitor);
+
+	return err ? err : regcache_monitor_query(*monitor, info);
+}
+
 static int choose_monitor(struct regcache *cache, struct regcache_monitor **monitor)
 {
 	const struct rgc_config *config = &cache->config;
@@ -58,7 +68,11 @@ static int choose_monitor(struct regcache *cache, struct regcache_monitor **moni
 	int err;
 
 	cache->owns_monitor = config->disabled || !config->monitor;
-	if (cache->owns_monitor) {
+	if (!config->disabled && !config->monitor &&
+	    cache->backend.flags & REGCACHE_BACKEND_ON_DEMAND &&
+	    strcmp(config->monitor_name, RGC_MONITOR_NONE) != 0) {
+		err = open_no_watch(&info, monitor);
+	} else if (cache->owns_monitor) {
 		err = rgc_monitor_open(config->disabled ? RGC_MONITOR_NONE : config->monitor_name,
 				       &info, monitor);
 	} else {
