@@ -57,47 +57,91 @@ int rgc_parse_switch(const char *text, bool *value)
 	return 0;
 }
 
-/* Returns the unit's power of two, or -1. */
-static int parse_unit(const char *text)
-{
-	static const char *const units[] = {
-		"b byte bytes", "k kb ki kib", "m mb mi mib",
-		"g gb gi gib",	"t tb ti tib", "p pb pi pib",
-	};
+struct unit {
+	const char *spellings;
+	uint64_t factor;
+};
 
-	if (!*skip_blanks(text))
-		return 0;
-	for (int i = 0; i < (int)RGC_COUNT(units); i++)
-		if (rgc_parse_word(text, units[i]))
-			return 10 * i;
-	return -1;
+/* The number is `whole + fraction / scale`, times `factor`. */
+struct quantity {
+	wide_t whole, fraction;
+	uint64_t scale;
+	uint64_t factor; /* 0: it has no unit */
+};
+
+static bool parse_quantity(const char *text, const struct unit *units, struct quantity *quantity)
+{
+	struct quantity q = { .scale = 1 };
+	bool digits = false;
+
+	for (text = skip_blanks(text); is_digit(*text) && q.whole <= SIZE_MAX;
+	     text++, digits = true)
+		q.whole = q.whole * 10 + (unsigned)(*text - '0');
+	if (*text == '.')
+		for (text++; is_digit(*text) && q.scale < MAX_SCALE; text++, digits = true) {
+			q.fraction = q.fraction * 10 + (unsigned)(*text - '0');
+			q.scale *= 10;
+		}
+	for (; units->spellings; units++)
+		if (rgc_parse_word(text, units->spellings))
+			q.factor = units->factor;
+	*quantity = q;
+	return digits && (q.factor || !*skip_blanks(text));
 }
 
-int rgc_parse_size(const char *text, size_t *value)
+static bool parse_infinity(const char *text, size_t *value)
 {
-	wide_t whole = 0, fraction = 0, total;
-	uint64_t scale = 1;
-	bool digits = false;
-	int shift;
+	if (!rgc_parse_word(text, "inf infinite infinity unlimited"))
+		return false;
+	*value = SIZE_MAX;
+	return true;
+}
 
-	if (rgc_parse_word(text, "inf infinite infinity unlimited")) {
-		*value = SIZE_MAX;
-		return 0;
-	}
-	for (text = skip_blanks(text); is_digit(*text) && whole <= SIZE_MAX; text++, digits = true)
-		whole = whole * 10 + (unsigned)(*text - '0');
-	if (*text == '.')
-		for (text++; is_digit(*text) && scale < MAX_SCALE; text++, digits = true) {
-			fraction = fraction * 10 + (unsigned)(*text - '0');
-			scale *= 10;
-		}
-	shift = parse_unit(text);
-	/* Without a unit, "1.000" might be one or a thousand. */
-	if (!digits || shift < 0 || (!shift && scale > 1))
-		return -EINVAL;
-	total = (whole << shift) + (fraction << shift) / scale;
+static int store(wide_t total, size_t *value)
+{
 	if (total > SIZE_MAX)
 		return -EINVAL;
 	*value = (size_t)total;
 	return 0;
+}
+
+int rgc_parse_size(const char *text, size_t *value)
+{
+	static const struct unit units[] = {
+		{ "b byte bytes", 1 },
+		{ "k kb ki kib", UINT64_C(1) << 10 },
+		{ "m mb mi mib", UINT64_C(1) << 20 },
+		{ "g gb gi gib", UINT64_C(1) << 30 },
+		{ "t tb ti tib", UINT64_C(1) << 40 },
+		{ "p pb pi pib", UINT64_C(1) << 50 },
+		{ NULL, 0 },
+	};
+	struct quantity q;
+
+	if (parse_infinity(text, value))
+		return 0;
+	/* Without a unit, "1.000" might be one or a thousand. */
+	if (!parse_quantity(text, units, &q) || (q.factor <= 1 && q.scale > 1))
+		return -EINVAL;
+	q.factor = q.factor ? q.factor : 1;
+	return store(q.whole * q.factor + q.fraction * q.factor / q.scale, value);
+}
+
+int rgc_parse_ms(const char *text, size_t *value)
+{
+	static const struct unit units[] = {
+		{ "ms msec millisecond milliseconds", 1 },
+		{ "s sec secs second seconds", 1000 },
+		{ "m min mins minute minutes", 60000 },
+		{ "h hr hrs hour hours", 3600000 },
+		{ "d day days", 86400000 },
+		{ NULL, 0 },
+	};
+	struct quantity q;
+
+	if (parse_infinity(text, value))
+		return 0;
+	if (!parse_quantity(text, units, &q) || !q.factor)
+		return -EINVAL;
+	return store(q.whole * q.factor + (q.fraction * q.factor + q.scale - 1) / q.scale, value);
 }

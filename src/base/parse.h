@@ -14,3 +14,5 @@ bool rgc_parse_word(const char *text, const char *words);
 int rgc_parse_switch(const char *text, bool *value);
 /* "4096", "4G", "4 GiB", "1.5g", "512mb", "inf". Multiples are binary. */
 int rgc_parse_size(const char *text, size_t *value);
+/* "500ms", "30 s", "1.5min", "2h", "inf". It needs a unit, and is rounded up. */
+int rgc_parse_ms(const char *text, size_t *value);

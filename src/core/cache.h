@@ -113,6 +113,7 @@ struct rgc_sharing {
 struct rgc_splits {
 	uint64_t next_sample; /* in stats.misses */
 	_Atomic uint32_t evidence;
+	size_t share; /* the most regions that it may keep on that evidence; 0: any number */
 };
 
 struct regcache {
@@ -121,7 +122,7 @@ struct regcache {
 	uint32_t exact_rights; /* those that a hit must not have unasked */
 	uint64_t plain_mask;   /* the same in access_seq, and the bit that says "not plain" */
 	struct regcache_backend backend;
-	struct rgc_config config; /* core/splits.c changes its max_regions, under the lock */
+	struct rgc_config config; /* but its limits and the next field change, under the lock */
 	size_t max_regions_asked;
 	struct rgc_subscription host;
 	bool owns_monitor, checks_forks;
@@ -131,6 +132,7 @@ struct regcache {
 	_Atomic uint32_t device_count;
 	uint32_t generation; /* of the processes that have used it */
 	_Atomic uint32_t warned;
+	struct rgc_trust trust;
 	struct regcache *_Atomic next_in_process;
 
 	/* From here on, fork leaves zeroes, and the child's first call starts afresh. */
@@ -164,6 +166,12 @@ struct regcache {
 };
 
 #define RGC_CACHE_INHERITED offsetof(struct regcache, holds)
+
+/* Then the dead regions wait for a miss or a flush, and nobody is told of them. */
+static inline bool rgc_is_lazy(const struct regcache *cache)
+{
+	return RGC_UNLIKELY(cache->config.flags & REGCACHE_LAZY_DEREG);
+}
 
 /* False in a forked child, until its first get. */
 static inline bool rgc_cache_is_ready(const struct regcache *cache)

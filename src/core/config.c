@@ -15,7 +15,8 @@
 #define CONFIG_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_config, size)
 #define KNOWN_FLAGS                                                                                \
 	((uint32_t)(REGCACHE_MERGE | REGCACHE_EXACT_ACCESS | REGCACHE_NO_IDLE |                    \
-		    REGCACHE_KEEP_SHARED | REGCACHE_FI_ENV | REGCACHE_TIME_REG))
+		    REGCACHE_KEEP_SHARED | REGCACHE_FI_ENV | REGCACHE_TIME_REG |                   \
+		    REGCACHE_LAZY_DEREG))
 
 /* regcache-run tells the command's own process from its children by this. */
 #define RUN_PID PREFIX "RUN_PID"
@@ -26,6 +27,7 @@ enum {
 	MONITOR,
 	MAX_REGIONS,
 	MAX_BYTES,
+	MAX_IDLE,
 	KEEP_SHARED,
 	STATS,
 	TRUST_PINS, /* which a monitor reads for itself */
@@ -34,12 +36,13 @@ enum {
 
 struct value {
 	size_t number;
-	const char *word; /* if it is not a size */
+	const char *word; /* if it is not a size or a time */
 };
 
 struct type {
 	bool (*parse)(const char *text, struct value *value);
 	const char *problem;
+	const char *unit; /* in which a number is shown */
 };
 
 struct setting {
@@ -70,6 +73,16 @@ static bool parse_size(const char *text, struct value *value)
 	return rgc_parse_size(text, &value->number) == 0;
 }
 
+static bool parse_age(const char *text, struct value *value)
+{
+	if (rgc_parse_word(text, "0 off no none never"))
+		value->number = 0;
+	else if (rgc_parse_ms(text, &value->number))
+		return false;
+	value->number = value->number ? value->number : SIZE_MAX;
+	return true;
+}
+
 static bool parse_monitor(const char *text, struct value *value)
 {
 	value->word = rgc_monitor_name(text);
@@ -91,10 +104,14 @@ static bool parse_level(const char *text, struct value *value)
 	return false;
 }
 
-static const struct type switch_type = { parse_switch, "expected 1, on, yes, 0, off or no" };
-static const struct type size_type = { parse_size, "expected a number like 4096, 1.5G or inf" };
-static const struct type monitor_type = { parse_monitor, "expected " RGC_MONITOR_NAMES };
-static const struct type level_type = { parse_level, "expected off, error, warn, info or debug" };
+static const struct type switch_type = { parse_switch, "expected 1, on, yes, 0, off or no", "" };
+static const struct type size_type = { parse_size, "expected a number like 4096, 1.5G or inf", "" };
+static const struct type age_type = {
+	parse_age, "expected a time with its unit, like 500ms, 30s or 5min, or inf", "ms"
+};
+static const struct type monitor_type = { parse_monitor, "expected " RGC_MONITOR_NAMES, "" };
+static const struct type level_type = { parse_level, "expected off, error, warn, info or debug",
+					"" };
 
 static const struct variable {
 	const char *name, *libfabric_name;
@@ -105,6 +122,7 @@ static const struct variable {
 	[MONITOR] = { PREFIX "MONITOR", "FI_MR_CACHE_MONITOR", &monitor_type },
 	[MAX_REGIONS] = { PREFIX "MAX_REGIONS", "FI_MR_CACHE_MAX_COUNT", &size_type },
 	[MAX_BYTES] = { PREFIX "MAX_BYTES", "FI_MR_CACHE_MAX_SIZE", &size_type },
+	[MAX_IDLE] = { PREFIX "MAX_IDLE", NULL, &age_type },
 	[KEEP_SHARED] = { PREFIX "KEEP_SHARED", NULL, &switch_type },
 	[STATS] = { PREFIX "STATS", NULL, &switch_type },
 	[TRUST_PINS] = { RGC_TRUST_PINS, NULL, &switch_type },
@@ -142,6 +160,8 @@ static struct value default_value(int which, const struct regcache_config *confi
 		return (struct value){ DEFAULT_MAX_REGIONS, NULL };
 	case MAX_BYTES:
 		return (struct value){ rgc_share_of_ram() / 2, NULL };
+	case MAX_IDLE:
+		return (struct value){ SIZE_MAX, NULL };
 	default:
 		return switch_value(false);
 	}
@@ -153,6 +173,7 @@ static void resolve(const struct regcache_config *config, struct setting setting
 	settings[MONITOR].value.word = config->monitor ? config->monitor->name : NULL;
 	settings[MAX_REGIONS].value.number = config->max_regions;
 	settings[MAX_BYTES].value.number = config->max_bytes;
+	settings[MAX_IDLE].value.number = config->max_idle_ms;
 	if (config->flags & REGCACHE_KEEP_SHARED)
 		settings[KEEP_SHARED].value = switch_value(true);
 
@@ -223,6 +244,7 @@ int rgc_config_read(const struct regcache_config *theirs, struct rgc_config *our
 		.align = config.align,
 		.max_regions = settings[MAX_REGIONS].value.number,
 		.max_bytes = settings[MAX_BYTES].value.number,
+		.max_idle_ms = settings[MAX_IDLE].value.number,
 		.monitor = config.monitor,
 		.monitor_name = settings[MONITOR].value.word,
 		.print_stats = settings[STATS].value.number,
@@ -273,7 +295,8 @@ int regcache_list_settings(const struct regcache_config *config,
 			rgc_append(text, sizeof(text), "%s",
 				   setting->value.word ? setting->value.word : "inf");
 		else
-			rgc_append(text, sizeof(text), "%zu", setting->value.number);
+			rgc_append(text, sizeof(text), "%zu%s", setting->value.number,
+				   variables[i].type->unit);
 		shown.name = variables[i].name;
 		shown.value = setting->bad_name ? setting->bad_text : text;
 		shown.origin = setting->bad_name ? setting->bad_name : setting->origin;

@@ -183,6 +183,19 @@ void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch)
 		;
 }
 
+void rgc_evict_to_limits(struct regcache *cache, struct rgc_batch *batch)
+{
+	while (RGC_UNLIKELY(cache->queues.regions > cache->config.max_regions ||
+			    cache->queues.bytes > cache->config.max_bytes) &&
+	       evict_one(cache, false, batch))
+		;
+}
+
+bool rgc_evict_entry(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	return evict_or_park(cache, entry, entry->state, batch);
+}
+
 static bool is_giant(const struct regcache *cache, size_t len)
 {
 	return RGC_UNLIKELY(len > cache->config.max_bytes / GIANT_SHARE) && cache->queues.regions &&

@@ -2,6 +2,7 @@
 /* The way into a get, and the plain hit. */
 #include "base/sized.h"
 #include "core/exclusive.h"
+#include "core/find_any.h"
 #include "core/invalidate.h"
 #include "core/miss.h"
 #include "core/open.h"
@@ -10,6 +11,7 @@
 
 #define REQUEST_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_request, len)
 #define UNSHARED ((uint32_t)(REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF))
+#define HIT_FLAGS ((uint32_t)(REGCACHE_GET_FIND | REGCACHE_GET_KEEP))
 
 /* Returns NULL, or what is wrong. */
 static const char *check_request(const struct regcache *cache, const struct regcache_request *req)
@@ -25,10 +27,15 @@ static const char *check_request(const struct regcache *cache, const struct regc
 		return "it is longer than the backend can register";
 	if (req->access & ~RGC_RIGHTS)
 		return "it asks for unknown rights";
+	if (RGC_UNLIKELY(REGCACHE_MEMORY_KIND(req->memory) == REGCACHE_MEMORY_ANY) &&
+	    (req->memory != REGCACHE_MEMORY_ANY || !(req->flags & REGCACHE_GET_FIND)))
+		return "REGCACHE_MEMORY_ANY needs REGCACHE_GET_FIND, and takes no device";
 	if (RGC_LIKELY(!req->flags))
 		return NULL;
-	if (req->flags & ~(UNSHARED | REGCACHE_GET_FIND))
+	if (req->flags & ~(UNSHARED | HIT_FLAGS))
 		return "it has unknown flags";
+	if (req->flags & REGCACHE_GET_KEEP && req->flags & UNSHARED)
+		return "it asks to keep a region that is never shared";
 	if (req->flags & REGCACHE_GET_FIND && req->flags & UNSHARED)
 		return "it asks to find a region that is never shared";
 	if (req->flags & REGCACHE_GET_DMABUF && req->fd < 0)
@@ -45,20 +52,25 @@ static RGC_NOINLINE int refuse(const struct regcache *cache, const struct regcac
 	return err;
 }
 
-static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_request *req,
-			       const struct regcache_region **region)
+static int check_and_enter(struct regcache *cache, const struct regcache_request *req)
 {
 	const char *problem = check_request(cache, req);
-	const struct rgc_subscription *subscription;
-	struct rgc_lookup lookup;
-	bool admitted;
-	int err;
 
 	if (RGC_UNLIKELY(problem))
 		return refuse(cache, req, -EINVAL, problem);
 	if (RGC_UNLIKELY(req->access & ~cache->backend.access))
 		return refuse(cache, req, -EOPNOTSUPP, "the backend cannot grant those rights");
-	err = rgc_cache_enter(cache);
+	return rgc_cache_enter(cache);
+}
+
+static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_request *req,
+			       const struct regcache_region **region)
+{
+	const struct rgc_subscription *subscription;
+	struct rgc_lookup lookup;
+	bool admitted;
+	int err = check_and_enter(cache, req);
+
 	if (err)
 		return err;
 	rgc_lookup_init(&lookup, cache, req);
@@ -214,14 +226,36 @@ RGC_INLINE struct rgc_entry *hit_in_space(struct regcache *cache, struct rgc_thr
 	return hold_checked(cache, own, entry, access_seq) ? entry : NULL;
 }
 
+/* Each candidate is got as if the caller had named it, so that its own monitor is asked. */
+static RGC_NOINLINE int find_in_any_memory(struct regcache *cache,
+					   const struct regcache_request *req,
+					   const struct regcache_region **region)
+{
+	struct rgc_candidates candidates = { 0 };
+	struct regcache_request one = *req;
+	int err = check_and_enter(cache, req);
+
+	if (err)
+		return err;
+	for (err = -ENOENT; err == -ENOENT && rgc_next_candidate(cache, &candidates, &one);)
+		err = get_any(cache, &one, region);
+	return err;
+}
+
 RGC_INLINE int get_whole(struct regcache *cache, const struct regcache_request *req,
 			 const struct regcache_region **region)
 {
 	struct rgc_thread_holds *own = rgc_own_holds(&cache->holds);
-	bool simple = own && !req->memory && !(req->flags & ~(uint32_t)REGCACHE_GET_FIND);
+	bool simple = own && !(req->flags & ~HIT_FLAGS) &&
+		      (RGC_LIKELY(!req->memory) ||
+		       (req->memory == REGCACHE_MEMORY_ANY && req->flags & REGCACHE_GET_FIND));
 	struct rgc_entry *entry = simple ? hit_in_space(cache, own, req) : NULL;
 
-	return entry ? hit(own, entry, region) : get_any(cache, req, region);
+	if (entry)
+		return hit(own, entry, region);
+	return RGC_UNLIKELY(req->memory == REGCACHE_MEMORY_ANY)
+		       ? find_in_any_memory(cache, req, region)
+		       : get_any(cache, req, region);
 }
 
 /* For a program that was built with another version's struct. */

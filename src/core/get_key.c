@@ -108,7 +108,7 @@ static int confirm(struct regcache *cache, struct rgc_entry *entry)
 		return -EAGAIN;
 	rgc_cache_lock(cache);
 	revoked = rgc_stage_of(entry) == RGC_STAGE_REVOKED;
-	rgc_set_racing(entry, false); /* what it raced with has been reported */
+	*rgc_traits_of(entry) &= (uint8_t)~RGC_RACING; /* what it raced with has been reported */
 	rgc_cache_unlock(cache);
 	return revoked || !rgc_validate(cache, entry) ? -ESTALE : 0;
 }
@@ -129,7 +129,7 @@ static RGC_NOINLINE int get_under_lock(struct regcache *cache, uint64_t rkey, ui
 	while (!err) {
 		rgc_cache_lock(cache);
 		err = find_and_hold(cache, &wanted, &entry);
-		rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
+		rgc_unlock_and_reap(cache);
 		if (err)
 			break;
 		err = confirm(cache, entry);

@@ -60,7 +60,7 @@ static void ask(void *arg, struct regcache *cache)
 	uint32_t seq;
 	size_t bytes;
 
-	if (cache == plea->from || !rgc_reaper_runs(cache))
+	if (cache == plea->from || !rgc_reaper_deregs(cache))
 		return;
 	rgc_cache_lock(cache);
 	done = cache->inflight_ops_done;

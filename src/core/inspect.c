@@ -107,7 +107,8 @@ int rgc_print_stats(struct regcache *cache, int fd)
 	rgc_append(line, sizeof(line), " saved_us=%" PRIu64, value);
 	rgc_append(line, sizeof(line), " fallbacks=%" PRIu64 " misuses=%" PRIu64, stats.fallbacks,
 		   stats.misuses);
-	rgc_append(line, sizeof(line), " deferred=%" PRIu64 "\n", stats.deferred);
+	rgc_append(line, sizeof(line), " deferred=%" PRIu64 " expired=%" PRIu64 "\n",
+		   stats.deferred, stats.expired);
 	return rgc_write_all(fd, line, strlen(line));
 }
 

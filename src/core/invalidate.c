@@ -26,7 +26,7 @@ static bool concerns(const struct regcache *cache, const struct rgc_event *event
 
 static bool ends_key(const struct rgc_event *event, const struct rgc_entry *entry)
 {
-	if (event->kind == RGC_EVENT_LATE && rgc_is_racing(entry))
+	if (event->kind == RGC_EVENT_LATE && *rgc_traits_of(entry) & RGC_RACING)
 		return rgc_has_hole(rgc_range_common(event->range, rgc_entry_range(entry)));
 	return event->kind != RGC_EVENT_MAYBE;
 }
@@ -74,16 +74,21 @@ static void apply_to_set(struct regcache *cache, const struct rgc_event *event,
 					   &applying);
 }
 
-void rgc_note_dead(struct regcache *cache)
+void rgc_reaper_wake(struct regcache *cache)
 {
 	uint32_t asleep = RGC_REAPER_ASLEEP;
 
-	if (!cache->dead.count || cache->events.pending & RGC_HAS_DEAD)
-		return;
-	cache->events.pending |= RGC_HAS_DEAD;
 	if (cache->reaper.sleep_state == asleep &&
 	    atomic_compare_exchange_strong(&cache->reaper.sleep_state, &asleep, RGC_REAPER_POLLING))
 		rgc_futex_wake(&cache->reaper.sleep_state, 1);
+}
+
+void rgc_note_dead(struct regcache *cache)
+{
+	if (!cache->dead.count || cache->events.pending & RGC_HAS_DEAD || rgc_is_lazy(cache))
+		return;
+	cache->events.pending |= RGC_HAS_DEAD;
+	rgc_reaper_wake(cache);
 }
 
 /*
@@ -186,7 +191,8 @@ int regcache_monitor_attach(struct regcache *cache, uint32_t kind, struct regcac
 	int err;
 
 	/* A system monitor would vouch for addresses that it cannot see. */
-	if (!cache || !monitor || !kind || kind != REGCACHE_MEMORY_KIND(kind) || monitor->gate_mask)
+	if (!cache || !monitor || !kind || kind != REGCACHE_MEMORY_KIND(kind) ||
+	    kind == REGCACHE_MEMORY_ANY || monitor->gate_mask)
 		return -EINVAL;
 	rgc_fork_check();
 	rgc_lock(&cache->setup);

@@ -16,6 +16,7 @@ static inline void rgc_cache_unlock(struct regcache *cache)
 	rgc_event_queue_unlock(&cache->events, &rgc_cache_event_ops);
 }
 
+void rgc_reaper_wake(struct regcache *cache);
 /* Tells the next caller, and the reaper, if there are dead regions. Needs the lock. */
 void rgc_note_dead(struct regcache *cache);
 

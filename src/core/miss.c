@@ -42,8 +42,10 @@ static const char *const remedies[RGC_WATCH_RESULTS] = {
 	[RGC_UNWATCHED_NO_MONITOR] =
 		"no monitor watches this kind of memory; regcache-info says why for the host's, "
 		"and a device's needs regcache_monitor_attach()",
-	[RGC_UNWATCHED_SHARED] = "it is a shared or file mapping; if nobody truncates those or "
-				 "punches holes in them, set REGCACHE_KEEP_SHARED=1",
+	[RGC_UNWATCHED_SHARED] =
+		"it is a shared or file mapping; if nobody truncates it or "
+		"punches holes in it, get it with REGCACHE_GET_KEEP, or vouch for all such "
+		"with REGCACHE_KEEP_SHARED=1",
 	[RGC_UNWATCHED_CHANGING] =
 		"its pages were changing, or had just been discarded by a call that bypassed the "
 		"hooks; it is kept again once that is over",
@@ -263,12 +265,17 @@ static int watch(struct miss *miss)
 	struct rgc_watch watch = {
 		.range = what->range,
 		.keep_shared = miss->cache->config.flags & REGCACHE_KEEP_SHARED,
+		.trust = &miss->cache->trust,
 		.padded = rgc_max(miss->cache->backend.align,
 				  miss->align ? miss->cache->config.align : 0) > rgc_page_size(),
 		.may_defer = miss->may_defer,
 	};
 	bool again;
 
+	if (RGC_UNLIKELY(miss->req->flags & REGCACHE_GET_KEEP)) {
+		watch.vouched = rgc_range_round(miss->lookup->want.range, rgc_page_size());
+		watch.may_defer = false;
+	}
 	/* The miss is listed by now: this sees a suspension, or that invalidates the miss. */
 	if (RGC_UNLIKELY(rgc_suspended))
 		miss->watch_result = RGC_UNWATCHED_SUSPENDED;
@@ -422,7 +429,7 @@ static void publish(struct miss *miss)
 	evictions = cache->stats.evictions;
 	removal = recall(miss);
 	count_miss(miss, removal);
-	rgc_set_racing(miss->entry, racing);
+	*rgc_traits_of(miss->entry) = racing ? RGC_RACING : 0;
 	stage = choose_stage(miss, removal, &batch);
 	rgc_entry_publish(cache, miss->entry, stage);
 	/* Under pressure most newcomers go unhit, so their first hit is left to index them. */

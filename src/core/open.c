@@ -8,6 +8,8 @@
 #include "core/invalidate.h"
 #include "core/process.h"
 #include "core/reap.h"
+#include "core/stage.h"
+#include "monitor/watch/trust.h"
 #include "os/syscall.h"
 #include "runtime/fork.h"
 
@@ -116,10 +118,11 @@ static void unsubscribe(struct regcache *cache)
 }
 
 /* A forked child's copy of its parent's entries stays mapped: they may still be looked at. */
-static void destroy(struct regcache *cache)
+static void free_cache(struct regcache *cache)
 {
 	if (cache->owns_monitor && cache->host.monitor)
 		regcache_monitor_close(cache->host.monitor);
+	rgc_trust_release(&cache->trust);
 	rgc_event_queue_destroy(&cache->events);
 	rgc_keys_destroy(&cache->keys);
 	rgc_history_destroy(&cache->history);
@@ -157,7 +160,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 		rgc_rseq_enrol_if_alone();
 	err = choose_monitor(fresh, &monitor);
 	if (err)
-		goto out_destroy;
+		goto out_free;
 	fresh->checks_forks = rgc_fork_needs_checks();
 	fresh->gate_mask = fresh->checks_forks ? RGC_GATE_ALWAYS : monitor->gate_mask;
 	rgc_subscribe(fresh, &fresh->host, monitor, REGCACHE_MEMORY_HOST);
@@ -171,8 +174,8 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 
 out_stop:
 	unsubscribe(fresh);
-out_destroy:
-	destroy(fresh);
+out_free:
+	free_cache(fresh);
 	return err;
 }
 
@@ -204,12 +207,63 @@ static void await_inflight_ops(struct regcache *cache)
 		rgc_nap(RGC_NAP_NS);
 }
 
-int regcache_close(struct regcache *cache)
+/* dereg() may unmap, and so kill regions that the same flush had not reached. */
+static void flush_all(struct regcache *cache)
 {
+	while (regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0)
+		;
+}
+
+/* Returns how many holds the entry had. It is in the batch if it was in use at all. */
+static uint32_t end_holds(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch)
+{
+	uint32_t holds;
+
+	if (!(entry->state & RGC_COUNT_MASK))
+		return 0;
+	rgc_entry_revoke(cache, entry, batch);
+	holds = (uint32_t)(atomic_fetch_and(&entry->state, ~RGC_COUNT_MASK) & RGC_COUNT_MASK);
+	if (holds)
+		rgc_entry_queue_dereg(cache, entry, batch);
+	return holds;
+}
+
+/* By the pool, since a revoked region is in no tree. Returns how many there were. */
+static int dereg_held(struct regcache *cache)
+{
+	struct rgc_batch batch = { 0 };
+	int count = 0;
+
+	rgc_cancel_off();
+	rgc_cache_lock(cache);
+	for (uint32_t id = 0; (id = rgc_entry_pool_next(&cache->pool, id));) {
+		struct rgc_entry *entry = rgc_entry_at(&cache->pool, id);
+		uint32_t holds = end_holds(cache, entry, &batch);
+
+		if (!holds)
+			continue;
+		count++;
+		rgc_cache_unlock(cache);
+		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
+			"deregistering %zu bytes at %#lx with rkey %#lx, which are still held: holds=%u",
+			entry->region.len, (unsigned long)entry->region.addr,
+			(unsigned long)entry->region.rkey, holds);
+		rgc_cache_lock(cache);
+	}
+	rgc_unlock_and_dereg_uncancellable(cache, batch);
+	rgc_cancel_restore();
+	return count;
+}
+
+/* Returns how many regions were held. */
+static int close_cache(struct regcache *cache, bool even_if_held)
+{
+	int held = 0;
+
 	if (!cache)
 		return -EINVAL;
 	rgc_fork_check();
-	if (is_anything_held(cache)) {
+	if (!even_if_held && is_anything_held(cache)) {
 		rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
 			"cannot close while a region is held");
 		return -EBUSY;
@@ -223,15 +277,27 @@ int regcache_close(struct regcache *cache)
 	rgc_reaper_stop(cache);
 	if (cache->config.print_stats && cache->ready)
 		rgc_print_stats(cache, STDERR_FILENO);
-	/* dereg() may unmap, and so kill regions that the same flush had not reached. */
-	while (regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0)
-		;
+	flush_all(cache);
+	if (even_if_held) {
+		held = dereg_held(cache);
+		flush_all(cache);
+	}
 	await_inflight_ops(cache);
 	RGC_ASSERT(!cache->entries && !cache->queues.regions && !cache->queues.bytes &&
 		   !cache->pending);
 	unsubscribe(cache);
 	if (cache->backend.close)
 		cache->backend.close(cache->backend.ctx);
-	destroy(cache);
-	return 0;
+	free_cache(cache);
+	return held;
+}
+
+int regcache_close(struct regcache *cache)
+{
+	return close_cache(cache, false);
+}
+
+int regcache_destroy(struct regcache *cache)
+{
+	return close_cache(cache, true);
 }

@@ -1,22 +1,28 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/put.h"
 
+#include "core/evict.h"
 #include "core/invalidate.h"
 #include "core/misuse.h"
 #include "core/reap.h"
 #include "core/stage.h"
 
 /* Returns dereg()'s result, if it came to that. */
-static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry *entry)
+static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry *entry,
+				       bool retires)
 {
-	struct rgc_batch batch = { 0 };
+	struct rgc_batch batch = { 0 },
+			 *to = rgc_is_lazy(cache) && !retires ? &cache->dead : &batch;
 
 	rgc_cache_lock(cache);
-	if (!rgc_is_kept(entry)) {
-		rgc_entry_queue_dereg(cache, entry, &batch);
-		return rgc_unlock_and_dereg(cache, batch);
+	if (rgc_is_kept(entry)) {
+		rgc_queue_unpark(&cache->queues, &cache->pool, entry);
+		rgc_evict_to_limits(cache, to); /* they may have been lowered while it was held */
+	} else {
+		rgc_entry_queue_dereg(cache, entry, to);
 	}
-	rgc_queue_unpark(&cache->queues, &cache->pool, entry);
+	if (batch.count)
+		return rgc_unlock_and_dereg(cache, batch);
 	/* With nothing held, only this keeps another thread from closing the cache under us. */
 	cache->inflight_ops_begun++;
 	rgc_cache_unlock(cache);
@@ -27,7 +33,7 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 void rgc_put(struct regcache *cache, struct rgc_entry *entry)
 {
 	if (rgc_hold_drop(rgc_own_holds(&cache->holds), entry))
-		after_last_put(cache, entry);
+		after_last_put(cache, entry, false);
 }
 
 /* Drops a caller's hold, if there is one. True if it was the last of an unbiased entry. */
@@ -54,7 +60,7 @@ static RGC_NOINLINE void put_checked(struct regcache *cache, struct rgc_entry *e
 	if (cache->events.pending)
 		rgc_reap(cache);
 	if (drop_checked(cache, entry, "regcache_put"))
-		after_last_put(cache, entry);
+		after_last_put(cache, entry, false);
 }
 
 /* Most other puts are of a kept region that has several holds in the slot, or one in its count. */
@@ -114,7 +120,8 @@ int regcache_retire(struct regcache *cache, const struct regcache_region *region
 	batch = rgc_take_dead(cache);
 	rgc_entry_revoke(cache, entry, &batch); /* a true hold keeps it out of the batch */
 	rgc_unlock_and_dereg(cache, batch);
-	return drop_checked(cache, entry, __func__) ? after_last_put(cache, entry) : -EINPROGRESS;
+	return drop_checked(cache, entry, __func__) ? after_last_put(cache, entry, true)
+						    : -EINPROGRESS;
 }
 
 int regcache_check(struct regcache *cache, const struct regcache_region *region)

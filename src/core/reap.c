@@ -3,6 +3,7 @@
 
 #include <sys/prctl.h>
 
+#include "core/age.h"
 #include "core/evict.h"
 #include "core/invalidate.h"
 #include "core/misuse.h"
@@ -23,10 +24,16 @@ enum {
 	REAPER_SETTLED = 1 << 2, /* whoever tried has finished */
 };
 
+void rgc_unlock_and_reap(struct regcache *cache)
+{
+	rgc_unlock_and_dereg(cache,
+			     rgc_is_lazy(cache) ? (struct rgc_batch){ 0 } : rgc_take_dead(cache));
+}
+
 RGC_NOINLINE void rgc_reap(struct regcache *cache)
 {
 	rgc_cache_lock(cache);
-	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
+	rgc_unlock_and_reap(cache);
 }
 
 bool rgc_await_deregs(struct regcache *cache, const _Atomic uint64_t *done, uint64_t target,
@@ -83,6 +90,11 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 	return (int)batch.count;
 }
 
+static bool reaper_may_dereg(const struct regcache *cache)
+{
+	return cache->backend.flags & REGCACHE_BACKEND_ANY_THREAD && !rgc_is_lazy(cache);
+}
+
 /* The cache outlives this, since closing it joins the reaper. */
 static void reap_in_background(struct regcache *cache)
 {
@@ -100,6 +112,7 @@ static void *run_reaper(void *arg)
 {
 	struct regcache *cache = arg;
 	_Atomic uint32_t *sleep_state = &cache->reaper.sleep_state;
+	uint64_t aged_ns = rgc_now_ns();
 
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-reaper");
 	cache->reaper.phase |= REAPER_RUNNING;
@@ -108,13 +121,15 @@ static void *run_reaper(void *arg)
 		uint32_t polling = RGC_REAPER_POLLING;
 
 		rgc_futex_wait(sleep_state, RGC_REAPER_POLLING, REAPER_DELAY_MS);
-		/* Asleep before looking: rgc_note_dead() sees that, or we see its flag. */
+		/* Asleep before looking: rgc_reaper_wake() sees that, or we see what it is for. */
 		if (!atomic_compare_exchange_strong(sleep_state, &polling, RGC_REAPER_ASLEEP))
 			return NULL;
-		if (cache->events.pending)
+		if (cache->events.pending && reaper_may_dereg(cache))
 			reap_in_background(cache);
-		while (*sleep_state == RGC_REAPER_ASLEEP)
-			rgc_futex_wait(sleep_state, RGC_REAPER_ASLEEP, 0);
+		do
+			rgc_futex_wait(sleep_state, RGC_REAPER_ASLEEP,
+				       rgc_age_if_due(cache, &aged_ns));
+		while (*sleep_state == RGC_REAPER_ASLEEP);
 	}
 }
 
@@ -122,8 +137,8 @@ void rgc_reaper_start(struct regcache *cache)
 {
 	struct rgc_reaper *reaper = &cache->reaper;
 
-	if (RGC_LIKELY(!(cache->backend.flags & REGCACHE_BACKEND_ANY_THREAD) ||
-		       reaper->phase != REAPER_UNTRIED) ||
+	if (RGC_LIKELY(reaper->phase != REAPER_UNTRIED ||
+		       (!reaper_may_dereg(cache) && !rgc_ages(cache))) ||
 	    atomic_fetch_or(&reaper->phase, REAPER_TRIED) != REAPER_UNTRIED)
 		return;
 	/* A sanitizer allocates as a thread starts, and a fork would then inherit its lock. */
@@ -133,16 +148,16 @@ void rgc_reaper_start(struct regcache *cache)
 	reaper->phase |= REAPER_SETTLED;
 }
 
-bool rgc_reaper_runs(const struct regcache *cache)
+bool rgc_reaper_deregs(const struct regcache *cache)
 {
-	return cache->reaper.phase & REAPER_RUNNING;
+	return cache->reaper.phase & REAPER_RUNNING && reaper_may_dereg(cache);
 }
 
 void rgc_reaper_stop(struct regcache *cache)
 {
 	struct rgc_reaper *reaper = &cache->reaper;
 
-	if (!rgc_reaper_runs(cache))
+	if (!(reaper->phase & REAPER_RUNNING))
 		return;
 	reaper->sleep_state = RGC_REAPER_STOPPING;
 	rgc_futex_wake(&reaper->sleep_state, 1);

@@ -18,6 +18,8 @@ static inline struct rgc_batch rgc_take_dead(struct regcache *cache)
 	return batch;
 }
 
+/* Needs the lock, and drops it. Deregisters the dead regions, unless the cache is lazy. */
+void rgc_unlock_and_reap(struct regcache *cache);
 /* rgc_unlock_and_dereg(), which also waits for the reaper's batch: that may have idle regions. */
 void rgc_unlock_and_drain(struct regcache *cache, struct rgc_batch batch);
 void rgc_reap(struct regcache *cache);
@@ -28,9 +30,10 @@ void rgc_reap(struct regcache *cache);
 bool rgc_await_deregs(struct regcache *cache, const _Atomic uint64_t *done, uint64_t target,
 		      size_t bytes);
 
-/* Starts the reaper, if the backend allows one and it has not been tried. */
+/* Starts the reaper, if it would have work and has not been tried. */
 void rgc_reaper_start(struct regcache *cache);
-bool rgc_reaper_runs(const struct regcache *cache);
+/* Whether it runs, and does more than age the regions. */
+bool rgc_reaper_deregs(const struct regcache *cache);
 void rgc_reaper_stop(struct regcache *cache);
 /* Stops it, and keeps it from starting until rgc_reaper_resume(). */
 void rgc_reaper_suspend(struct regcache *cache);

@@ -61,7 +61,7 @@ static void add_obstacles(void *arg, struct regcache *cache)
 
 	rgc_cache_lock(cache);
 	held = (struct held){ &cache->holds, kept->parked_regions, kept->parked_bytes };
-	if (other && !rgc_reaper_runs(cache))
+	if (other && !rgc_reaper_deregs(cache))
 		held = (struct held){ NULL, kept->regions, kept->bytes };
 	else if (survey->walks && held.regions != kept->regions)
 		rgc_set_visit_all(&cache->live, add_if_held, &held);

@@ -82,10 +82,21 @@ static uint64_t step(uint64_t misses, bool costly, bool splitting)
 		       rgc_min(misses / 4, splitting ? MOST_STEP_WHILE_SPLITTING : MOST_STEP));
 }
 
+bool rgc_limit_regions(struct regcache *cache)
+{
+	bool lowered = cache->splits.share && cache->splits.share < cache->max_regions_asked;
+
+	RGC_ASSERT_LOCKED(&cache->events.lock);
+	cache->config.max_regions = lowered ? cache->splits.share : cache->max_regions_asked;
+	cache->stats.fallbacks &= ~(uint64_t)REGCACHE_FALLBACK_VMAS;
+	cache->stats.fallbacks |= lowered ? REGCACHE_FALLBACK_VMAS : 0;
+	return lowered;
+}
+
 void rgc_sample_end(struct regcache *cache, const struct rgc_sample *sample)
 {
-	size_t limit = cache->max_regions_asked;
 	uint32_t evidence = cache->splits.evidence;
+	size_t share;
 	bool lowered;
 
 	if (!sample->taken)
@@ -95,14 +106,11 @@ void rgc_sample_end(struct regcache *cache, const struct rgc_sample *sample)
 	else if (evidence && (sample->ends[0] || sample->ends[1]))
 		evidence--;
 	cache->splits.evidence = evidence;
-	if (evidence)
-		limit = rgc_min(limit, share_of_regions());
-	lowered = limit < cache->max_regions_asked;
+	share = evidence ? share_of_regions() : 0;
 
 	rgc_cache_lock(cache);
-	cache->config.max_regions = limit;
-	cache->stats.fallbacks &= ~(uint64_t)REGCACHE_FALLBACK_VMAS;
-	cache->stats.fallbacks |= lowered ? REGCACHE_FALLBACK_VMAS : 0;
+	cache->splits.share = share;
+	lowered = rgc_limit_regions(cache);
 	cache->splits.next_sample =
 		cache->stats.misses + step(cache->stats.misses, sample->costly, evidence);
 	rgc_cache_unlock(cache);
@@ -114,6 +122,6 @@ void rgc_sample_end(struct regcache *cache, const struct rgc_sample *sample)
 	rgc_log(&cache->config.log, REGCACHE_LOG_WARN,
 		"registering splits the program's VMAs, as ibv_fork_init() does, so at most %zu "
 		"regions are kept; raise vm.max_map_count to keep more",
-		limit);
+		share);
 	rgc_thread.callbacks--;
 }

@@ -19,6 +19,9 @@ static inline bool rgc_sample_is_due(const struct regcache *cache)
 	return cache->stats.misses >= cache->splits.next_sample;
 }
 
+/* Needs the lock. Sets the limit in force, and returns true if it is lower than was asked. */
+bool rgc_limit_regions(struct regcache *cache);
+
 /* Before and after reg(), with no lock held. The second is only for one that succeeded. */
 void rgc_sample_begin(struct regcache *cache, const struct rgc_want *what,
 		      struct rgc_sample *sample);

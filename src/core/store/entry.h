@@ -187,15 +187,17 @@ static inline void rgc_set_indexing(const struct rgc_entry *entry, enum rgc_inde
 	RGC_WRITE_ONCE(&rgc_links_of(entry)->node.spare[1], (uint8_t)indexing);
 }
 
-/* It was registered while a change was being reported, so it may have the pages from after it. */
-static inline bool rgc_is_racing(const struct rgc_entry *entry)
-{
-	return rgc_links_of(entry)->node.spare[2];
-}
+enum rgc_trait {
+	/* It was registered while a change was being reported, so its pages may be from after it.
+	 */
+	RGC_RACING = 1 << 0,
+	/* It has been idle since core/age.c last looked, unless it is referenced. */
+	RGC_AGING = 1 << 1,
+};
 
-static inline void rgc_set_racing(const struct rgc_entry *entry, bool racing)
+static inline uint8_t *rgc_traits_of(const struct rgc_entry *entry)
 {
-	rgc_links_of(entry)->node.spare[2] = racing;
+	return &rgc_links_of(entry)->node.spare[2];
 }
 
 static inline struct rgc_range rgc_entry_range(const struct rgc_entry *entry)

@@ -107,6 +107,7 @@ uint64_t rgc_holds_sweep(struct rgc_holds *holds, struct rgc_entry *entry, uint6
 
 	if (moved)
 		entry->state += moved;
+	*rgc_traits_of(entry) &= (uint8_t)~RGC_AGING;
 	undo_extra_puts(holds, entry);
 	return state;
 }

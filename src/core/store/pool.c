@@ -115,6 +115,15 @@ struct rgc_entry *rgc_entry_pool_take(struct rgc_entry_pool *pool)
 	return rgc_entry_at(pool, pool->next_id++);
 }
 
+uint32_t rgc_entry_pool_next(const struct rgc_entry_pool *pool, uint32_t id)
+{
+	uint32_t number = id >> RGC_CHUNK_SHIFT;
+
+	if (++id == (number << RGC_CHUNK_SHIFT) + entries_in(pool, number))
+		id = ((number + 1) << RGC_CHUNK_SHIFT) + 1;
+	return id < pool->next_id ? id : 0;
+}
+
 void rgc_entry_pool_return(struct rgc_entry_pool *pool, struct rgc_entry *entry)
 {
 	uint32_t first = pool->returned;
@@ -137,6 +146,20 @@ void *regcache_region_data(const struct regcache_region *region)
 		return (void *)(uintptr_t)(word << 1);
 	chunk = rgc_chunk_of(rgc_entry_of(region));
 	return chunk->data + rgc_index_in_chunk(rgc_entry_of(region)) * chunk->data_stride;
+}
+
+int regcache_region_scope(const struct regcache_region *region, uint64_t *space, uint32_t *memory)
+{
+	struct rgc_scope scope;
+
+	if (!region || !(rgc_entry_of(region)->state & RGC_IS_ENTRY))
+		return -EINVAL;
+	scope = rgc_entry_scope(rgc_entry_of(region));
+	if (space)
+		*space = scope.space;
+	if (memory)
+		*memory = scope.memory;
+	return 0;
 }
 
 void regcache_region_part_init(struct regcache_region_part *part, void *data)

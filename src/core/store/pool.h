@@ -33,5 +33,7 @@ void rgc_entry_pool_destroy(struct rgc_entry_pool *pool);
 
 /* Needs the cache's lock. NULL: out of memory. */
 struct rgc_entry *rgc_entry_pool_take(struct rgc_entry_pool *pool);
+/* Needs the lock. The first id after this one that has ever been taken, or 0. */
+uint32_t rgc_entry_pool_next(const struct rgc_entry_pool *pool, uint32_t id);
 /* Needs no lock. */
 void rgc_entry_pool_return(struct rgc_entry_pool *pool, struct rgc_entry *entry);

@@ -85,14 +85,31 @@ bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rg
 	return search_plain(&set->longer, range, max_offers, &visitor, trail);
 }
 
+bool rgc_set_search_all(const struct rgc_set *set, struct rgc_range range, size_t max_offers,
+			rgc_visit *visit, void *arg)
+{
+	struct visitor visitor = { visit, arg };
+	struct rgc_trail unused;
+
+	if (rgc_set_search(set, (struct rgc_scope){ 0, 0 }, range, max_offers, visit, arg, &unused))
+		return true;
+	for (uint32_t i = 0; i < set->kind_count; i++)
+		if (search_plain(&set->of_kind[set->kinds[i]], range, max_offers, &visitor,
+				 &unused))
+			return true;
+	return false;
+}
+
 static RGC_NOINLINE void add_scoped(struct rgc_set *set, struct rgc_entry *entry)
 {
 	const struct rgc_key key = key_of(rgc_entry_scope(entry));
 	const uint8_t kind = (uint8_t)REGCACHE_MEMORY_KIND(key.minor);
 	struct rgc_tree *of_kind = &set->of_kind[kind];
 
-	if (!of_kind->root && !memchr(set->kinds, kind, set->kind_count))
-		set->kinds[set->kind_count++] = kind;
+	if (!of_kind->root && !memchr(set->kinds, kind, set->kind_count)) {
+		set->kinds[set->kind_count] = kind;
+		set->kind_count++; /* for a search, after the kind */
+	}
 	rgc_tree_insert(of_kind, NULL, rgc_node_of(entry, RGC_BY_ADDRESS), rgc_entry_range(entry),
 			NULL);
 	rgc_tree_insert(&set->scoped, &key, rgc_node_of(entry, RGC_BY_SCOPE),
@@ -224,6 +241,29 @@ bool rgc_set_visit_all(const struct rgc_set *set, rgc_visit *visit, void *arg)
 		if (visit_tree(&set->of_kind[set->kinds[i]], NULL, RGC_EVERYTHING, visit, arg))
 			return true;
 	return visit_plain(set, RGC_EVERYTHING, visit, arg);
+}
+
+static bool accept_any(void *arg, struct rgc_entry *entry)
+{
+	(void)arg;
+	(void)entry;
+	return true;
+}
+
+bool rgc_set_find_memory(const struct rgc_set *set, struct rgc_scope *scope, uint64_t from,
+			 struct rgc_range range)
+{
+	struct rgc_key key = { .major = scope->space };
+	struct rgc_trail unused;
+
+	/* The plain regions are not in the tree that lists the others' memory. */
+	for (; !from || rgc_tree_find_minor(&set->scoped, &key, from);
+	     from = key.minor + UINT64_C(1)) {
+		scope->memory = key.minor;
+		if (rgc_set_search(set, *scope, range, 1, accept_any, NULL, &unused))
+			return true;
+	}
+	return false;
 }
 
 bool rgc_set_may_have_within(const struct rgc_set *set, struct rgc_scope scope,

@@ -24,7 +24,7 @@ struct rgc_set {
 	struct rgc_tree longer;	     /* the plain ones that are longer than a stripe */
 	struct rgc_tree scoped;	     /* keyed by space and memory */
 	struct rgc_range short_hull; /* round all the short ones that it has ever had */
-	uint32_t kind_count;
+	_Atomic uint32_t kind_count;
 	uint8_t kinds[RGC_KINDS]; /* those whose trees have been used */
 	struct rgc_tree of_kind[RGC_KINDS];
 	struct rgc_tree stripes[RGC_STRIPES];
@@ -39,6 +39,9 @@ typedef bool rgc_visit(void *arg, struct rgc_entry *entry);
  */
 bool rgc_set_search(const struct rgc_set *set, struct rgc_scope scope, struct rgc_range range,
 		    size_t max_offers, rgc_visit *visit, void *arg, struct rgc_trail *trail);
+/* The same in every scope. `max_offers` is for each kind of memory. */
+bool rgc_set_search_all(const struct rgc_set *set, struct rgc_range range, size_t max_offers,
+			rgc_visit *visit, void *arg);
 
 /* The rest need the cache's lock. Those that visit return true if a visit did. */
 
@@ -57,6 +60,11 @@ bool rgc_set_visit_space(const struct rgc_set *set, uint64_t space, struct rgc_r
 bool rgc_set_visit_kind(const struct rgc_set *set, uint32_t kind, struct rgc_range range,
 			rgc_visit *visit, void *arg);
 bool rgc_set_visit_all(const struct rgc_set *set, rgc_visit *visit, void *arg);
+
+/* Sets the scope's memory to the least, from `from` on, where a region of its space covers the
+ * range. */
+bool rgc_set_find_memory(const struct rgc_set *set, struct rgc_scope *scope, uint64_t from,
+			 struct rgc_range range);
 
 /* False if no region of the scope lies within the range. True may be wrong. */
 bool rgc_set_may_have_within(const struct rgc_set *set, struct rgc_scope scope,

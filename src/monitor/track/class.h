@@ -20,13 +20,21 @@ enum rgc_watch_result {
 	RGC_WATCH_RESULTS,
 };
 
+/* Which of the watch set's bits says that a cache trusts a mapping. 0: it has none. */
+struct rgc_trust {
+	_Atomic uint32_t bit;
+};
+
 struct rgc_watch {
 	struct rgc_range range;
 	bool keep_shared;
-	bool padded;	  /* it has whole pages that nobody asked for */
-	bool may_defer;	  /* the first use of a new mapping need not be watched */
-	bool reused;	  /* out: one that was deferred is wanted again */
-	size_t page_size; /* out: the largest at either end of the range, if it is known */
+	/* Shared pages are trusted if they are in `vouched`, or were for an earlier watch. */
+	struct rgc_range vouched;
+	struct rgc_trust *trust; /* the cache's; NULL: none */
+	bool padded;		 /* it has whole pages that nobody asked for */
+	bool may_defer;		 /* the first use of a new mapping need not be watched */
+	bool reused;		 /* out: one that was deferred is wanted again */
+	size_t page_size;	 /* out: the largest at either end of the range, if it is known */
 	bool needs_write; /* out: a write may separate pages that are pinned only for reading */
 	uint64_t token;	  /* out */
 };

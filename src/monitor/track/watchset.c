@@ -407,7 +407,7 @@ static void tidy(struct set *set)
 		struct rgc_span left = span_at(&table[i - 1]), right = span_at(&table[i]);
 
 		if (left.range.end == right.range.start &&
-		    left.flags == (right.flags & OUTLASTS_MAYBE))
+		    left.flags == (right.flags & (OUTLASTS_MAYBE | RGC_SPAN_TRUSTED)))
 			put_span(&table[i], (struct rgc_span){ right.range, left.flags });
 	}
 	join(set, RGC_EVERYTHING);
@@ -434,7 +434,7 @@ static void edit_rows(struct set *set, struct rgc_range range, enum edit how, ui
 		if (how == EDIT_ERASE && !(span.flags & keep))
 			continue;
 		if (how == EDIT_FREE_WHERE && span.flags & ~keep)
-			span.flags &= keep & OUTLASTS_MAYBE;
+			span.flags &= keep & (OUTLASTS_MAYBE | RGC_SPAN_TRUSTED);
 		else if (how != EDIT_FLAGS_WHERE || span.flags & ~keep)
 			span.flags = (span.flags & keep) | add;
 		put_span(&table[kept++], span);
@@ -618,7 +618,13 @@ void rgc_watchset_reserve(struct rgc_range range)
 
 void rgc_watchset_record(struct rgc_range range, uint32_t flags)
 {
-	edit(watchset.set, range, EDIT_FLAGS, RGC_SPAN_UNCACHEABLE | RGC_SPAN_GROWS, flags);
+	edit(watchset.set, range, EDIT_FLAGS,
+	     RGC_SPAN_UNCACHEABLE | RGC_SPAN_GROWS | RGC_SPAN_TRUSTED, flags);
+}
+
+void rgc_watchset_trust(struct rgc_range range, uint32_t bit, bool trusted)
+{
+	edit(watchset.set, range, EDIT_FLAGS, ~bit, trusted ? bit : 0);
 }
 
 size_t rgc_watchset_size(void)

@@ -25,7 +25,8 @@ enum {
 	RGC_SPAN_DISCARDED_BEFORE = 1 << 7,
 	RGC_SPAN_EXCLUDED = 1 << 8, /* RGC_CHANGE_EXCLUDE */
 	RGC_SPAN_UNCACHEABLE = RGC_SPAN_DISCARDED | RGC_SPAN_DISCARDED_BEFORE | RGC_SPAN_EXCLUDED,
-	RGC_SPAN_PAGE_SHIFT = 12, /* the log of the page size is in the bits from here on */
+	RGC_SPAN_TRUSTED = 0x1ff << 9, /* a bit for each cache whose host vouches for the mapping */
+	RGC_SPAN_PAGE_SHIFT = 18,      /* the log of the page size is in the bits from here on */
 };
 
 struct rgc_span {
@@ -86,8 +87,10 @@ bool rgc_watchset_is_locked(void); /* for assertions */
 
 /* Covers the range's gaps with spans of which nothing is known. */
 void rgc_watchset_reserve(struct rgc_range range);
-/* Gives the spans in the range these flags. Uncacheable ones stay so. */
+/* Gives the spans in the range these flags. Uncacheable and trusted ones stay so. */
 void rgc_watchset_record(struct rgc_range range, uint32_t flags);
+/* Sets or clears a bit of RGC_SPAN_TRUSTED. Whatever may be an unmap clears them all. */
+void rgc_watchset_trust(struct rgc_range range, uint32_t bit, bool trusted);
 size_t rgc_watchset_size(void);
 /* Grows whenever a span is unmapped. */
 uint64_t rgc_watchset_erasures(void);

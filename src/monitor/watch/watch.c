@@ -11,6 +11,7 @@
 #include "monitor/watch/fresh.h"
 #include "monitor/watch/gaps.h"
 #include "monitor/watch/join.h"
+#include "monitor/watch/trust.h"
 #include "os/assert.h"
 #include "os/measure.h"
 #include "os/memory.h"
@@ -35,16 +36,16 @@ static bool needs_uffd(struct rgc_coverage coverage, uint32_t kind)
 				 !coverage.calls || coverage.probes);
 }
 
-static enum rgc_watch_result judge_span(struct rgc_coverage coverage, bool keep_shared,
-					uint32_t flags)
+static enum rgc_watch_result judge_span(struct rgc_coverage coverage, const struct rgc_watch *watch,
+					struct rgc_span span)
 {
-	uint32_t kind = flags & RGC_SPAN_KIND;
+	uint32_t flags = span.flags, kind = flags & RGC_SPAN_KIND;
 
 	if (flags & RGC_SPAN_UNCACHEABLE)
 		return RGC_UNWATCHED_CHANGING;
 	if (!(flags & RGC_SPAN_KNOWN))
 		return UNDECIDED;
-	if (kind == RGC_SPAN_SHARED && !keep_shared)
+	if (kind == RGC_SPAN_SHARED && !rgc_is_trusted(watch, span))
 		return RGC_UNWATCHED_SHARED;
 	if (coverage.uffd)
 		return flags & RGC_SPAN_UFFD || !needs_uffd(coverage, kind) ? RGC_WATCHED
@@ -65,7 +66,7 @@ static enum rgc_watch_result judge(struct rgc_coverage coverage, struct rgc_watc
 		enum rgc_watch_result result = UNDECIDED;
 
 		if (rgc_watchset_find(at, &span) == RGC_FIND_FOUND && span.range.start <= at)
-			result = judge_span(coverage, watch->keep_shared, span.flags);
+			result = judge_span(coverage, watch, span);
 		if (result != RGC_WATCHED) {
 			*unknown = at;
 			return result;
@@ -272,10 +273,20 @@ static void record(struct rgc_span span, const struct rgc_vma *vma, bool uffd)
 						page_shift << RGC_SPAN_PAGE_SHIFT);
 }
 
-/* Adds the VMA at `addr` to the set, whose lock it needs. */
-static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_shared, uintptr_t addr)
+static bool trusts_page(const struct rgc_watch *watch, uintptr_t addr)
 {
 	struct rgc_span span;
+	bool found = rgc_watchset_find(addr, &span) == RGC_FIND_FOUND && span.range.start <= addr;
+
+	return rgc_is_trusted(watch,
+			      (struct rgc_span){ rgc_range_of(addr, 1), found ? span.flags : 0 });
+}
+
+/* Adds the VMA at `addr` to the set, whose lock it needs. */
+static enum rgc_watch_result learn(struct rgc_coverage coverage, const struct rgc_watch *watch,
+				   uintptr_t addr)
+{
+	struct rgc_span span, run;
 	struct rgc_vma vma;
 	bool unwanted, uffd;
 
@@ -285,11 +296,13 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	span = classify(coverage, &vma, addr);
 	if (addr >= span.range.end || may_be_device_memory(&vma, addr))
 		return RGC_UNWATCHED_REFUSED;
-	unwanted = span.flags == RGC_SPAN_SHARED && !keep_shared;
+	unwanted = span.flags == RGC_SPAN_SHARED && !trusts_page(watch, addr);
 	/* A refusal is worth remembering only if something will say when the mapping goes. */
 	if (unwanted && !coverage.calls)
 		return RGC_UNWATCHED_SHARED;
-	uffd = !unwanted && needs_uffd(coverage, span.flags);
+	/* Regions in a part that is trusted rest on the set's knowing that it is registered. */
+	uffd = unwanted ? rgc_watchset_next_registered(span.range, &run)
+			: needs_uffd(coverage, span.flags);
 	if (uffd && !rgc_budget_allows_a_vma(span.range) && !rgc_budget_exempts(&vma)) {
 		/* They use up the budget, and this VMA may be one of them. */
 		if (!rgc_gaps_may_exist())
@@ -306,21 +319,39 @@ static enum rgc_watch_result learn(struct rgc_coverage coverage, bool keep_share
 	return UNDECIDED;
 }
 
+/* Alignment may have added pages to what was vouched for. Those of the same VMAs go with it. */
+static struct rgc_range vouched_with_padding(struct rgc_range asked, struct rgc_range padded)
+{
+	struct rgc_range range = asked;
+	struct rgc_vma vma;
+
+	if (padded.start < asked.start && rgc_vma_at(&maps, asked.start, &vma) == 0)
+		range.start = rgc_max(vma.range.start, padded.start);
+	if (padded.end > asked.end && rgc_vma_at(&maps, asked.end - 1, &vma) == 0)
+		range.end = rgc_min(vma.range.end, padded.end);
+	return range;
+}
+
 static RGC_NOINLINE enum rgc_watch_result judge_and_learn(struct rgc_coverage coverage,
 							  struct rgc_watch *watch)
 {
 	enum rgc_watch_result result = UNDECIDED;
+	const struct rgc_range asked = watch->vouched;
 	uintptr_t furthest = 0, unknown = 0;
 
 	for (int tries = 0; result == UNDECIDED;) {
 		rgc_watchset_lock();
 		/* Learning would open the descriptor again. */
+		if (asked.end && !rgc_suspended)
+			watch->vouched = vouched_with_padding(asked, watch->range);
 		result =
 			rgc_suspended ? RGC_UNWATCHED_NO_MONITOR : judge(coverage, watch, &unknown);
 		if (result == UNDECIDED && unknown <= furthest && ++tries == TRIES)
 			result = RGC_UNWATCHED_CHANGING;
 		else if (result == UNDECIDED)
-			result = learn(coverage, watch->keep_shared, unknown);
+			result = learn(coverage, watch, unknown);
+		else if (result == RGC_WATCHED && asked.end)
+			rgc_trust_record(watch->trust, watch->vouched);
 		rgc_watchset_unlock();
 		furthest = rgc_max(furthest, unknown);
 	}
@@ -346,7 +377,8 @@ enum rgc_watch_result rgc_watch(struct rgc_coverage coverage, struct rgc_watch *
 		watch->reused = watch->may_defer && use == RGC_USE_LATER;
 	}
 	/* What undoes a span may be queued, or have been applied since the span was read. */
-	if (result == UNDECIDED || !rgc_watchset_is_current() || rgc_watchset_version() != version)
+	if (result == UNDECIDED || !rgc_watchset_is_current() ||
+	    rgc_watchset_version() != version || RGC_UNLIKELY(watch->vouched.end))
 		result = judge_and_learn(coverage, watch);
 	/* A change that began before the range was in the set was reported to nobody. */
 	if (result == RGC_WATCHED && rgc_marks_overlap(watch->range))

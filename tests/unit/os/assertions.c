@@ -87,7 +87,7 @@ VIOLATION(taking_a_lock_twice, "sync/lock.c")
 	rgc_cache_lock(rig->cache);
 }
 
-VIOLATION(calling_the_backend_under_a_lock, "core/reap.c")
+VIOLATION(calling_the_backend_under_a_lock, "core/dereg.c")
 {
 	hits(rig, 0);
 	rgc_lock(&rig->cache->setup);
