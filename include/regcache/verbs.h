@@ -13,6 +13,12 @@ struct ibv_pd;
 
 enum {						  /* flags of regcache_verbs_backend() */
 	REGCACHE_VERBS_RELAXED_ORDERING = 1 << 0, /* for every region of this backend */
+
+	/*
+	 * Since 1.1. Use on-demand paging for host memory if the device has it, as the backend's
+	 * REGCACHE_BACKEND_ON_DEMAND then shows. A key reaches whatever is mapped there later.
+	 */
+	REGCACHE_VERBS_ON_DEMAND = 1 << 1,
 };
 
 /*

@@ -8,9 +8,12 @@
 #include "backend/describe.h"
 #include "internal.h"
 
+#define VERBS_FLAGS ((uint32_t)(REGCACHE_VERBS_RELAXED_ORDERING | REGCACHE_VERBS_ON_DEMAND))
+
 struct verbs_domain {
 	struct ibv_pd *pd;
 	unsigned ordering; /* access flags of every registration */
+	unsigned paging;   /* and those that are added for host memory */
 };
 
 static unsigned access_flags(uint32_t rights)
@@ -47,14 +50,17 @@ static int verbs_reg(void *ctx, const struct regcache_request *req, struct regca
 {
 	const struct verbs_domain *domain = ctx;
 	unsigned flags = access_flags(region->access) | domain->ordering;
+	void *addr = (void *)region->addr;
 	struct ibv_mr *mr;
 
 	/* An errno left over from before could be one that means "evict". */
 	errno = 0;
 	if (req->flags & REGCACHE_GET_DMABUF)
 		mr = reg_dmabuf(domain->pd, req, region, flags);
-	else
-		mr = ibv_reg_mr(domain->pd, (void *)region->addr, region->len, flags);
+	else if (REGCACHE_MEMORY_KIND(req->memory) != REGCACHE_MEMORY_HOST)
+		mr = ibv_reg_mr(domain->pd, addr, region->len, flags);
+	else /* Never pinned instead: the cache may be watching nothing. */
+		mr = ibv_reg_mr(domain->pd, addr, region->len, flags | domain->paging);
 	if (!mr)
 		return errno ? -abs(errno) : -EIO;
 	region->lkey = mr->lkey;
@@ -84,6 +90,29 @@ static int read_device(struct ibv_context *context, struct regcache_backend *bac
 	return rgc_efa_limit_rights(context, &device, &backend->access);
 }
 
+/*
+ * It is all or nothing. An operation that cannot take a page fault breaks its queue pair, also
+ * where the region is only its local buffer, so no choice of rights would keep one away.
+ */
+static int try_on_demand(struct ibv_context *context, struct regcache_backend *backend)
+{
+	uint32_t needed = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_READ |
+			  IBV_ODP_SUPPORT_WRITE;
+	struct ibv_device_attr_ex device = { 0 };
+	int err = ibv_query_device_ex(context, NULL, &device);
+
+	if (err)
+		return -abs(err);
+	if (backend->access & REGCACHE_REMOTE_ATOMIC)
+		needed |= IBV_ODP_SUPPORT_ATOMIC;
+	if (device.orig_attr.max_srq)
+		needed |= IBV_ODP_SUPPORT_SRQ_RECV;
+	if (device.odp_caps.general_caps & IBV_ODP_SUPPORT &&
+	    !(needed & ~device.odp_caps.per_transport_caps.rc_odp_caps))
+		backend->flags |= REGCACHE_BACKEND_ON_DEMAND;
+	return 0;
+}
+
 int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_backend *backend)
 {
 	struct regcache_backend ours = {
@@ -97,11 +126,14 @@ int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_ba
 	struct verbs_domain *domain;
 	int err;
 
-	if (rgc_backend_check(backend) || !pd || flags & ~(uint32_t)REGCACHE_VERBS_RELAXED_ORDERING)
+	if (rgc_backend_check(backend) || !pd || flags & ~VERBS_FLAGS)
 		return -EINVAL;
 	err = read_device(pd->context, &ours);
+	if (!err && flags & REGCACHE_VERBS_ON_DEMAND)
+		err = try_on_demand(pd->context, &ours);
 	if (err)
 		return err;
+	/* Also with on-demand paging, since other kinds of memory are still pinned. */
 	if (!rgc_verbs_fork_is_harmless())
 		ours.flags |= REGCACHE_BACKEND_FLUSH_ON_FORK;
 
@@ -111,6 +143,7 @@ int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_ba
 	domain->pd = pd;
 	domain->ordering =
 		flags & REGCACHE_VERBS_RELAXED_ORDERING ? IBV_ACCESS_RELAXED_ORDERING : 0;
+	domain->paging = ours.flags & REGCACHE_BACKEND_ON_DEMAND ? IBV_ACCESS_ON_DEMAND : 0;
 	ours.ctx = domain;
 	rgc_backend_describe(backend, &ours);
 	return 0;
