@@ -27,6 +27,7 @@ enum {
 struct start {
 	void *(*run)(void *arg);
 	void *arg;
+	bool in_place;
 	uintptr_t stack_bottom; /* 0: not known */
 	_Atomic uint32_t phase;
 };
@@ -128,7 +129,8 @@ static int start_with_stack(pthread_t *thread, struct start start, size_t size)
 	pthread_attr_destroy(&attributes);
 	if (err)
 		return err;
-	rgc_place_thread(*thread);
+	if (!start.in_place)
+		rgc_place_thread(*thread);
 	start.stack_bottom = stack_bottom_of(*thread);
 	start.phase = START_PLACED;
 	rgc_futex_wake(&start.phase, 1);
@@ -140,7 +142,7 @@ static int start_with_stack(pthread_t *thread, struct start start, size_t size)
 	return EINVAL;
 }
 
-int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+static int launch(pthread_t *thread, struct start start)
 {
 	sigset_t all, before;
 	int err = EINVAL, saved = errno;
@@ -152,12 +154,22 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	rgc_cancel_off();
 	for (size_t size = FIRST_STACK; err == EINVAL && size <= MOST_STACK; size *= 2)
-		err = start_with_stack(thread, (struct start){ .run = run, .arg = arg }, size);
+		err = start_with_stack(thread, start, size);
 	rgc_cancel_restore();
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	threads.unjoined += !err;
 	errno = saved;
 	return -err;
+}
+
+int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+	return launch(thread, (struct start){ .run = run, .arg = arg });
+}
+
+int rgc_thread_start_in_place(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+	return launch(thread, (struct start){ .run = run, .arg = arg, .in_place = true });
 }
 
 void rgc_thread_join(pthread_t thread)

@@ -48,3 +48,6 @@ void rgc_thread_join(pthread_t thread);
 bool rgc_thread_may_start(void);
 /* Starts a thread that takes no signals, on a small stack. Returns 0 or a negative errno. */
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
+/* The same, with the caller's processors and priority: for the caller's own work, while it waits.
+ */
+int rgc_thread_start_in_place(pthread_t *thread, void *(*run)(void *arg), void *arg);
