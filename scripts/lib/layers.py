@@ -29,7 +29,7 @@ LIBRARY = [
     ["monitor/uffd"],
     ["monitor/watch"],
     ["monitor/patch"],
-    ["monitor/hooks", "monitor/reloc"],
+    ["monitor/hooks", "monitor/reloc", "monitor/kdreg2"],
     ["monitor/system"],
     ["monitor"],
     ["core/store"],
@@ -41,7 +41,7 @@ OUTSIDE = {"backend", "host", "tools"}
 # The files of src/core, lowest first.
 CORE = """config cache stage evict invalidate exclusive misuse dereg age reap put inspect process
     open suspend limits lookup widen give_way room register splits miss find_any get get_key
-    unity""".split()
+    pieces unity""".split()
 UNITY = "core/unity.c"
 # Variables that a get, a hook or another copy of the library reaches by name.
 KEPT_APART = {"rgc_gate", "rgc_suspended", "rgc_thread", "rgc_rseq_offset", "rgc_detours"}
