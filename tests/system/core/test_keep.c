@@ -104,6 +104,21 @@ static void the_trust_ends_with_the_mapping(void)
 	}
 }
 
+static void a_change_that_the_host_reports_may_have_been_an_unmap(void)
+{
+	char *pool = begin(NULL);
+	int fd = map_file_at(pool, POOL);
+
+	vouch(pins.cache, pool, POOL);
+	regcache_invalidate(pins.cache, 0, (uintptr_t)pool, POOL);
+	assert_true(is_kept(pins, pool, POOL));
+	assert_int_equal(rgc_call(RGC_VIA_ASM, SYS_mmap, (long)pool, (long)POOL,
+				  PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0),
+			 pool);
+	regcache_monitor_notify(regcache_monitor_of(pins.cache), (uintptr_t)pool, POOL);
+	assert_untrusted(pins, fd, pool, POOL);
+}
+
 static void the_trust_does_not_move_with_the_pages(void)
 {
 	char *pool = begin(NULL);
@@ -250,6 +265,7 @@ int main(int argc, char **argv)
 		SCENARIO(plain_gets_hit_inside_the_pool, UNDER_ALL),
 		SCENARIO(the_trust_outlasts_the_region, UNDER_ALL),
 		SCENARIO(the_trust_ends_with_the_mapping, UNDER_ALL),
+		SCENARIO(a_change_that_the_host_reports_may_have_been_an_unmap, UNDER_HOOKS),
 		SCENARIO(the_trust_does_not_move_with_the_pages, UNDER_ALL),
 		SCENARIO(a_segment_is_trusted_until_it_is_detached, UNDER_ALL),
 		SCENARIO(widening_does_not_carry_the_trust_to_a_neighbour, UNDER_ALL),

@@ -249,6 +249,26 @@ static void a_lazy_caches_dead_pins_stay_bounded(void)
 	pthread_join(thread, NULL);
 }
 
+static void a_lazy_cache_makes_room_only_in_its_own_miss(void)
+{
+	struct device device = { .capacity = 4, .when_full = -ENOSPC };
+	struct regcache_backend backend = device_backend(&device);
+	const struct regcache_region *region;
+	struct regcache *lazy, *other;
+
+	backend.flags |= REGCACHE_BACKEND_ANY_THREAD;
+	lazy = open_cache(backend, CONFIG(.flags = REGCACHE_LAZY_DEREG));
+	other = open_cache(backend, NULL);
+	arena = map_quiet(2 * BUFFERS * PAGE);
+	for (size_t i = 0; i < 4; i++)
+		cycle(lazy, buffer(i), PAGE, 0);
+	assert_int_equal(regcache_get(other, buffer(4), PAGE, 0, &region), -ENOSPC);
+	assert_int_equal(stats_of(lazy).regions, 4);
+	regcache_invalidate(lazy, 0, (uintptr_t)buffer(0), PAGE);
+	cycle(lazy, buffer(4), PAGE, 0);
+	assert_int_equal(stats_of(lazy).evictions, 0);
+}
+
 static void idle_pins_go_at_their_age_while_the_host_sleeps(void)
 {
 	const struct regcache_region *held;
@@ -319,6 +339,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_childs_destroy_leaves_the_parents_regions, UNDER_AUTO),
 		SCENARIO(no_hit_or_put_deregisters_in_a_lazy_cache, UNDER_ALL),
 		SCENARIO(a_lazy_caches_dead_pins_stay_bounded, UNDER_ALL),
+		SCENARIO(a_lazy_cache_makes_room_only_in_its_own_miss, UNDER_AUTO),
 		SCENARIO(idle_pins_go_at_their_age_while_the_host_sleeps, UNDER_AUTO),
 		SCENARIO(aging_goes_on_after_a_checkpoint_and_in_a_child, UNDER_AUTO),
 		SCENARIO(a_lower_limit_unpins, UNDER_AUTO),
