@@ -133,10 +133,11 @@ static void try_bad_keys(struct node *node, uint32_t *ours)
 	expect(endpoint_read(&node->ep, ours, 101, remote) == -ERANGE, "a key reaches too far");
 	expect(endpoint_write(&node->ep, ours, 100, remote) == -EACCES, "a key grants too much");
 	must(mr_revoke(&node->peer->domain, mr));
+	mr = reg(node->peer, readable);
 	expect(endpoint_read(&node->ep, ours, 100, remote) == -ENOENT, "a revoked key works");
 
-	mr = reg(node->peer, readable);
 	remote = mr_remote_of(mr, theirs);
+	must(endpoint_read(&node->ep, ours, 100, remote));
 	munmap(theirs, LEN);
 	expect(endpoint_read(&node->ep, ours, 100, remote) == -ENOENT, "a key outlives its pages");
 	mr_close(&node->peer->domain, mr);
