@@ -165,6 +165,9 @@ struct regcache_backend {
 	uint32_t access;	  /* the rights that it can grant; 0: all */
 	uint32_t flags;
 	size_t max_regions; /* the most that the device can register; 0: no limit */
+
+	/* Since 1.1. Optional: a lower max_len, or 0, for the pieces of one space and memory. */
+	size_t (*max_len_for)(void *ctx, uint64_t space, uint32_t memory);
 };
 
 struct regcache_config {

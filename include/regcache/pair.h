@@ -34,7 +34,7 @@ struct regcache_pair_config {
 /*
  * Fills in `backend`, whose `size` the caller has set. `config` may be NULL. The members are
  * copied, and on success closing the pair closes them. A region has the iova, keys and desc of
- * the first member that registered it.
+ * the first member that registered it. Members with REGCACHE_BACKEND_PARALLEL work side by side.
  */
 REGCACHE_API int regcache_pair_backend(const struct regcache_backend *const *members,
 				       unsigned count, const struct regcache_pair_config *config,

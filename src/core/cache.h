@@ -12,6 +12,7 @@
 #include "core/store/queue.h"
 #include "core/store/reuse.h"
 #include "monitor/monitor.h"
+#include "runtime/jobs.h"
 #include "sync/event_queue.h"
 
 #define RGC_REMOTE_RIGHTS                                                                          \
@@ -163,6 +164,7 @@ struct regcache {
 	struct regcache_stats stats; /* but for those that regcache_read_stats() adds */
 	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
 	_Atomic uint64_t inflight_ops_done, dereg_errors, misuses;
+	struct rgc_cost piece_cost, dereg_cost; /* with REGCACHE_BACKEND_PARALLEL */
 };
 
 #define RGC_CACHE_INHERITED offsetof(struct regcache, holds)

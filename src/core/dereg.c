@@ -40,31 +40,99 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 	return err;
 }
 
-static inline int dereg_next(struct regcache *cache, struct rgc_batch *batch)
+static inline struct rgc_entry *take_first(struct regcache *cache, struct rgc_batch *batch)
 {
 	struct rgc_entry *entry = rgc_entry_at(&cache->pool, batch->first);
-	int err;
 
 	batch->first = rgc_links_of(entry)->next;
 	batch->count--;
-	err = dereg(cache, entry);
+	return entry;
+}
+
+static inline void count_done(struct regcache *cache, _Atomic uint64_t *done)
+{
 	cache->inflight_ops_done++; /* after the last of these the cache may be gone */
-	return err;
+	if (done)
+		++*done;
+}
+
+/* A batch that several threads work through. Each job takes whichever entry is first. */
+struct shared_batch {
+	struct regcache *cache;
+	_Atomic uint64_t *done;
+	_Atomic int first_err;
+	struct rgc_lock lock;
+	struct rgc_batch rest;
+};
+
+/* Whoever asks has a job of its own to do, so an entry is left and the cache is still there. */
+static bool next_dereg_is_slow(void *arg, size_t index)
+{
+	struct shared_batch *shared = arg;
+	size_t len;
+
+	(void)index;
+	rgc_lock(&shared->lock);
+	len = rgc_entry_at(&shared->cache->pool, shared->rest.first)->region.len;
+	rgc_unlock(&shared->lock);
+	return rgc_cost_is_high(&shared->cache->dereg_cost, len);
+}
+
+static bool run_dereg_job(void *arg, size_t index)
+{
+	struct shared_batch *shared = arg;
+	struct regcache *cache = shared->cache;
+	struct rgc_entry *entry;
+	uint64_t began;
+	size_t len;
+	int err, none = 0;
+
+	(void)index;
+	rgc_lock(&shared->lock);
+	entry = take_first(cache, &shared->rest);
+	rgc_unlock(&shared->lock);
+	len = entry->region.len;
+	began = rgc_now_ns();
+	err = dereg(cache, entry);
+	if (err)
+		atomic_compare_exchange_strong(&shared->first_err, &none, err);
+	else
+		rgc_cost_note(&cache->dereg_cost, len, began);
+	count_done(cache, shared->done);
+	return true;
+}
+
+static RGC_NOINLINE int dereg_side_by_side(struct regcache *cache, struct rgc_batch batch,
+					   _Atomic uint64_t *done)
+{
+	struct shared_batch shared = { .cache = cache, .done = done, .rest = batch };
+
+	rgc_run_jobs(&(struct rgc_jobs){ batch.count, run_dereg_job, next_dereg_is_slow, &shared });
+	return shared.first_err;
+}
+
+RGC_INLINE int unlock_and_dereg(struct regcache *cache, struct rgc_batch batch,
+				_Atomic uint64_t *done)
+{
+	int first_err = 0;
+
+	cache->inflight_ops_begun += batch.count;
+	rgc_cache_unlock(cache);
+	if (RGC_UNLIKELY(batch.count > 1) && cache->backend.flags & REGCACHE_BACKEND_PARALLEL)
+		return dereg_side_by_side(cache, batch, done);
+	while (batch.count) {
+		int err = dereg(cache, take_first(cache, &batch));
+
+		count_done(cache, done);
+		first_err = first_err ? first_err : err;
+	}
+	return first_err;
 }
 
 int rgc_unlock_and_dereg_uncancellable(struct regcache *cache, struct rgc_batch batch)
 {
-	int first_err = 0;
-
 	RGC_ASSERT(rgc_thread.uncancellable || !batch.count);
-	cache->inflight_ops_begun += batch.count;
-	rgc_cache_unlock(cache);
-	while (batch.count) {
-		int err = dereg_next(cache, &batch);
-
-		first_err = first_err ? first_err : err;
-	}
-	return first_err;
+	return unlock_and_dereg(cache, batch, NULL);
 }
 
 RGC_NOINLINE int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch batch)
@@ -84,10 +152,5 @@ RGC_NOINLINE int rgc_unlock_and_dereg(struct regcache *cache, struct rgc_batch b
 void rgc_unlock_and_dereg_counting(struct regcache *cache, struct rgc_batch batch,
 				   _Atomic uint64_t *done)
 {
-	cache->inflight_ops_begun += batch.count;
-	rgc_cache_unlock(cache);
-	while (batch.count) {
-		dereg_next(cache, &batch);
-		++*done;
-	}
+	unlock_and_dereg(cache, batch, done);
 }

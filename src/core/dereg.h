@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Calls dereg() for a batch. */
+/* Calls dereg() for a batch: side by side, if the backend allows that and the calls are slow. */
 #pragma once
 
 #include "core/cache.h"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The way into a get, and the plain hit. */
+#include "core/get.h"
+
 #include "base/sized.h"
 #include "core/exclusive.h"
 #include "core/find_any.h"
@@ -52,7 +53,7 @@ static RGC_NOINLINE int refuse(const struct regcache *cache, const struct regcac
 	return err;
 }
 
-static int check_and_enter(struct regcache *cache, const struct regcache_request *req)
+int rgc_check_and_enter(struct regcache *cache, const struct regcache_request *req)
 {
 	const char *problem = check_request(cache, req);
 
@@ -69,7 +70,7 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	const struct rgc_subscription *subscription;
 	struct rgc_lookup lookup;
 	bool admitted;
-	int err = check_and_enter(cache, req);
+	int err = rgc_check_and_enter(cache, req);
 
 	if (err)
 		return err;
@@ -233,7 +234,7 @@ static RGC_NOINLINE int find_in_any_memory(struct regcache *cache,
 {
 	struct rgc_candidates candidates = { 0 };
 	struct regcache_request one = *req;
-	int err = check_and_enter(cache, req);
+	int err = rgc_check_and_enter(cache, req);
 
 	if (err)
 		return err;
@@ -258,17 +259,23 @@ RGC_INLINE int get_whole(struct regcache *cache, const struct regcache_request *
 		       : get_any(cache, req, region);
 }
 
+int rgc_request_read(const struct regcache *cache, const struct regcache_request *theirs,
+		     struct regcache_request *ours)
+{
+	if (rgc_sized_read(ours, sizeof(*ours), theirs, REQUEST_SIZE_1_0) == 0)
+		return 0;
+	rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
+		"a request's size is not set, or it has fields that this version lacks");
+	return -EINVAL;
+}
+
 /* For a program that was built with another version's struct. */
 static RGC_NOINLINE int get_resized(struct regcache *cache, const struct regcache_request *req,
 				    const struct regcache_region **region)
 {
 	struct regcache_request ours;
 
-	if (rgc_sized_read(&ours, sizeof(ours), req, REQUEST_SIZE_1_0) == 0)
-		return get_whole(cache, &ours, region);
-	rgc_log(&cache->config.log, REGCACHE_LOG_ERROR,
-		"a request's size is not set, or it has fields that this version lacks");
-	return -EINVAL;
+	return rgc_request_read(cache, req, &ours) ? -EINVAL : get_whole(cache, &ours, region);
 }
 
 int regcache_get_ex(struct regcache *cache, const struct regcache_request *req,

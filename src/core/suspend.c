@@ -49,8 +49,10 @@ int regcache_suspend(void)
 	if (err)
 		return err;
 	err = rgc_mechanisms_suspend();
-	if (!err)
+	if (!err) {
 		rgc_for_each_cache(suspend_cache, NULL);
+		rgc_allow_workers(false);
+	}
 	suspension.since_ns = rgc_now_ns();
 	leave();
 	return err;
@@ -72,6 +74,7 @@ int regcache_resume(void)
 	rgc_fork_rearm();
 	rgc_for_each_cache(resume_cache, NULL);
 	rgc_mechanisms_resume();
+	rgc_allow_workers(true);
 	leave();
 	return 0;
 }

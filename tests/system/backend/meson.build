@@ -5,6 +5,19 @@ foreach name : ['shm', 'pair', 'keys']
     suite: 'backend', timeout: 300)
 endforeach
 
+fault_tests += {'pieces': executable('test_pieces', 'test_pieces.c', dependencies: faults_dep)}
+test('pieces', fault_tests['pieces'], args: scenario_args, suite: 'backend', timeout: 300,
+  env: scenario_env)
+
+# The linker cannot wrap a call that has been resolved before it.
+if not get_option('b_lto')
+  fault_tests += {'parallel': executable('test_parallel', 'test_parallel.c',
+    link_whole: libregcache.get_static_lib(), link_args: '-Wl,--wrap=pthread_create',
+    dependencies: faults_dep)}
+  test('parallel', fault_tests['parallel'], args: scenario_args, suite: 'backend', timeout: 300,
+    env: scenario_env)
+endif
+
 if regcache_uring_dep.found()
   uring_test = executable('test_uring', 'test_uring.c',
     dependencies: [support_dep, regcache_uring_dep])
