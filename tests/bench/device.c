@@ -12,6 +12,8 @@ bool device_pins;
 #include <errno.h>
 #include <fcntl.h>
 #include <liburing.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
 	SLOTS = 1024
@@ -30,18 +32,45 @@ static int set_slot(unsigned slot, void *addr, size_t len)
 	return done < 0 ? done : 0;
 }
 
-void device_start_pinning(size_t bytes)
+static void open_ring(struct io_uring *fresh)
 {
 	static const struct iovec empty[SLOTS];
 	int err;
 
 	if (counted_ops)
 		skip("its work is in the kernel, which Callgrind does not see");
-	err = io_uring_queue_init(2, &ring, 0);
+	err = io_uring_queue_init(2, fresh, 0);
 	if (!err)
-		err = io_uring_register_buffers(&ring, empty, SLOTS);
+		err = io_uring_register_buffers(fresh, empty, SLOTS);
 	if (err)
 		skip("io_uring: %s", strerror(-err));
+}
+
+int device_open_ring(void)
+{
+	struct io_uring fresh;
+
+	open_ring(&fresh);
+	return fresh.ring_fd;
+}
+
+int device_pin_in_ring(int ring_fd, unsigned slot, uintptr_t addr, size_t len)
+{
+	struct iovec range = { (void *)addr, len };
+	struct io_uring_rsrc_update2 update = { .offset = slot,
+						.data = (uintptr_t)&range,
+						.nr = 1 };
+	long done = syscall(__NR_io_uring_register, ring_fd, IORING_REGISTER_BUFFERS_UPDATE,
+			    &update, sizeof(update));
+
+	return done < 0 ? -errno : 0;
+}
+
+void device_start_pinning(size_t bytes)
+{
+	int err;
+
+	open_ring(&ring);
 	err = set_slot(0, map_area(bytes), bytes);
 	if (err)
 		skip("cannot pin %zu KiB (see ulimit -l): %s", bytes / KIB, strerror(-err));
@@ -98,6 +127,17 @@ void device_transfer(uint64_t key, void *addr, size_t len)
 	}
 }
 #else
+int device_open_ring(void)
+{
+	skip("built without liburing");
+}
+
+int device_pin_in_ring(int ring_fd, unsigned slot, uintptr_t addr, size_t len)
+{
+	fail("cannot pin %zu bytes at %#lx in slot %u of ring %d without liburing", len,
+	     (unsigned long)addr, slot, ring_fd);
+}
+
 void device_start_pinning(size_t bytes)
 {
 	skip("built without liburing, so cannot pin %zu KiB", bytes / KIB);

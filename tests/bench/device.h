@@ -20,6 +20,11 @@ void device_start_pinning(size_t bytes);
 /* Has the kernel write zeros through a pin. */
 void device_transfer(uint64_t key, void *addr, size_t len);
 
+/* One more ring, apart from the above, that any thread may pin in. */
+int device_open_ring(void);
+/* A length of 0 empties the slot. Returns 0 or a negative errno. */
+int device_pin_in_ring(int ring_fd, unsigned slot, uintptr_t addr, size_t len);
+
 uint64_t device_reg_for_real(void *addr, size_t len);
 void device_unpin(uint64_t key);
 

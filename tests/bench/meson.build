@@ -45,8 +45,8 @@ harness = static_library('bench-harness', 'device.c', 'filter.c', 'harness.c', '
   c_args: strict_args + (uring_dep.found() ? ['-DHAVE_URING'] : []),
   dependencies: [threads_dep, uring_dep])
 workloads = files('workload/crowd.c', 'workload/hit.c', 'workload/host.c', 'workload/key.c',
-  'workload/miss.c', 'workload/pin.c', 'workload/tail.c', 'workload/thread.c', 'workload/trace.c',
-  'workload/vmas.c')
+  'workload/miss.c', 'workload/pin.c', 'workload/pool.c', 'workload/tail.c', 'workload/thread.c',
+  'workload/trace.c', 'workload/vmas.c')
 
 # No PLT: with it, each call would take a jump that belongs to no subject.
 workers = []

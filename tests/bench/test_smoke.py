@@ -19,6 +19,7 @@ DRIVER = Path(__file__).parent / "driver" / "main.py"
 WORKERS = Path(sys.argv[1]).parent
 BUILD = WORKERS.resolve().parents[1]
 LIBRARY = BUILD / "src" / "libregcache.so.1"
+MAY_SKIP = ("pin", "pool", "host", "map-1t", "hit-1")
 
 
 def drive(*arguments: str, **variables: str) -> tuple[int, str, Any, str]:
@@ -28,7 +29,7 @@ def drive(*arguments: str, **variables: str) -> tuple[int, str, Any, str]:
         options = [f"--workers={WORKERS}", f"--json={data}", f"--svg={chart}", "--patience=100"]
         done = subprocess.run(
             [sys.executable, str(DRIVER), *options, "-r1", "--samples=2", "--ms=1", *arguments],
-            env={**os.environ, **variables},
+            env={**os.environ, "BENCH_POOL_MIB": "1", **variables},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -47,7 +48,7 @@ class Smoke(unittest.TestCase):
         for name, workload in data["workloads"].items():
             ours = workload["subjects"]["regcache"]
             with self.subTest(name):
-                if ours["status"] == "skip" and name.startswith(("pin", "host", "map-1t", "hit-1")):
+                if ours["status"] == "skip" and name.startswith(MAY_SKIP):
                     print(f"left out {name}: {ours['reason']}")
                     continue
                 self.assertEqual(ours["status"], "ok")
@@ -58,8 +59,10 @@ class Smoke(unittest.TestCase):
                     if "-key" not in name:
                         uncached = workload["subjects"]["none"]
                         self.assertEqual(uncached["regs"], uncached["ops"])
-                if name.startswith(("map-cached", "vmas-", "pin-fresh")):
+                if name.startswith(("map-cached", "vmas-", "pin-fresh", "pool-")):
                     self.assertEqual(ours["regs"], ours["ops"])
+                if name.startswith("pool-"):
+                    self.assertGreater(min(ours["serial"], ours["flush"], ours["serial_flush"]), 0)
         self.assertEqual(data["workloads"]["trace-loop"]["subjects"]["regcache"]["lru"], 0)
         self.check_noted_figures(data["workloads"])
 
