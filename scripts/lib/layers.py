@@ -40,7 +40,7 @@ LAYERS = [*LIBRARY, ["monitor/cuda", "peer", "backend"], ["host"], ["tools"]]
 OUTSIDE = {"backend", "host", "tools"}
 # The files of src/core, lowest first.
 CORE = """config cache stage evict invalidate exclusive misuse dereg age reap put inspect process
-    open suspend limits lookup widen give_way room register splits miss find_any get get_key
+    open suspend lookup widen give_way room register splits limits miss find_any get get_key
     pieces unity""".split()
 UNITY = "core/unity.c"
 # Variables that a get, a hook or another copy of the library reaches by name.

@@ -40,6 +40,7 @@ extern void rgc_tsan_init(void) __asm__("__tsan_init") __attribute__((weak));
 static struct threads_state {
 	_Atomic pid_t last_starter;
 	_Atomic uint32_t unjoined;
+	_Atomic size_t stack_size; /* the last that left room enough */
 	atomic_bool taken[RGC_THREAD_NUMBERS], have_key;
 	pthread_once_t key_once;
 	pthread_key_t exit_key;
@@ -153,8 +154,12 @@ static int launch(pthread_t *thread, struct start start)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	rgc_cancel_off();
-	for (size_t size = FIRST_STACK; err == EINVAL && size <= MOST_STACK; size *= 2)
+	for (size_t size = rgc_max(threads.stack_size, FIRST_STACK);
+	     err == EINVAL && size <= MOST_STACK; size *= 2) {
 		err = start_with_stack(thread, start, size);
+		if (!err)
+			threads.stack_size = size;
+	}
 	rgc_cancel_restore();
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	threads.unjoined += !err;
