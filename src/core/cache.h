@@ -127,6 +127,7 @@ struct regcache {
 	size_t max_regions_asked;
 	struct rgc_subscription host;
 	bool owns_monitor, checks_forks;
+	bool needs_no_watch; /* of host memory */
 
 	/* Inherited too. Each change is a single store, so a fork finds them whole. */
 	struct rgc_subscription devices[RGC_MAX_DEVICE_KINDS];

@@ -9,9 +9,13 @@
 #include "core/splits.h"
 #include "core/stage.h"
 #include "core/widen.h"
+#include "os/syscall.h"
 
 /* A thread that waited for another's registration and still cannot use it makes its own. */
 #define MAX_WAITS 4
+
+/* Any unread event refuses a get. A pool is vouched for only once, so that get asks again. */
+#define MAX_ADMISSIONS 128
 
 /* Not errors: the attempt was given up, and the next is planned. */
 #define AGAIN 1
@@ -33,7 +37,7 @@ struct miss {
 	struct rgc_entry *entry;
 	uint64_t history_hash;
 	uint32_t widening;
-	bool sampled, may_defer;
+	bool sampled, may_defer, reaps;
 	enum rgc_watch_result watch_result;
 	struct rgc_tally tally;
 };
@@ -181,6 +185,7 @@ static int begin(struct miss *miss)
 		miss->pending.invalidated = !miss->monitor;
 		miss->sampled = rgc_sample_is_due(cache);
 		miss->may_defer = may_defer(miss);
+		miss->reaps = rgc_is_lazy(cache) && cache->dead.count;
 		miss->pending.waiters = NULL;
 		miss->pending.next = cache->pending;
 		cache->pending = &miss->pending;
@@ -279,6 +284,9 @@ static int watch(struct miss *miss)
 	/* The miss is listed by now: this sees a suspension, or that invalidates the miss. */
 	if (RGC_UNLIKELY(rgc_suspended))
 		miss->watch_result = RGC_UNWATCHED_SUSPENDED;
+	else if (RGC_UNLIKELY(miss->cache->needs_no_watch) && miss->monitor &&
+		 !REGCACHE_MEMORY_KIND(what->scope.memory))
+		miss->watch_result = RGC_WATCHED;
 	else if (miss->monitor)
 		miss->watch_result = miss->monitor->class->watch(miss->monitor, &watch);
 	again = RGC_UNLIKELY(watch.needs_write) && miss->watch_result == RGC_WATCHED &&
@@ -451,6 +459,12 @@ static int call_backend(struct miss *miss)
 	struct rgc_sample sample;
 	int err;
 
+	/* Before reg(): libibverbs counts ranges, and takes a dead region's for the new mapping's.
+	 */
+	if (RGC_UNLIKELY(miss->reaps)) {
+		rgc_cache_lock(miss->cache);
+		rgc_unlock_and_dereg(miss->cache, rgc_take_dead(miss->cache));
+	}
 	if (RGC_UNLIKELY(miss->sampled))
 		rgc_sample_begin(miss->cache, what, &sample);
 	err = rgc_register(miss->cache, miss->req, what, miss->entry, &miss->tally);
@@ -500,6 +514,28 @@ static size_t first_alignment(const struct miss *miss)
 	return RGC_UNLIKELY(REGCACHE_MEMORY_KIND(miss->req->memory)) ? 1 : rgc_page_size();
 }
 
+/*
+ * If that fails the region cannot be kept, but later ones can. The event that is late may end this
+ * trust, and cannot prolong it.
+ */
+static RGC_NOINLINE bool admit_or_only_trust(const struct rgc_lookup *lookup,
+					     struct regcache_monitor *monitor)
+{
+	const struct rgc_range pages = rgc_range_round(lookup->want.range, rgc_page_size());
+	struct rgc_watch watch = { .range = pages,
+				   .vouched = pages,
+				   .trust = &lookup->cache->trust };
+
+	for (int tries = 0; tries < MAX_ADMISSIONS; tries++) {
+		rgc_nap(RGC_NAP_NS);
+		if (rgc_monitor_admit(monitor, pages))
+			return true;
+	}
+	if (!monitor->ops.unwatch)
+		monitor->class->watch(monitor, &watch);
+	return false;
+}
+
 int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	     struct regcache_monitor *monitor, bool admitted)
 {
@@ -507,6 +543,8 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	struct miss miss; /* too large to zero on this path; begin() fills in the rest */
 	int result;
 
+	if (RGC_UNLIKELY(!admitted) && monitor && req->flags & REGCACHE_GET_KEEP)
+		admitted = admit_or_only_trust(lookup, monitor);
 	miss.cache = cache;
 	miss.lookup = lookup;
 	miss.req = req;

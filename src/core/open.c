@@ -54,10 +54,18 @@ static void log_monitor(const struct regcache *cache, const struct regcache_moni
 		info->reason[0] ? ". " : "", info->reason);
 }
 
-/* It vouches for all host memory, and for no device's. */
+static int refuse_watch(void *ctx, uintptr_t addr, size_t len, uint64_t *token)
+{
+	(void)ctx, (void)addr, (void)len, (void)token;
+	return -ENOTSUP;
+}
+
+/* Whoever borrows it keeps nothing on its word, unless their regions follow their pages too. */
 static int open_no_watch(struct regcache_monitor_info *info, struct regcache_monitor **monitor)
 {
-	const struct regcache_monitor_ops ops = { .size = sizeof(ops), .name = "on-demand" };
+	const struct regcache_monitor_ops ops = { .size = sizeof(ops),
+						  .watch = refuse_watch,
+						  .name = "on-demand" };
 	int err = regcache_monitor_create(&ops, monitor);
 
 	return err ? err : regcache_monitor_query(*monitor, info);
@@ -161,6 +169,8 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	err = choose_monitor(fresh, &monitor);
 	if (err)
 		goto out_free;
+	fresh->needs_no_watch =
+		device.flags & REGCACHE_BACKEND_ON_DEMAND && monitor->ops.watch == refuse_watch;
 	fresh->checks_forks = rgc_fork_needs_checks();
 	fresh->gate_mask = fresh->checks_forks ? RGC_GATE_ALWAYS : monitor->gate_mask;
 	rgc_subscribe(fresh, &fresh->host, monitor, REGCACHE_MEMORY_HOST);

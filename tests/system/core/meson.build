@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 foreach name : ['config', 'deadlock', 'exhaustion', 'footprint', 'growth', 'keep', 'limits',
-                'ranges', 'release', 'rights', 'suspend']
+                'no_watch', 'ranges', 'release', 'rights', 'suspend']
   fault_tests += {name: executable('test_' + name, f'test_@name@.c', dependencies: faults_dep)}
   # All of a user's processes share the memlock limit that the exhaustion test fills.
   alone = name == 'exhaustion'

@@ -218,6 +218,46 @@ static void each_cache_has_a_trust_of_its_own(void)
 	assert_true(is_kept(pins, pool + POOL, PAGE));
 }
 
+static void *unmap_unseen(void *over)
+{
+	char *buf = map_quiet(PAGE);
+
+	while (!*(atomic_bool *)over) {
+		cycle(pins.cache, buf, PAGE, 0);
+		cycle(pins.cache, buf, PAGE, 0);
+		replace_stealthily(pins.cache, buf, PAGE);
+	}
+	return NULL;
+}
+
+/* A get waits for the other thread only briefly, so a few regions may be left out. No trust is. */
+static void unmaps_elsewhere_do_not_keep_a_pool_out(void)
+{
+	const size_t count = 100;
+	struct regcache_request req = { .size = sizeof(req),
+					.len = PAGE,
+					.flags = REGCACHE_GET_KEEP };
+	char *pools = map_quiet(count * PAGE);
+	const struct regcache_region *region;
+	struct counter counter = { 0 };
+	atomic_bool over = false;
+	pthread_t thread;
+
+	close(map_file_at(pools, count * PAGE));
+	pins.cache = open_cache(counting_backend(&counter), NULL);
+	thread = start_thread(unmap_unseen, &over);
+	for (size_t i = 0; i < count; i++) {
+		usleep(50);
+		req.addr = (uintptr_t)pools + i * PAGE;
+		assert_int_equal(regcache_get_ex(pins.cache, &req, &region), 0);
+		regcache_put(pins.cache, region);
+	}
+	over = true;
+	pthread_join(thread, NULL);
+	cycle(pins.cache, pools, count * PAGE, 0);
+	assert_true(is_cached(pins.cache, pools, count * PAGE));
+}
+
 static void it_changes_nothing_for_private_memory(void)
 {
 	char *buf = begin(NULL) + POOL;
@@ -273,6 +313,7 @@ int main(int argc, char **argv)
 			 UNDER_EVENTS | UNDER_HOOKS),
 		SCENARIO(a_get_of_the_untrusted_rest_leaves_the_pool_watched, UNDER_ALL),
 		SCENARIO(each_cache_has_a_trust_of_its_own, UNDER_ALL),
+		SCENARIO(unmaps_elsewhere_do_not_keep_a_pool_out, UNDER_EVENTS),
 		SCENARIO(it_changes_nothing_for_private_memory, UNDER_ALL),
 		SCENARIO(what_is_never_shared_cannot_be_kept, UNDER_AUTO),
 		SCENARIO(a_slice_of_a_hugetlb_pool_keeps_its_huge_page, UNDER_EVENTS | UNDER_HOOKS),

@@ -267,6 +267,7 @@ static void a_lazy_cache_makes_room_only_in_its_own_miss(void)
 	regcache_invalidate(lazy, 0, (uintptr_t)buffer(0), PAGE);
 	cycle(lazy, buffer(4), PAGE, 0);
 	assert_int_equal(stats_of(lazy).evictions, 0);
+	assert_int_equal(stats_of(lazy).reg_errors, 0); /* the dead one went before reg() */
 }
 
 static void idle_pins_go_at_their_age_while_the_host_sleeps(void)
