@@ -97,7 +97,7 @@ static bool run_dereg_job(void *arg, size_t index)
 	if (err)
 		atomic_compare_exchange_strong(&shared->first_err, &none, err);
 	else
-		rgc_cost_note(&cache->dereg_cost, len, began);
+		rgc_cost_note(&cache->dereg_cost, len, rgc_now_ns() - began);
 	count_done(cache, shared->done);
 	return true;
 }

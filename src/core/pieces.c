@@ -198,7 +198,8 @@ static bool get_piece(void *arg, size_t index)
 	if (err)
 		atomic_compare_exchange_strong(&pieces->err, &none, err);
 	else
-		rgc_cost_note(&pieces->cache->piece_cost, rgc_range_len(piece->range), began);
+		rgc_cost_note(&pieces->cache->piece_cost, rgc_range_len(piece->range),
+			      rgc_now_ns() - began);
 	return !err;
 }
 

@@ -118,16 +118,15 @@ void rgc_allow_workers(bool allowed)
  * A range that is n times as long takes at most n times as long. So a quick call vouches for
  * longer ranges, and a slow one casts doubt on shorter ones. Threads may lose each other's updates.
  */
-bool rgc_cost_note(struct rgc_cost *cost, size_t len, uint64_t began_ns)
+bool rgc_cost_note(struct rgc_cost *cost, size_t len, uint64_t ns)
 {
-	const uint64_t ns = rgc_max(rgc_now_ns() - began_ns, 1);
 	const bool slow = ns > SLOW_NS;
 	const size_t known = cost->quick_len;
 	size_t quick_len;
 
 	if (slow)
 		quick_len = len / (ns / SLOW_NS + 1);
-	else if (__builtin_mul_overflow(len, SLOW_NS / ns, &quick_len))
+	else if (__builtin_mul_overflow(len, SLOW_NS / rgc_max(ns, 1), &quick_len))
 		quick_len = SIZE_MAX;
 	if (slow ? quick_len < known : quick_len > known)
 		cost->quick_len = quick_len;

@@ -34,5 +34,5 @@ static inline bool rgc_cost_is_high(const struct rgc_cost *cost, size_t len)
 	return len > cost->quick_len;
 }
 
-/* Learns from a call for `len` bytes that has just ended. Returns true if it was slow. */
-bool rgc_cost_note(struct rgc_cost *cost, size_t len, uint64_t began_ns);
+/* Learns from a call for `len` bytes that took `ns`. Returns true if that is slow. */
+bool rgc_cost_note(struct rgc_cost *cost, size_t len, uint64_t ns);

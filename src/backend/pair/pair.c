@@ -104,20 +104,26 @@ static int part_reg(const struct round *round, unsigned index)
 	return key_given && part->region.rkey != round->given_key ? -ENOKEY : 0;
 }
 
-/* Returns true if it was slow, which is measured only where that could lead to a thread. */
-static bool call_member(struct round *round, unsigned index)
+/* 0 where no thread could come of measuring. */
+static uint64_t read_clock(const struct pair *pair)
+{
+	return pair->parallel && pair->count > 1 ? rgc_now_ns() : 0;
+}
+
+/* Returns true if it was slow. `*clock` is the time before the call, and then that after it. */
+static bool call_member(struct round *round, unsigned index, uint64_t *clock)
 {
 	struct member *member = &round->pair->members[index];
-	const bool timed = round->pair->parallel && round->pair->count > 1;
-	const uint64_t began = timed ? rgc_now_ns() : 0;
+	const uint64_t began = *clock;
 	int err = round->call == CALL_REG
 			  ? part_reg(round, index)
 			  : member->backend.dereg(member->backend.ctx,
 						  &round->parts->part[index].region);
 
+	*clock = read_clock(round->pair);
 	if (!err)
-		return timed &&
-		       rgc_cost_note(&member->costs[round->call], round->region->len, began);
+		return began && rgc_cost_note(&member->costs[round->call], round->region->len,
+					      *clock - began);
 	round->errors[index] = err;
 	round->failed |= bit(index);
 	return false;
@@ -126,12 +132,13 @@ static bool call_member(struct round *round, unsigned index)
 static bool run_job(void *arg, size_t index)
 {
 	struct round *round = arg;
+	uint64_t clock = read_clock(round->pair);
 
 	for (uint32_t left = round->jobs[index]; left && goes_on(round);) {
 		unsigned member = first_of(round, left);
 
 		left &= ~bit(member);
-		call_member(round, member);
+		call_member(round, member, &clock);
 	}
 	return goes_on(round);
 }
@@ -171,6 +178,7 @@ static uint32_t slow_among(const struct round *round, uint32_t members)
 static void call_members(struct round *round, uint32_t members)
 {
 	uint32_t slow = slow_among(round, members);
+	uint64_t clock = members ? read_clock(round->pair) : 0;
 
 	while (members && goes_on(round)) {
 		unsigned index = first_of(round, members);
@@ -180,7 +188,7 @@ static void call_members(struct round *round, uint32_t members)
 			return;
 		}
 		/* Where one that used to be quick is not, the others may not be either. */
-		if (call_member(round, index) && !(slow & bit(index)))
+		if (call_member(round, index, &clock) && !(slow & bit(index)))
 			slow = members;
 		members &= ~bit(index);
 		slow &= members;

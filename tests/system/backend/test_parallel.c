@@ -672,6 +672,8 @@ static void first_touches_land_on_the_callers_numa_node(void)
 		if (with_policy)
 			assert_int_equal(syscall(SYS_set_mempolicy, MPOL_BIND, &far, 65), 0);
 		open_on(backend_of(rails));
+		/* One touch would decide for all of a huge page. It fails where there are none. */
+		madvise(pool, 4 * PIECE, MADV_NOHUGEPAGE);
 		expect_meeting(4);
 		cycle_pool(4);
 		for (size_t i = 0; i < 4; i++)
