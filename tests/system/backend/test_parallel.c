@@ -361,6 +361,43 @@ static void a_pieces_failure_undoes_the_others(void)
 	assert_int_equal(regcache_close(cache), 0);
 }
 
+static void take_time(const struct regcache_region *region)
+{
+	(void)region;
+	usleep(SLOW_US);
+}
+
+static void pieces_that_just_fit_make_room_side_by_side(void)
+{
+	const size_t fit = 20;
+
+	for (size_t members = 1; members <= 2; members++) {
+		struct device device = { .capacity = fit * members,
+					 .when_full = -ENOMEM,
+					 .on_reg = take_time,
+					 .on_dereg = take_time };
+		struct regcache_backend backends[2] = { device_backend(&device) };
+
+		backends[0].max_len = PIECE;
+		backends[0].flags = PARALLEL;
+		backends[1] = backends[0];
+		open_on(pair_of(backends, members, PLAIN_PAIR));
+		for (size_t i = 0; i < 4; i++) {
+			struct regcache_request *req =
+				REQUEST(pool + (i + 1) * fit * PIECE, (fit + 1) * PIECE);
+
+			cycle_pool(fit);
+			assert_int_equal(fail_to_get_pieces(cache, req, PAGE), -ENOMEM);
+			assert_int_equal(device.live, stats_of(cache).regions * members);
+			/* Like requests have just failed, so each gets only a modest effort. */
+			cycle_pool(fit);
+			req->len -= PIECE;
+			assert_int_equal(cycle_pieces(cache, req, PAGE), fit);
+		}
+		assert_int_equal(regcache_close(cache), 0);
+	}
+}
+
 static void *cycle_other_half(void *unused)
 {
 	cycle_pieces(cache, REQUEST(pool + 24 * PIECE, 24 * PIECE), PAGE);
@@ -693,6 +730,7 @@ int main(int argc, char **argv)
 		SCENARIO(the_member_that_gives_the_key_comes_first_and_goes_last, UNDER_DEFAULT),
 		SCENARIO(a_members_failure_undoes_the_others, UNDER_DEFAULT),
 		SCENARIO(a_pieces_failure_undoes_the_others, UNDER_DEFAULT),
+		SCENARIO(pieces_that_just_fit_make_room_side_by_side, UNDER_DEFAULT),
 		SCENARIO(the_bound_holds_for_nested_work_on_two_threads, UNDER_AUTO),
 		SCENARIO(quick_calls_get_no_threads_until_they_turn_slow, UNDER_DEFAULT),
 		SCENARIO(a_miss_that_evicts_one_region_starts_no_thread, UNDER_AUTO),

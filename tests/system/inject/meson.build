@@ -26,7 +26,7 @@ test_failures = executable('test_failures', 'test_failures.c', 'inject.c', 'work
 
 sweeps = {'once_auto': ['any_call_may_fail_once*']}
 if not sanitized
-  sweeps += {'lasting_auto': ['any_call_may_go_on*'], 'growth': ['any_table*']}
+  sweeps += {'lasting_auto': ['any_call_may_go_on*'], 'growth': ['any_table*', 'pieces*']}
   foreach monitor : ['uffd', 'hooks'] + (with_reloc ? ['reloc'] : [])
     sweeps += {monitor: ['--monitor', monitor, 'any_call*']}
   endforeach

@@ -5,6 +5,7 @@
 #include <sys/shm.h>
 
 #include <regcache/inspect.h>
+#include <regcache/pair.h>
 
 #include "faults.h"
 #include "inject.h"
@@ -15,6 +16,9 @@
 /* More than a chunk of entries; and so far apart that the index needs a node for each few. */
 #define MANY 33000
 #define STRIDE (16 * KIB)
+
+/* More than are listed on the stack. */
+#define PIECES 65
 
 static struct rgc_oracle *oracle;
 static char *arena;
@@ -289,4 +293,52 @@ void outgrow_every_table(void)
 		must_close(cache);
 	}
 	assert_int_equal(regcache_monitor_close(config.monitor), 0);
+}
+
+/* The first is a hit. */
+static void try_pieces(struct regcache *cache)
+{
+	const struct regcache_request req = { .size = sizeof(req),
+					      .addr = (uintptr_t)arena,
+					      .len = PIECES * STRIDE };
+	const struct regcache_region *regions[PIECES] = { 0 }, *first;
+	size_t count = PIECES;
+	int before;
+
+	if (!succeeded(regcache_get(cache, arena, STRIDE, 0, &first)))
+		return;
+	before = live;
+	if (succeeded(regcache_get_pieces(cache, &req, PAGE, regions, &count))) {
+		for (size_t i = 0; i < PIECES; i++) {
+			assert_int_equal(regions[i]->rkey, req.addr + i * STRIDE);
+			regcache_put(cache, regions[i]);
+		}
+	} else {
+		assert_null(regions[0]);
+		assert_int_equal(live, before);
+	}
+	regcache_put(cache, first);
+}
+
+void get_pieces_side_by_side(void)
+{
+	const struct regcache_backend member = {
+		.size = sizeof(member),
+		.reg = reg,
+		.dereg = dereg,
+		.max_len = STRIDE,
+		.flags = REGCACHE_BACKEND_PARALLEL,
+	};
+	const struct regcache_backend *const members[] = { &member, &member };
+	struct regcache_backend pair = { .size = sizeof(pair) };
+	struct regcache *cache;
+
+	assert_int_equal(regcache_pair_backend(members, 2, NULL, &pair), 0);
+	if (!succeeded(regcache_open(&pair, NULL, &cache))) {
+		pair.close(pair.ctx);
+		return;
+	}
+	try_pieces(cache);
+	assert_int_equal(regcache_close(cache), 0);
+	assert_int_equal(live, 0);
 }

@@ -13,5 +13,7 @@ void prepare_workloads(void);
 void use_everything(void);
 /* Enough regions to outgrow each of the cache's tables. */
 void outgrow_every_table(void);
+/* A long range in pieces, with a pair whose members are called side by side. */
+void get_pieces_side_by_side(void);
 
 #endif
