@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <regcache/inspect.h>
@@ -83,6 +84,53 @@ static void check_size(const char *typed, const char *shown)
 	REQUIRE(got <= wanted + 2 && wanted <= got + 2);
 }
 
+/* An accepted time has a unit, unless it means "never", and is rounded up to a millisecond. */
+static void check_time(const char *typed, const char *shown)
+{
+	static const struct {
+		const char *start;
+		long double ms;
+	} units[] = { { "ms", 1 },   { "mil", 1 },    { "s", 1e3 },
+		      { "m", 60e3 }, { "h", 3600e3 }, { "d", 86400e3 } };
+	long double wanted, got;
+	size_t unit = 0;
+	char *end;
+
+	wanted = strtold(typed, &end);
+	if (wanted == 0 || wanted > (long double)SIZE_MAX * 2) {
+		REQUIRE(strcmp(shown, "inf") == 0);
+		return;
+	}
+	while (isspace((unsigned char)*end))
+		end++;
+	while (strncasecmp(end, units[unit].start, strlen(units[unit].start)) != 0)
+		REQUIRE(++unit < sizeof(units) / sizeof(units[0]));
+	wanted *= units[unit].ms;
+	got = strcmp(shown, "inf") == 0 ? (long double)SIZE_MAX : strtold(shown, NULL);
+	REQUIRE(got >= wanted * (1 - 1e-18L) && got <= wanted * (1 + 1e-18L) + 1);
+}
+
+static bool is_shown(const struct listing *listing, const char *name, uint64_t limit)
+{
+	for (const struct shown *at = listing->settings; at < listing->settings + listing->count;
+	     at++)
+		if (strcmp(at->name, name) == 0)
+			return limit == (strcmp(at->value, "inf") == 0
+						 ? UINT64_MAX
+						 : strtoull(at->value, NULL, 10));
+	return false;
+}
+
+static void check_limits(struct regcache *cache, const struct listing *listing)
+{
+	struct regcache_limits limits = { .size = sizeof(limits) };
+
+	REQUIRE(regcache_read_limits(cache, &limits) == 0);
+	REQUIRE(is_shown(listing, "REGCACHE_MAX_REGIONS", limits.max_regions));
+	REQUIRE(is_shown(listing, "REGCACHE_MAX_BYTES", limits.max_bytes));
+	REQUIRE(is_shown(listing, "REGCACHE_MAX_IDLE", limits.max_idle_ms));
+}
+
 /* What is shown can be typed, in either case and among blanks, and means the same. */
 static void check_round_trip(const struct listing *listing, size_t which)
 {
@@ -116,7 +164,7 @@ static int dereg(void *ctx, struct regcache_region *region)
 }
 
 /* On a monitor of our own, which changes nothing in the process. Returns the open's result. */
-static int open_and_use(void)
+static int open_and_use(const struct listing *listing)
 {
 	int live = 0, err;
 	struct regcache_backend backend = {
@@ -129,6 +177,7 @@ static int open_and_use(void)
 	REQUIRE(regcache_monitor_open("manual", &config.monitor) == 0);
 	err = regcache_open(&backend, &config, &cache);
 	if (!err) {
+		check_limits(cache, listing);
 		REQUIRE(regcache_get(cache, &live, sizeof(live), 0, &region) == 0);
 		regcache_put(cache, region);
 		REQUIRE(regcache_close(cache) == 0 && live == 0);
@@ -152,7 +201,7 @@ static void check_environment(void)
 	bool refused = false;
 
 	errors[0] = '\0';
-	REQUIRE(open_and_use() == err);
+	REQUIRE(open_and_use(&listing) == err);
 	for (size_t i = 0; i < listing.count; i++) {
 		const struct shown *shown = &listing.settings[i];
 
@@ -161,7 +210,9 @@ static void check_environment(void)
 			REQUIRE(is_quiet(&listing) || strstr(errors, shown->origin));
 		} else if (strcmp(shown->origin, "default") != 0) {
 			check_round_trip(&listing, i);
-			if (strstr(shown->name, "_MAX_"))
+			if (strstr(shown->name, "_MAX_IDLE"))
+				check_time(getenv(shown->origin), shown->value);
+			else if (strstr(shown->name, "_MAX_"))
 				check_size(getenv(shown->origin), shown->value);
 		}
 	}

@@ -10,6 +10,9 @@ struct model_result {
 	const char *disagreement; /* the first one, or NULL */
 	size_t step;
 	size_t hits, misses, deregs;
+
+	/* How often the rarer things happened */
+	size_t pieces, on_workers, found_in_any, expired, destroyed;
 };
 
 /* Any bytes are a program: the first choose the configuration, and the rest the operations. */

@@ -4,7 +4,7 @@
 
 static void cache_agrees_with_the_model_under_random_operations(void **state)
 {
-	size_t hits = 0, deregs = 0;
+	struct model_result total = { 0 };
 	uint8_t program[12000];
 
 	(void)state;
@@ -18,10 +18,21 @@ static void cache_agrees_with_the_model_under_random_operations(void **state)
 		if (result.disagreement)
 			fail_msg("seed %lu, step %zu: %s", (unsigned long)seed, result.step,
 				 result.disagreement);
-		hits += result.hits;
-		deregs += result.deregs;
+		total.hits += result.hits;
+		total.deregs += result.deregs;
+		total.pieces += result.pieces;
+		total.on_workers += result.on_workers;
+		total.found_in_any += result.found_in_any;
+		total.expired += result.expired;
+		total.destroyed += result.destroyed;
 	}
-	assert_true(hits > 50000 && deregs > 50000);
+	print_message("%zu hits, %zu deregs, %zu pieces, %zu calls on workers, %zu found in any "
+		      "memory, %zu expired, %zu destroyed\n",
+		      total.hits, total.deregs, total.pieces, total.on_workers, total.found_in_any,
+		      total.expired, total.destroyed);
+	assert_true(total.hits > 50000 && total.deregs > 50000);
+	assert_true(total.pieces && total.on_workers && total.found_in_any && total.expired &&
+		    total.destroyed);
 }
 
 int main(void)
