@@ -42,6 +42,8 @@ void open_soak_cache(void)
 	backend.dereg = count_and_unpin;
 	note_host_descriptors();
 	soak.pins.cache = open_cache(backend, &config);
+	assert_int_equal(regcache_monitor_open("manual", &soak.tagged), 0);
+	assert_int_equal(regcache_monitor_attach(soak.pins.cache, TAGGED_KIND, soak.tagged), 0);
 }
 
 void lock_ring(void)
@@ -66,13 +68,35 @@ const struct regcache_region *get_buffer(struct worker *w, void *buf, size_t len
 	return region;
 }
 
+struct regcache_request request_for(void *buf, size_t len, uint32_t flags)
+{
+	return (struct regcache_request){
+		.size = sizeof(struct regcache_request),
+		.addr = (uintptr_t)buf,
+		.len = len,
+		.access = REGCACHE_LOCAL_WRITE,
+		.flags = flags,
+	};
+}
+
+const struct regcache_region *get_requested(struct worker *w, struct regcache_request req)
+{
+	const struct regcache_region *region;
+	int err = regcache_get_ex(soak.pins.cache, &req, &region);
+
+	if (err)
+		fail_check(w, CHECK_PINS, "a get of %zu bytes at %s with flags %#x gave \"%s\"",
+			   req.len, name_of((void *)req.addr).text, req.flags, strerror(-err));
+	return region;
+}
+
 /* A heap block shares its outer pages, so the first word is the buffer's and not the page's. */
 static char *next_word(char *word)
 {
 	return word + soak.page - (uintptr_t)word % soak.page;
 }
 
-static void stamp(struct worker *w, char *buf, size_t len)
+void fill_buffer(struct worker *w, char *buf, size_t len)
 {
 	for (char *word = buf; word < buf + len; word = next_word(word))
 		*(volatile uint64_t *)word = ++w->stamp * WORKERS + w->id;
@@ -84,7 +108,7 @@ bool shows_buffer(struct worker *w, const struct regcache_region *region, char *
 	uint64_t stamps = w->stamp;
 	bool same = true;
 
-	stamp(w, buf, len);
+	fill_buffer(w, buf, len);
 	lock_ring();
 	for (char *word = buf; word < buf + len; word = next_word(word)) {
 		uint64_t shown;
@@ -116,7 +140,7 @@ const struct regcache_region *get_and_check(struct worker *w, char *buf, size_t 
 
 	/* The first touch decides which VMAs can merge, so the plain process makes it too. */
 	if (filled || soak.side == PLAIN)
-		stamp(w, buf, len);
+		fill_buffer(w, buf, len);
 	record(w, 0, "%s(%s, %zu)", filled ? "fill and get" : "get", name_of(buf).text,
 	       (len + soak.page - 1) / soak.page);
 	if (soak.side == PLAIN)

@@ -7,9 +7,12 @@
 #include "soak.h"
 
 static const char *const check_names[] = {
-	[CHECK_SETUP] = "the soak's own setup",	       [CHECK_PINS] = "check 1, no stale pin",
-	[CHECK_RESULTS] = "check 2, the same results", [CHECK_KEYS] = "check 3, held keys",
+	[CHECK_SETUP] = "the soak's own setup",
+	[CHECK_PINS] = "check 1, no stale pin",
+	[CHECK_RESULTS] = "check 2, the same results",
+	[CHECK_KEYS] = "check 3, held keys",
 	[CHECK_RECOVERY] = "check 4, recovery",
+	[CHECK_CALLBACKS] = "check 5, the backend's calls",
 };
 
 struct name name_of(const void *addr)

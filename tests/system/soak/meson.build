@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 test_soak = executable('test_soak', 'test_soak.c', 'cache.c', 'calls.c', 'holds.c', 'journal.c',
-  'op_advice.c', 'op_fork.c', 'op_gets.c', 'op_heap.c', 'op_maps.c', 'op_signals.c', 'process.c',
-  'program.c', 'recovery.c', 'zones.c',
+  'op_advice.c', 'op_files.c', 'op_fork.c', 'op_gets.c', 'op_heap.c', 'op_limits.c', 'op_maps.c',
+  'op_paging.c', 'op_pieces.c', 'op_signals.c', 'process.c', 'program.c', 'recovery.c', 'zones.c',
   dependencies: [faults_dep, cc.find_library('rt', required: false)])
 
 # Seconds by monitor. CI has several builds, and time for a long soak in only the main one.

@@ -30,8 +30,11 @@ static _Noreturn void run_child(struct worker *w, uint64_t seed)
 		release(&w->holds[i]);
 	for (unsigned i = 0; i < ANCHORS; i++)
 		release(&w->anchors[i]);
+	put_pieces(w);
 	if (soak.side == CACHED)
 		regcache_flush(soak.pins.cache, REGCACHE_FLUSH_IDLE);
+	if (soak.second)
+		regcache_flush(soak.second, REGCACHE_FLUSH_IDLE);
 	_exit(0);
 }
 

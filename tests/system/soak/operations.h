@@ -10,6 +10,27 @@ void op_use(struct worker *w);
 void op_put(struct worker *w);
 void op_keys(struct worker *w);
 void op_intrude(struct worker *w);
+void op_find(struct worker *w);
+
+/* op_files.c */
+void op_files(struct worker *w);
+void create_file(void);
+void map_files(struct worker *w);
+
+/* op_limits.c */
+void op_limits(struct worker *w);
+void check_and_restore_limits(void);
+
+/* op_pieces.c */
+void op_pieces(struct worker *w);
+void open_second_cache(uint64_t *random);
+void put_pieces(struct worker *w);
+void destroy_second_cache(void);
+
+/* op_paging.c */
+void op_paging(struct worker *w);
+void open_paged_cache(void);
+void close_paged_cache(void);
 
 /* op_maps.c */
 void op_map(struct worker *w);

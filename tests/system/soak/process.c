@@ -10,6 +10,8 @@
 
 #define ANCHOR_WORDS 64
 
+_Thread_local struct worker *this_worker;
+
 static void wait_for_all(void)
 {
 	pthread_barrier_wait(&soak.barrier);
@@ -58,6 +60,7 @@ static void *run_thread(void *arg)
 {
 	uint64_t on_stack[ANCHOR_WORDS];
 
+	this_worker = arg;
 	for (;;) {
 		wait_for_all();
 		take_part(arg, on_stack);
@@ -79,8 +82,12 @@ static void end_round(void)
 {
 	set_operation("recovery");
 	check_all_holds();
-	if (soak.side == CACHED)
+	if (soak.side == CACHED) {
+		destroy_second_cache();
+		close_paged_cache();
+		check_and_restore_limits();
 		check_hits();
+	}
 	check_all_holds();
 	for (struct worker *w = soak.workers; w < soak.workers + WORKERS; w++) {
 		for (unsigned i = 0; i < HOLDS; i++)
@@ -112,6 +119,7 @@ static void set_up(void)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	/* A pin in a huge page counts in full against RLIMIT_MEMLOCK. */
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+	create_file();
 	if (soak.side == CACHED) {
 		require_monitor(monitor && *monitor ? monitor : "auto");
 		open_soak_cache();
@@ -134,9 +142,12 @@ void run_process(enum side side)
 	uint64_t on_stack[ANCHOR_WORDS];
 
 	soak.side = side;
+	this_worker = soak.workers;
 	set_up();
 	while (next_round()) {
 		reset_zones();
+		for (unsigned i = 0; i < WORKERS; i++)
+			map_files(&soak.workers[i]);
 		plan_round();
 		wait_for_all();
 		take_part(soak.workers, on_stack);

@@ -12,7 +12,7 @@
 #define CHILD_STEPS 24
 
 enum {
-	NO_CHILD = 1 << 0,     /* it needs the other threads or a timer, or is a fork */
+	NO_CHILD = 1 << 0,     /* it needs what a child lacks or shares, or is a fork */
 	NO_SANITIZER = 1 << 1, /* which has its own allocator, defers signals and cannot fork */
 	NEEDS_PATCHES = 1 << 2,
 	HEAP = NO_SANITIZER,
@@ -48,6 +48,11 @@ static const struct operation operations[] = {
 	{ "put", op_put, 20, 80, 0 },
 	{ "keys", op_keys, 60, 100, 0 },
 	{ "intrude", op_intrude, 40, 50, NO_CHILD },
+	{ "find", op_find, 30, 40, 0 },
+	{ "files", op_files, 40, 50, NO_CHILD },
+	{ "pieces", op_pieces, 60, 40, 0 },
+	{ "limits", op_limits, 10, 25, 0 },
+	{ "paging", op_paging, 20, 20, NO_CHILD },
 	{ "map", op_map, 100, 100, 0 },
 	{ "replace", op_replace, 40, 70, 0 },
 	{ "unmap", op_unmap, 50, 80, 0 },
@@ -145,6 +150,14 @@ static uint64_t stream(unsigned number)
 	return mix(mix(mix(soak.options.seed) + soak.round) + number + 1) | 1;
 }
 
+static bool is_planned(void (*run)(struct worker *w))
+{
+	for (size_t i = 0; i < COUNT(operations); i++)
+		if (operations[i].run == run)
+			return plan.has[i];
+	return false;
+}
+
 void plan_round(void)
 {
 	uint64_t random = stream(2 * WORKERS);
@@ -162,6 +175,10 @@ void plan_round(void)
 		w->timing = stream(WORKERS + i);
 		w->at->step = w->at->entries = 0;
 	}
+	if (soak.side == CACHED && is_planned(op_pieces))
+		open_second_cache(&random);
+	if (soak.side == CACHED && is_planned(op_paging))
+		open_paged_cache();
 }
 
 static void take_step(struct worker *w, const struct operation *operation)

@@ -21,10 +21,12 @@
 struct buffer {
 	struct worker *owner;
 	char *start;
+	bool shared;
 };
 
 /* A word of each, so that all fit the cache together. */
-static struct buffer buffers[WORKERS * (ZONES * ZONE_PAGES + REUSED_BLOCKS + ANCHORS + 2)];
+static struct buffer
+	buffers[WORKERS * (ZONES * ZONE_PAGES + REUSED_BLOCKS + ANCHORS + FILE_MAPPINGS + 2)];
 static size_t buffer_count;
 
 static bool is_the_hosts[HIGHEST_FD];
@@ -60,7 +62,7 @@ static void add_buffer(struct worker *w, char *start)
 
 	/* The heap's last page is kept only if the hooks see brk(). */
 	if (monitor_has(REGCACHE_MECHANISM_HOOKS) || (uintptr_t)start / soak.page != last_page)
-		buffers[buffer_count++] = (struct buffer){ w, start };
+		buffers[buffer_count++] = (struct buffer){ w, start, false };
 }
 
 /* The pages that the storm has left, since a new mapping would clear what it did to them. */
@@ -78,17 +80,27 @@ static void list_buffers(struct worker *w)
 			add_buffer(w, w->anchors[i].buf);
 	add_buffer(w, handler_page(w));
 	add_buffer(w, lone_page(w));
+	for (unsigned i = 0; i < FILE_MAPPINGS; i++)
+		if (w->files[i].vouched)
+			buffers[buffer_count++] = (struct buffer){ w, w->files[i].start, true };
+}
+
+static const struct regcache_region *get_word(const struct buffer *buffer, bool vouch)
+{
+	if (vouch && buffer->shared)
+		return get_requested(buffer->owner, request_for(buffer->start, sizeof(uint64_t),
+								REGCACHE_GET_KEEP));
+	return get_buffer(buffer->owner, buffer->start, sizeof(uint64_t), REGCACHE_LOCAL_WRITE);
 }
 
 /* Returns how many gets missed, and one of those. */
-static size_t lap(bool check_pins, const struct buffer **missed)
+static size_t lap(bool check_pins, bool vouch, const struct buffer **missed)
 {
 	uint64_t hits = stats_of(soak.pins.cache).hits;
 	size_t misses = 0;
 
 	for (const struct buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
-		const struct regcache_region *region = get_buffer(
-			buffer->owner, buffer->start, sizeof(uint64_t), REGCACHE_LOCAL_WRITE);
+		const struct regcache_region *region = get_word(buffer, vouch);
 		uint64_t before = hits;
 
 		if (check_pins)
@@ -125,20 +137,21 @@ void check_hits(void)
 	buffer_count = 0;
 	for (unsigned i = 0; i < WORKERS; i++)
 		list_buffers(&soak.workers[i]);
-	lap(true, &missed);
-	while ((misses = lap(false, &missed)) || stats_of(soak.pins.cache).fallbacks) {
+	lap(true, false, &missed);
+	/* A storm may end the trust in a mapping, since it leaves the monitor in doubt. */
+	while ((misses = lap(false, true, &missed)) || stats_of(soak.pins.cache).fallbacks) {
 		if (seconds_now() > deadline)
 			fail_to_hit(missed, misses, buffer_count);
 		usleep(5000);
 	}
 	for (unsigned i = 0; i < LAPS; i++)
-		misses += lap(i == 0, &missed);
+		misses += lap(i == 0, false, &missed);
 	if (misses * 100 > LAPS * buffer_count)
 		fail_to_hit(missed, misses, LAPS * buffer_count);
 }
 
 /* A thread of the library's may be busy with a descriptor or a dead region, so this waits. */
-static void check_bound(const char *what, long (*excess)(void), long allowed)
+void check_bound(const char *what, long (*excess)(void), long allowed)
 {
 	double deadline = seconds_now() + PATIENCE_SECONDS;
 	long found;
@@ -222,5 +235,6 @@ void check_close(void)
 	if (err || pinned_bytes())
 		fail_check(soak.workers, CHECK_RECOVERY,
 			   "the close gave %d, and left %zu bytes pinned", err, pinned_bytes());
+	assert_int_equal(regcache_monitor_close(soak.tagged), 0);
 	check_bound("descriptors than the host's after the close", extra_descriptors, 0);
 }

@@ -22,6 +22,8 @@
 #define MOST_PAGES 8 /* in a buffer */
 #define HOLDS 8
 #define BLOCKS 256
+#define FILE_MAPPINGS 3
+#define TAGGED_KIND 128 /* of memory: ordinary pages, which only the program reports on */
 /* With what is held besides, this stays under the usual RLIMIT_MEMLOCK of 8 MiB. */
 #define KEPT_PAGES 768
 
@@ -52,7 +54,8 @@ enum check {
 	CHECK_PINS,
 	CHECK_RESULTS,
 	CHECK_KEYS,
-	CHECK_RECOVERY
+	CHECK_RECOVERY,
+	CHECK_CALLBACKS
 };
 
 enum tally {
@@ -64,6 +67,12 @@ enum tally {
 	SIGNALS,
 	JUMPS,
 	FORKS,
+	TRUSTED,
+	FOUND,
+	PIECES,
+	ON_WORKERS,
+	EXPIRED,
+	DESTROYED,
 	TALLIES
 };
 
@@ -152,6 +161,12 @@ struct block {
 	size_t len;
 };
 
+struct file_mapping {
+	char *start;
+	long offset;
+	bool vouched; /* by REGCACHE_GET_KEEP, since it was mapped */
+};
+
 struct worker {
 	unsigned id;
 	struct position *at;
@@ -163,6 +178,9 @@ struct worker {
 	struct hold anchors[ANCHORS]; /* held for the whole run, and never changed */
 	struct block blocks[BLOCKS];
 	unsigned block_count;
+	struct file_mapping files[FILE_MAPPINGS];
+	const struct regcache_region *pieces[MOST_PAGES]; /* held in the second cache */
+	size_t piece_count;
 	char *_Atomic changing; /* its page among the others' that it changed last */
 };
 
@@ -173,7 +191,9 @@ struct soak {
 	char *base; /* of the addresses that the program chooses */
 	size_t page;
 	enum side side;
-	struct pinned pins; /* NULLs in the plain process */
+	struct pinned pins;	 /* NULLs in the plain process */
+	struct regcache *second; /* if this round has one */
+	struct regcache_monitor *tagged;
 	unsigned long round;
 	bool raw; /* this round has calls by inline assembly */
 	bool forked;
@@ -182,6 +202,8 @@ struct soak {
 };
 
 extern struct soak soak;
+/* NULL on the library's threads */
+extern _Thread_local struct worker *this_worker;
 
 static inline unsigned below(uint64_t *stream, size_t limit)
 {
@@ -228,6 +250,7 @@ char *handler_page(const struct worker *w);
 /* A mapping with no neighbour. */
 char *lone_page(const struct worker *w);
 char *huge_pages(void);
+char *file_pages(void);
 const struct zone *zone_at(const struct worker *w, const void *addr, unsigned *index);
 char *start_of(struct range range);
 size_t len_of(struct range range);
@@ -257,6 +280,11 @@ void note_range(struct worker *w, struct range range, enum fate fate);
 void open_soak_cache(void);
 size_t pinned_bytes(void);
 const struct regcache_region *get_buffer(struct worker *w, void *buf, size_t len, uint32_t access);
+/* For local write. */
+struct regcache_request request_for(void *buf, size_t len, uint32_t flags);
+const struct regcache_region *get_requested(struct worker *w, struct regcache_request req);
+/* Writes to each page. */
+void fill_buffer(struct worker *w, char *buf, size_t len);
 bool shows_buffer(struct worker *w, const struct regcache_region *region, char *buf, size_t len);
 void check_pin(struct worker *w, const struct regcache_region *region, char *buf, size_t len);
 /* Gets the buffer and checks its pin. The plain process only touches it, and gets NULL. */
@@ -282,12 +310,15 @@ void note_host_descriptors(void);
 void close_library_descriptors(void);
 void replace_library_descriptors(void);
 void check_hits(void);
+/* Waits for `excess` to come down to what is allowed. */
+void check_bound(const char *what, long (*excess)(void), long allowed);
 void check_bounds(void);
 void check_close(void);
 
 /* program.c: which operations a round has */
 bool are_operations(const char *list);
 bool is_left_out(const char *name);
+/* Also opens the caches that last for the round. */
 void plan_round(void);
 void run_storm(struct worker *w);
 void run_child_steps(struct worker *w);

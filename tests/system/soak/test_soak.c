@@ -8,6 +8,7 @@
  *  2. Every system call has the same result.
  *  3. A held key is valid until its pages change, and is refused from then on.
  *  4. After each storm, reused buffers hit again, and VMAs, descriptors and memory are in bounds.
+ *  5. reg() and dereg() run only where the flags of the backend and the cache allow.
  *
  * REGCACHE_MONITOR names the monitor. The seed fixes each thread's calls, but not their timing.
  * This file is the driver, which starts the two processes and keeps the plain one a round ahead.
@@ -170,8 +171,11 @@ static void stop_process(enum side side)
 
 static void print_tallies(unsigned long rounds)
 {
-	static const char *const names[TALLIES] = { "steps",	  "results", "pins",  "valid keys",
-						    "ended keys", "signals", "jumps", "forks" };
+	static const char *const names[TALLIES] = {
+		"steps",   "results",	"pins",	   "valid keys", "ended keys", "signals",
+		"jumps",   "forks",	"trusted", "found",	 "pieces",     "calls on workers",
+		"expired", "destroyed",
+	};
 
 	printf("seed %llu passed: %lu rounds", (unsigned long long)soak.options.seed, rounds);
 	for (unsigned tally = 0; tally < TALLIES; tally++) {

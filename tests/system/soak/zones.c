@@ -15,6 +15,7 @@ enum area {
 	AREA_HANDLERS,
 	AREA_LONE,
 	AREA_HUGE,
+	AREA_FILES,
 	AREA_OWN
 };
 
@@ -61,6 +62,11 @@ char *lone_page(const struct worker *w)
 char *huge_pages(void)
 {
 	return area(AREA_HUGE);
+}
+
+char *file_pages(void)
+{
+	return area(AREA_FILES);
 }
 
 /* Each round starts afresh, so that its calls are all that it takes to repeat a result. */
