@@ -17,6 +17,8 @@
 #define EXTRA_DESCRIPTORS 2
 #define EXTRA_THREADS 2
 #define EXTRA_KIB 4096
+/* libc keeps the stack and guard of a thread that has ended: 16 workers, and a second reaper. */
+#define SPARE_STACK_VMAS (2 * (16 + 1))
 
 struct buffer {
 	struct worker *owner;
@@ -224,7 +226,7 @@ void check_bounds(void)
 		return;
 	check_bound("threads than the host's", extra_threads, EXTRA_THREADS);
 	close_gaps();
-	check_bound("VMAs than with no cache", extra_vmas, EXTRA_VMAS);
+	check_bound("VMAs than with no cache", extra_vmas, EXTRA_VMAS + SPARE_STACK_VMAS);
 	check_bound("KiB than with no cache", extra_kib, EXTRA_KIB);
 }
 
