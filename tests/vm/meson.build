@@ -29,7 +29,7 @@ wire_deps = [support_dep, regcache_verbs_dep]
 wire_lib = static_library('wire', 'wire.c', '../../examples/verbs/link.c',
   include_directories: wire_inc, dependencies: wire_deps)
 verbs_tests = []
-foreach name : ['test_verbs', 'test_on_demand']
+foreach name : ['test_verbs', 'test_on_demand', 'test_pools']
   verbs_tests += executable(name, name + '.c', link_with: wire_lib,
     include_directories: wire_inc, dependencies: wire_deps)
 endforeach

@@ -42,8 +42,10 @@ static int counted_reg(void *ctx, const struct regcache_request *req,
 static int counted_dereg(void *ctx, struct regcache_region *region)
 {
 	struct wire *wire = ctx;
+	int err = wire->verbs.dereg(wire->verbs.ctx, region);
 
-	return wire->verbs.dereg(wire->verbs.ctx, region);
+	wire->deregs++;
+	return err;
 }
 
 static void counted_close(void *ctx)
@@ -60,7 +62,7 @@ void wire_open_cache(struct wire *wire, uint32_t verbs_flags, const struct regca
 	if (wire->cache)
 		assert_int_equal(regcache_close(wire->cache), 0);
 	wire->cache = NULL;
-	wire->regs = wire->refusals = 0;
+	wire->regs = wire->refusals = wire->deregs = 0;
 	assert_int_equal(regcache_verbs_backend(wire->near.pd, verbs_flags, &wire->verbs), 0);
 	counted = wire->verbs;
 	counted.ctx = wire;

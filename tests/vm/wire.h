@@ -16,6 +16,7 @@ struct wire {
 	struct regcache_backend verbs; /* on near.pd */
 	struct regcache *cache;
 	atomic_ulong regs, refusals; /* calls of ibv_reg_mr() that worked, and that did not */
+	atomic_ulong deregs;	     /* that have ended */
 	uint8_t seed;
 };
 
