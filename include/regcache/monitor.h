@@ -18,6 +18,9 @@ enum {
 	REGCACHE_MECHANISM_PROBE = 1 << 2, /* every hit asks the kernel */
 	REGCACHE_MECHANISM_RELOC = 1 << 3, /* GOT entries are patched */
 	REGCACHE_MECHANISM_HOST = 1 << 4,  /* the host's own calls or callbacks */
+
+	/* Since 1.1 */
+	REGCACHE_MECHANISM_KDREG2 = 1 << 5, /* the kdreg2 kernel module watches each region */
 };
 
 /* Events */
@@ -64,8 +67,8 @@ struct regcache_monitor_ops {
 };
 
 /*
- * "auto", "strict", "uffd", "hooks", "reloc", "manual" or "none". NULL: REGCACHE_MONITOR, else
- * "auto". -ENOTSUP if "uffd", "hooks" or "reloc" fails its self-test.
+ * "auto", "strict", "uffd", "hooks", "reloc", "kdreg2" (since 1.1), "manual" or "none". NULL:
+ * REGCACHE_MONITOR, else "auto". -ENOTSUP if "uffd", "hooks", "reloc" or "kdreg2" cannot work here.
  */
 REGCACHE_API int regcache_monitor_open(const char *name, struct regcache_monitor **monitor);
 REGCACHE_API int regcache_monitor_create(const struct regcache_monitor_ops *ops,

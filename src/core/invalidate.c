@@ -223,7 +223,14 @@ bool rgc_validate(struct regcache *cache, struct rgc_entry *entry)
 			       rgc_side_of(entry)->token))
 		return true;
 	rgc_cache_lock(cache);
-	invalidate_entry(cache, entry, true);
+	invalidate_entry(cache, entry, !watcher->only_doubts);
 	rgc_cache_unlock(cache);
 	return false;
+}
+
+bool rgc_validate_key(struct regcache *cache, struct rgc_entry *entry)
+{
+	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
+
+	return !watcher || watcher->only_doubts || rgc_validate(cache, entry);
 }

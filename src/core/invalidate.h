@@ -33,5 +33,7 @@ static inline const struct rgc_subscription *rgc_subscription_for(const struct r
 							  : &cache->host;
 }
 
-/* Asks a held entry's monitor, if it is one that must be asked. Revokes the entry if it says no. */
+/* Asks a held entry's monitor, if it is one that must be asked. Its hits stop if it says no. */
 bool rgc_validate(struct regcache *cache, struct rgc_entry *entry);
+/* The same, if a no would also end its key. */
+bool rgc_validate_key(struct regcache *cache, struct rgc_entry *entry);

@@ -43,7 +43,9 @@ static const char *read_backend(const struct regcache_backend *theirs,
 
 static void log_monitor(const struct regcache *cache, const struct regcache_monitor_info *info)
 {
-	static const char *const names[] = { "hooks", "uffd", "probe", "reloc", "the host's word" };
+	static const char *const names[] = {
+		"hooks", "uffd", "probe", "reloc", "the host's word", "kdreg2",
+	};
 	char live[64] = "";
 
 	for (size_t i = 0; i < RGC_COUNT(names); i++)

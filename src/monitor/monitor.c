@@ -31,6 +31,7 @@ static const struct builtin {
 	{ "uffd", "uffd userfaultfd", rgc_system_open, RGC_SYSTEM_UFFD },
 	{ "hooks", "hooks memhooks", rgc_system_open, RGC_SYSTEM_HOOKS },
 	{ "reloc", "reloc", rgc_system_open, RGC_SYSTEM_RELOC },
+	{ "kdreg2", "kdreg2", rgc_system_open, RGC_SYSTEM_KDREG2 },
 	{ "manual", "manual", rgc_host_open, RGC_HOST_MANUAL },
 	{ RGC_MONITOR_NONE, "none off disabled", rgc_host_open, RGC_HOST_NONE },
 };
@@ -235,15 +236,18 @@ int regcache_monitor_watch(struct regcache_monitor *monitor, uintptr_t addr, siz
 		[RGC_UNWATCHED_CHANGING] = -EAGAIN,
 		[RGC_UNWATCHED_REFUSED] = -EFAULT,
 	};
-	struct rgc_watch watch = { .range = rgc_range_of(addr, len), .keep_shared = flags };
+	struct rgc_watch watch = { .range = rgc_range_of(addr, len),
+				   .keep_shared = flags,
+				   .no_token = true };
 	int err = regcache_monitor_sync(monitor, addr, len);
 
 	if (err != -EINVAL && flags & ~(uint32_t)REGCACHE_KEEP_SHARED)
 		return -EINVAL;
 	if (err)
 		return err;
-	/* Nobody would give such a watch its token back, or end it. */
-	if (monitor->ops.valid || monitor->ops.unwatch)
+	/* Nobody would give such a watch its token back, or end it. The hooks need none. */
+	if ((monitor->ops.valid || monitor->ops.unwatch) &&
+	    monitor->subscribers != &rgc_system_subscribers)
 		return -ENOTSUP;
 	monitor->subscribers->has_own_watches = true;
 	return errors[monitor->class->watch(monitor, &watch)];

@@ -6,7 +6,7 @@
 #include "monitor/track/gate.h"
 #include "runtime/fork.h"
 
-#define RGC_MONITOR_NAMES "auto, strict, uffd, hooks, reloc, manual or none"
+#define RGC_MONITOR_NAMES "auto, strict, uffd, hooks, reloc, kdreg2, manual or none"
 #define RGC_MONITOR_NONE "none"
 
 /* The proper name of a monitor, however it was typed; NULL if there is no such monitor. */

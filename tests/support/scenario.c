@@ -23,9 +23,11 @@ struct instance {
 	char name[128];
 };
 
+bool kdreg2_is_real(void) __attribute__((weak));
+
 const bool sanitized = SANITIZED;
 
-static const char *const monitor_names[] = { "auto", "strict", "uffd", "hooks", "reloc" };
+static const char *const monitor_names[] = { "auto", "strict", "uffd", "hooks", "reloc", "kdreg2" };
 static const struct instance *running;
 static double stress_seconds = 0.3;
 
@@ -138,6 +140,8 @@ static size_t expand(const struct scenario *scenario, char **patterns, struct in
 		if (scenario->monitors ? !one.monitor : i > 0)
 			continue;
 		if (one.monitor == UNDER_RELOC && !RGC_WITH_RELOC)
+			continue;
+		if (one.monitor == UNDER_KDREG2 && !kdreg2_is_real)
 			continue;
 		snprintf(one.name, sizeof(one.name), "%s/%s", scenario->name,
 			 one.monitor ? monitor_names[i] : "default");

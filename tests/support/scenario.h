@@ -20,6 +20,7 @@ enum { /* The monitors to run a scenario under, each through REGCACHE_MONITOR */
 	UNDER_UFFD = 1 << 2,
 	UNDER_HOOKS = 1 << 3,
 	UNDER_RELOC = 1 << 4,
+	UNDER_KDREG2 = 1 << 5, /* only in a program that is linked with its stand-in */
 
 	UNDER_EVENTS = UNDER_AUTO | UNDER_STRICT | UNDER_UFFD,
 	UNDER_ALL = UNDER_EVENTS | UNDER_HOOKS | UNDER_RELOC,

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "monitor/hooks/hooks.h"
 #include "monitor/hooks/stubs.h"
+#include "monitor/kdreg2/device.h"
+#include "monitor/kdreg2/kdreg2.h"
 #include "monitor/reloc/reloc.h"
 #include "monitor/track/forks.h"
 #include "monitor/track/gate.h"
@@ -22,6 +24,7 @@
 
 #define HOOKS REGCACHE_MECHANISM_HOOKS
 #define UFFD REGCACHE_MECHANISM_UFFD
+#define KDREG2 REGCACHE_MECHANISM_KDREG2
 
 /* Between attempts to start a lost mechanism again. */
 #define RETRY_NS 250000000
@@ -30,7 +33,7 @@
 struct running {
 	struct rgc_lock lock; /* for all else in this file; no hook or handler takes it */
 	atomic_bool initialised;
-	bool resuming; /* userfaultfd may start, though rgc_suspended is still set */
+	bool resuming; /* descriptors may be opened, though rgc_suspended is still set */
 	_Atomic uint32_t live;
 	_Atomic uint32_t lost; /* were live, and could not be started again */
 	_Atomic uint64_t retry_ns;
@@ -43,7 +46,7 @@ static struct mechanisms_state {
 	struct status {
 		size_t users;
 		char why[200];
-	} hooks, uffd, reloc;
+	} hooks, uffd, reloc, kdreg2;
 	/* What only the loader can tell, found out once. */
 	struct rgc_libc libc;
 	atomic_bool know_libc, is_pinned, see_allocator;
@@ -70,6 +73,8 @@ static const struct mechanism {
 #else
 	{ REGCACHE_MECHANISM_RELOC, "reloc", &mechanisms.reloc, NULL, NULL, NULL },
 #endif
+	{ KDREG2, "kdreg2", &mechanisms.kdreg2, rgc_kdreg2_start, rgc_kdreg2_stop,
+	  rgc_kdreg2_is_intact },
 };
 
 #define FOR_EACH(m) for (const struct mechanism *(m) = all; (m) < all + RGC_COUNT(all); (m)++)
@@ -103,7 +108,7 @@ static bool can_start(const struct mechanism *mechanism, char *why, size_t size)
 	if (!mechanism->start)
 		rgc_append(why, size,
 			   "left out of this build, by -Dreloc=false or for its processor");
-	else if (mechanism->bit == UFFD && rgc_suspended && !mechanisms.running->resuming)
+	else if (mechanism->bit & RGC_DESCRIPTORS && rgc_suspended && !mechanisms.running->resuming)
 		rgc_append(why, size, "suspended until regcache_resume()");
 	else if (err)
 		rgc_append(why, size, "/proc/self/maps cannot be read (%s); mount /proc",
@@ -126,8 +131,13 @@ static void start(struct running *running, const struct mechanism *mechanism)
 
 	RGC_ASSERT_LOCKED(&running->lock);
 	why[0] = '\0';
-	if (!can_start(mechanism, why, size) || mechanism->start(why, size))
+	if (!can_start(mechanism, why, size) || mechanism->start(why, size)) {
+		/* Its monitor keeps nothing without it, as in a child that had no descriptor free.
+		 */
+		if (mechanism->bit == KDREG2 && (!rgc_suspended || running->resuming))
+			running->lost |= KDREG2;
 		return;
+	}
 	/* What was learnt without it may have changed unseen. */
 	rgc_watchset_post(RGC_EVERYTHING, RGC_CHANGE_MAYBE);
 	/* The hooks end the probing that some regions may have been relying on. */
@@ -164,6 +174,7 @@ static void release_descriptors(void)
 static void disown_descriptors(void)
 {
 	rgc_uffd_disown();
+	rgc_kdreg2_disown();
 	rgc_watch_release();
 }
 
@@ -213,7 +224,8 @@ static void ask_loader(struct running *running)
 
 static size_t count_users(void)
 {
-	return mechanisms.hooks.users + mechanisms.uffd.users + mechanisms.reloc.users;
+	return mechanisms.hooks.users + mechanisms.uffd.users + mechanisms.reloc.users +
+	       mechanisms.kdreg2.users;
 }
 
 int rgc_mechanisms_acquire(uint32_t wanted)
@@ -281,7 +293,9 @@ int rgc_mechanisms_suspend(void)
 	rgc_suspended = true;
 	/* First: a get that finds userfaultfd withdrawn neither probes nor waits for its events. */
 	rgc_report_maybe_changed(RGC_EVERYTHING);
-	stop(running, &all[1]);
+	FOR_EACH (mechanism)
+		if (mechanism->bit & RGC_DESCRIPTORS)
+			stop(running, mechanism);
 	release_descriptors();
 	rgc_unlock(&running->lock);
 	return 0;
@@ -295,8 +309,9 @@ void rgc_mechanisms_resume(void)
 	rgc_quirks_learn();
 	/* Nothing may be kept on the hooks alone while userfaultfd starts. */
 	running->resuming = true;
-	if (mechanisms.uffd.users)
-		start(running, &all[1]);
+	FOR_EACH (mechanism)
+		if (mechanism->bit & RGC_DESCRIPTORS && mechanism->status->users)
+			start(running, mechanism);
 	running->resuming = false;
 	rgc_suspended = false;
 	rgc_report_maybe_changed(RGC_EVERYTHING);

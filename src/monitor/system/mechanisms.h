@@ -7,6 +7,7 @@
 #include "os/quirks.h"
 
 #define RGC_PATCHING (REGCACHE_MECHANISM_HOOKS | REGCACHE_MECHANISM_RELOC)
+#define RGC_DESCRIPTORS (REGCACHE_MECHANISM_UFFD | REGCACHE_MECHANISM_KDREG2)
 
 /* Beside userfaultfd, a lost patch can wait until an unannounced event gives it away. */
 static inline bool rgc_rests_on_patches(uint32_t live)

@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "monitor/hooks/hooks.h"
+#include "monitor/kdreg2/kdreg2.h"
 #include "monitor/reloc/reloc_stacks.h"
 #include "monitor/system/mechanisms.h"
 #include "monitor/track/gate.h"
@@ -19,6 +20,7 @@
 #define UFFD REGCACHE_MECHANISM_UFFD
 #define PROBE REGCACHE_MECHANISM_PROBE
 #define RELOC REGCACHE_MECHANISM_RELOC
+#define KDREG2 REGCACHE_MECHANISM_KDREG2
 #define AUTO_GATES (~(uint32_t)RGC_GATE_ALWAYS)
 #define OR_TRUST "update to Linux 5.19, or take the risk with " RGC_TRUST_PINS "=1"
 
@@ -40,6 +42,7 @@ static const struct mode modes[] = {
 	[RGC_SYSTEM_UFFD] = { .wanted = UFFD | PROBE, .gate_mask = RGC_GATE_ALWAYS },
 	[RGC_SYSTEM_HOOKS] = { .wanted = HOOKS, .gate_mask = RGC_GATE_ALWAYS },
 	[RGC_SYSTEM_RELOC] = { .wanted = RELOC, .gate_mask = RGC_GATE_ALWAYS },
+	[RGC_SYSTEM_KDREG2] = { .wanted = HOOKS | KDREG2, .gate_mask = RGC_GATE_ALWAYS },
 };
 
 /* The mechanisms that are at work for the mode now. */
@@ -47,6 +50,9 @@ static uint32_t live_in(const struct mode *mode)
 {
 	uint32_t live = rgc_mechanisms_live() & mode->wanted;
 
+	/* The module alone may report a change after it has returned. */
+	if (mode->wanted & KDREG2 && live != mode->wanted)
+		return 0;
 	if (!(live & UFFD))
 		return mode->all_or_nothing || !rgc_mechanisms_see_allocator() ? 0 : live;
 	if (rgc_uffd_is_lost() || (mode->all_or_nothing && !(live & HOOKS)))
@@ -110,6 +116,7 @@ static enum rgc_watch_result system_watch(struct regcache_monitor *monitor, stru
 	const struct mode *mode = &modes[monitor->mode];
 	uint32_t live = live_in(mode);
 	struct rgc_coverage coverage;
+	enum rgc_watch_result result;
 
 	/* Hits do not check, and a write to /proc/self/mem changes code with no hooked call. */
 	if (mode->gate_mask & RGC_GATE_CODE && rgc_rests_on_patches(live)) {
@@ -128,7 +135,10 @@ static enum rgc_watch_result system_watch(struct regcache_monitor *monitor, stru
 	/* libc gives free pages back unseen, so reloc needs a live block in every page. */
 	if (RGC_WITH_RELOC && live & RELOC && (watch->padded || !rgc_stacks_exclude_own()))
 		return RGC_UNWATCHED_REFUSED;
-	return rgc_watch(coverage, watch);
+	result = rgc_watch(coverage, watch);
+	if (RGC_UNLIKELY(live & KDREG2) && result == RGC_WATCHED && !watch->no_token)
+		return rgc_kdreg2_watch(watch);
+	return result;
 }
 
 /* The host saw what we did not, so the range may no longer be watched either. */
@@ -149,7 +159,7 @@ static uint32_t system_fallbacks(struct regcache_monitor *monitor)
 	       (live == (HOOKS | UFFD) && rgc_gate & RGC_GATE_SUSPECT ? REGCACHE_FALLBACK_PROBE
 								      : 0u) |
 	       (live & UFFD && rgc_budget_is_spent() ? REGCACHE_FALLBACK_VMAS : 0u) |
-	       (lost & UFFD ? REGCACHE_FALLBACK_DESCRIPTOR : 0u) |
+	       (lost & RGC_DESCRIPTORS ? REGCACHE_FALLBACK_DESCRIPTOR : 0u) |
 	       (lost & RGC_PATCHING ? REGCACHE_FALLBACK_PATCHES : 0u) |
 	       (rgc_gate & mode->gate_mask & RGC_GATE_WRITABLE ? REGCACHE_FALLBACK_WRITABLE : 0u);
 }
@@ -208,8 +218,14 @@ int rgc_system_open(struct regcache_monitor *monitor, int which)
 	monitor->mode = which;
 	monitor->subscribers = &rgc_system_subscribers;
 	monitor->gate_mask = mode->gate_mask;
-	/* While suspended, userfaultfd cannot be tried. */
-	return mode->may_be_idle || live_in(mode) || (rgc_suspended && mode->wanted & UFFD)
+	if (mode->wanted & KDREG2) {
+		monitor->ops.valid = rgc_kdreg2_valid;
+		monitor->ops.unwatch = rgc_kdreg2_unwatch;
+		monitor->only_doubts = true;
+	}
+	/* While suspended, no descriptor can be tried. */
+	return mode->may_be_idle || live_in(mode) ||
+			       (rgc_suspended && mode->wanted & RGC_DESCRIPTORS)
 		       ? 0
 		       : -ENOTSUP;
 }

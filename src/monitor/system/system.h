@@ -10,6 +10,7 @@ enum {
 	RGC_SYSTEM_UFFD,
 	RGC_SYSTEM_HOOKS,
 	RGC_SYSTEM_RELOC,
+	RGC_SYSTEM_KDREG2,
 };
 
 /* Completes a zeroed monitor. After -ENOTSUP it can still be queried, and must be closed. */

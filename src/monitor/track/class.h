@@ -33,6 +33,7 @@ struct rgc_watch {
 	struct rgc_trust *trust; /* the cache's; NULL: none */
 	bool padded;		 /* it has whole pages that nobody asked for */
 	bool may_defer;		 /* the first use of a new mapping need not be watched */
+	bool no_token;		 /* for listeners: nobody will validate it, or end it */
 	bool reused;		 /* out: one that was deferred is wanted again */
 	size_t page_size;	 /* out: the largest at either end of the range, if it is known */
 	bool needs_write; /* out: a write may separate pages that are pinned only for reading */
@@ -61,8 +62,9 @@ struct regcache_monitor {
 	uint32_t gate_mask;
 	bool any_memory;  /* it vouches for devices' memory as well as the host's */
 	bool trusts_pins; /* it keeps regions despite the quirks that it cannot see */
+	bool only_doubts; /* a no from ops.valid() is a precaution, which ends no key */
 	int mode;	  /* the class's */
-	struct regcache_monitor_ops ops; /* zero unless it is a custom monitor */
+	struct regcache_monitor_ops ops; /* a custom monitor's, or kdreg2's; else zero */
 	char name[16];
 	_Atomic size_t users; /* caches and listeners */
 	struct rgc_subscribers own_subscribers;

@@ -20,7 +20,7 @@ static const char *list_mechanisms(uint32_t set, char list[LIST_SIZE])
 	} mechanisms[] = {
 		{ REGCACHE_MECHANISM_HOOKS, "hooks" }, { REGCACHE_MECHANISM_UFFD, "uffd" },
 		{ REGCACHE_MECHANISM_PROBE, "probe" }, { REGCACHE_MECHANISM_RELOC, "reloc" },
-		{ REGCACHE_MECHANISM_HOST, "host" },
+		{ REGCACHE_MECHANISM_HOST, "host" },   { REGCACHE_MECHANISM_KDREG2, "kdreg2" },
 	};
 	int len = 0;
 
@@ -60,8 +60,8 @@ void rgc_info_one_monitor(const char *name)
 
 void rgc_info_monitors(void)
 {
-	static const char *const names[] = { "auto",  "strict", "uffd", "hooks",
-					     "reloc", "manual", "none" };
+	static const char *const names[] = { "auto",  "strict", "uffd",	  "hooks",
+					     "reloc", "kdreg2", "manual", "none" };
 
 	rgc_show_section("monitors", "Monitors", 10);
 	for (size_t i = 0; i < COUNT(names); i++)

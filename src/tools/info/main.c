@@ -18,7 +18,7 @@ static const char usage[] =
 	"  -c, --check         change a cached buffer's pages in every known way, with this\n"
 	"                      kernel and allocator, and report whether a get was stale\n"
 	"  -m, --monitor NAME  check this monitor, whatever REGCACHE_MONITOR says: auto,\n"
-	"                      strict, uffd, hooks, reloc, manual or none\n"
+	"                      strict, uffd, hooks, reloc, kdreg2, manual or none\n"
 	"  -j, --json          print one JSON object\n"
 	"  -V, --version       print the library's version\n"
 	"  -h, --help          print this text\n"

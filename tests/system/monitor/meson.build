@@ -13,4 +13,5 @@ endforeach
 
 subdir('pages')
 subdir('reloc')
+subdir('kdreg2')
 subdir('cuda')

@@ -79,7 +79,7 @@ class Description(Case):
     def test_text_and_json_tell_the_same(self) -> None:
         report, text = self.report(), run().stdout.decode()
         self.assertEqual((report["version"], report["kernel"]), (VERSION, os.uname().release))
-        self.assertEqual(len(report["monitors"]), 7)
+        self.assertEqual(len(report["monitors"]), 8)
         self.assertEqual(list(by_name(report["peer_methods"])), ["xpmem", "cma", "fd"])
         for key in ("platform", "monitors", "rdma_devices", "peer_methods", "limits", "settings"):
             for item in report[key]:

@@ -313,20 +313,21 @@ static void unhooked_unmap_just_before_the_mapping_is_watched(void)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		SCENARIO(get_right_after_an_unhooked_unmap, UNDER_EVENTS),
+		SCENARIO(get_right_after_an_unhooked_unmap, UNDER_EVENTS | UNDER_KDREG2),
 		SCENARIO(get_right_after_the_first_unhooked_unmap, UNDER_AUTO),
 		SCENARIO(reuse_after_the_first_unhooked_unmap_by_a_hooked_map, UNDER_AUTO),
-		SCENARIO(reuse_after_a_hooked_unmap_by_a_hooked_map, UNDER_ALL),
-		SCENARIO(reuse_after_a_hooked_unmap_by_an_unhooked_map, UNDER_ALL),
-		SCENARIO(reuse_after_an_unhooked_unmap_by_a_hooked_map, UNDER_EVENTS | UNDER_HOOKS),
+		SCENARIO(reuse_after_a_hooked_unmap_by_a_hooked_map, UNDER_ALL | UNDER_KDREG2),
+		SCENARIO(reuse_after_a_hooked_unmap_by_an_unhooked_map, UNDER_ALL | UNDER_KDREG2),
+		SCENARIO(reuse_after_an_unhooked_unmap_by_a_hooked_map,
+			 UNDER_EVENTS | UNDER_HOOKS | UNDER_KDREG2),
 		SCENARIO(reuse_after_an_unhooked_unmap_by_an_unhooked_map,
 			 UNDER_STRICT | UNDER_UFFD),
-		SCENARIO(miss_during_a_hooked_discard, UNDER_ALL),
+		SCENARIO(miss_during_a_hooked_discard, UNDER_ALL | UNDER_KDREG2),
 		SCENARIO(miss_during_an_unhooked_discard, UNDER_EVENTS),
-		SCENARIO(miss_during_a_hooked_unmap, UNDER_ALL),
+		SCENARIO(miss_during_a_hooked_unmap, UNDER_ALL | UNDER_KDREG2),
 		SCENARIO(miss_during_an_unhooked_unmap, UNDER_EVENTS),
-		SCENARIO(hooked_unmap_while_a_miss_pins, UNDER_ALL),
-		SCENARIO(unhooked_unmap_while_a_miss_pins, UNDER_EVENTS),
+		SCENARIO(hooked_unmap_while_a_miss_pins, UNDER_ALL | UNDER_KDREG2),
+		SCENARIO(unhooked_unmap_while_a_miss_pins, UNDER_EVENTS | UNDER_KDREG2),
 		SCENARIO(unhooked_unmap_just_before_the_mapping_is_watched, UNDER_EVENTS),
 	};
 
