@@ -210,6 +210,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	next = data;
 	end = data + size;
 	map((struct range){ 0, PAGES }, true, false);
+	/* What a closed cache trusted must not pass to the next. */
+	reopen(0);
+	get(0, (struct range){ 0, PAGES }, true);
 	for (size_t which = 0; which < CACHES; which++)
 		reopen(which);
 	while (next < end)

@@ -44,7 +44,7 @@ static long idle_regions(void)
 	return count;
 }
 
-void check_and_restore_limits(void)
+static struct regcache_limits check_limits(void)
 {
 	struct regcache_limits limits = { .size = sizeof(limits) };
 	struct regcache_stats stats = stats_of(soak.pins.cache);
@@ -57,6 +57,19 @@ void check_and_restore_limits(void)
 			"%zu regions and %zu bytes are kept, some idle, at limits of %zu and %zu",
 			(size_t)stats.regions, (size_t)stats.bytes, limits.max_regions,
 			limits.max_bytes);
+	return limits;
+}
+
+void check_and_restore_limits(void)
+{
+	struct regcache_limits limits = check_limits();
+
+	/* In a storm the next miss evicts what the call has not. */
+	if (limits.max_regions <= MOST_REGIONS) {
+		set_limits((struct regcache_limits){
+			.max_regions = 1 + stats_of(soak.pins.cache).regions / 2 });
+		check_limits();
+	}
 	if (limits.max_idle_ms != UINT64_MAX)
 		check_bound("idle regions after their age", idle_regions, 0);
 	soak.workers->at->tallies[EXPIRED] = stats_of(soak.pins.cache).expired;
