@@ -27,7 +27,10 @@
 #define HIGH_NUMBER 64
 
 #define TEST_COOKIE 0 /* no token is 0 */
-#define TEST_NS UINT64_C(1000000000)
+
+/* How long the self-test waits for a late report. Each new attempt waits four times as long. */
+#define FIRST_TEST_NS UINT64_C(2000000)
+#define LAST_TEST_NS UINT64_C(512000000)
 
 /* Guarded by the caller's lock. A forked child inherits it. */
 static struct device_state {
@@ -139,21 +142,16 @@ static int move_table(uintptr_t from)
 	return (int)moved;
 }
 
-/* The table goes too, since a checkpoint cannot take the module's pages. */
-static void close_descriptor(void)
-{
-	if (device.descriptor.number && !fill_vacancy())
-		return;
-	rgc_fd_close(&device.descriptor);
-	RGC_SYSCALL(SYS_mmap, device.table, TABLE_BYTES, PROT_READ,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
-}
-
 void rgc_kdreg2_close(void)
 {
 	if (!is_ours())
 		device.descriptor.number = 0;
-	close_descriptor();
+	else if (!fill_vacancy())
+		return;
+	rgc_fd_close(&device.descriptor);
+	/* A checkpoint cannot take the module's pages. */
+	RGC_SYSCALL(SYS_mmap, device.table, TABLE_BYTES, PROT_READ,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
 }
 
 void rgc_kdreg2_disown(void)
@@ -198,16 +196,53 @@ static int make_room(void)
 	return 0;
 }
 
-static int set_up(char *why, size_t size)
+/*
+ * A pending signal, or work that io_uring has for this thread, interrupts the module's subscription
+ * to page changes, and it reports success even so. -ETIMEDOUT: no report came.
+ */
+static int self_test(const uint32_t *table, uint64_t patience_ns)
+{
+	char *page = rgc_map(rgc_page_size());
+	struct rgc_kdreg2_watch watch = { (uintptr_t)page,
+					  rgc_page_size(),
+					  { .cookie = TEST_COOKIE } };
+	uint64_t deadline;
+	int err;
+
+	if (!page)
+		return -ENOMEM;
+	*(volatile char *)page = 1;
+	err = call(RGC_KDREG2_WATCH, &watch);
+	rgc_unmap(page, rgc_page_size());
+	if (err || watch.ticket.index >= CAPACITY)
+		return err ? err : -EPROTO;
+	deadline = rgc_now_ns() + patience_ns;
+	while (RGC_READ_ONCE(&table[watch.ticket.index]) == watch.ticket.generation) {
+		if (rgc_now_ns() > deadline)
+			return -ETIMEDOUT;
+		rgc_nap(RGC_NAP_NS);
+	}
+	return 0;
+}
+
+/* Has the module make its table. */
+static int set_up(const struct rgc_kdreg2_status **status)
 {
 	struct rgc_kdreg2_setup setup = { .capacity = CAPACITY };
-	const struct rgc_kdreg2_status *status;
+	uint64_t signals = rgc_signals_block();
+	int err = call(RGC_KDREG2_SET_UP, &setup);
+
+	rgc_signals_restore(signals);
+	*status = (const struct rgc_kdreg2_status *)(uintptr_t)setup.status;
+	return err || *status ? err : -EPROTO;
+}
+
+static int make_ready(uint64_t patience_ns, char *why, size_t size)
+{
+	const struct rgc_kdreg2_status *status = NULL;
 	int err = make_room();
 
-	err = err ? err : call(RGC_KDREG2_SET_UP, &setup);
-	status = (const struct rgc_kdreg2_status *)(uintptr_t)setup.status;
-	if (!err && !status)
-		err = -EPROTO;
+	err = err ? err : set_up(&status);
 	if (!err && status->version >> 8 != RGC_KDREG2_SERIES) {
 		rgc_append(why, size,
 			   "the module has version %#lx, and only 0x4xx (0.4) is known; "
@@ -215,60 +250,31 @@ static int set_up(char *why, size_t size)
 			   (unsigned long)status->version);
 		return -ENOTSUP;
 	}
-	if (!err)
-		err = status->capacity == CAPACITY ? move_table(status->table) : -ENOSPC;
-	if (err)
+	if (!err && status->capacity != CAPACITY)
+		err = -ENOSPC;
+	err = err ? err : self_test((const uint32_t *)(uintptr_t)status->table, patience_ns);
+	err = err ? err : move_table(status->table);
+	if (err && err != -ETIMEDOUT)
 		rgc_append(why, size,
 			   "cannot have a table of %u watches (%s); use the auto monitor", CAPACITY,
 			   rgc_error_text(err));
 	return err;
 }
 
-/* The module says nothing if the kernel has refused to tell it of changes. */
-static int self_test(char *why, size_t size)
-{
-	struct rgc_kdreg2_ticket ticket = { .cookie = TEST_COOKIE };
-	char *page = rgc_map(rgc_page_size());
-	uint64_t deadline = rgc_now_ns() + TEST_NS;
-	int err = -ENOMEM;
-
-	if (page) {
-		*(volatile char *)page = 1;
-		/* A fork, or the late report of this address's last mapping, fires it at once. */
-		do
-			err = add(rgc_range_of((uintptr_t)page, rgc_page_size()), &ticket);
-		while (err == -ESTALE && rgc_now_ns() < deadline);
-		rgc_unmap(page, rgc_page_size());
-	}
-	while (!err && stands(&ticket)) {
-		rgc_nap(RGC_NAP_NS);
-		if (rgc_now_ns() > deadline && stands(&ticket)) {
-			call(RGC_KDREG2_UNWATCH, &ticket);
-			err = -ETIMEDOUT;
-		}
-	}
-	if (err)
-		rgc_append(why, size,
-			   "failed its self-test (%s); see dmesg, or use the auto monitor",
-			   rgc_error_text(err));
-	return err;
-}
-
 int rgc_kdreg2_open(char *why, size_t size)
 {
-	int err;
+	if (is_ours()) /* it could not be closed, and serves again */
+		return 0;
+	device.descriptor.number = 0;
+	for (uint64_t patience_ns = FIRST_TEST_NS; patience_ns <= LAST_TEST_NS; patience_ns *= 4) {
+		int err = open_descriptor(why, size);
 
-	if (!is_ours()) { /* else it could not be closed, and serves again */
-		device.descriptor.number = 0;
-		err = open_descriptor(why, size);
-		err = err ? err : set_up(why, size);
-		if (err) {
+		err = err ? err : make_ready(patience_ns, why, size);
+		if (err)
 			rgc_fd_close(&device.descriptor);
+		if (err != -ETIMEDOUT)
 			return err;
-		}
 	}
-	err = self_test(why, size);
-	if (err)
-		close_descriptor();
-	return err;
+	rgc_append(why, size, "failed its self-test; see dmesg, or use the auto monitor");
+	return -ETIMEDOUT;
 }

@@ -56,6 +56,7 @@ static struct opened {
 	struct standing_watch *watches;
 	uint32_t generation, used, first_free;
 	uint64_t highest_cookie;
+	bool deaf;
 } opens[OPENS];
 
 static struct rgc_range waiting[WAITING];
@@ -68,21 +69,33 @@ struct kdreg2_standin kdreg2_standin = { .sees_allocator = true };
 
 long __real_rgc_syscall(long nr, long a, long b, long c, long d, long e, long f);
 
-static uint64_t lock(void)
+static uint64_t block_signals(void)
 {
 	uint64_t all = UINT64_MAX, before = 0;
-	long self = REAL(SYS_getpid, 0);
 
 	REAL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof(all));
-	while (atomic_exchange(&holder, self) == self)
-		REAL(SYS_sched_yield, 0);
 	return before;
 }
 
-static void unlock(uint64_t before)
+static void restore_signals(uint64_t before)
+{
+	REAL(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(before));
+}
+
+static uint64_t lock(void)
+{
+	uint64_t signals = block_signals();
+	long self = REAL(SYS_getpid, 0);
+
+	while (atomic_exchange(&holder, self) == self)
+		REAL(SYS_sched_yield, 0);
+	return signals;
+}
+
+static void unlock(uint64_t signals)
 {
 	holder = 0;
-	REAL(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(before));
+	restore_signals(signals);
 }
 
 bool kdreg2_is_real(void)
@@ -112,7 +125,8 @@ static long open_device(void)
 	while (open->pid)
 		if (++open == opens + OPENS)
 			__builtin_trap();
-	*open = (struct opened){ 0 };
+	*open = (struct opened){ .deaf = kdreg2_standin.deaf_opens };
+	kdreg2_standin.deaf_opens -= open->deaf;
 	open->status = map_twice(1, &open->their_status);
 	open->status[VERSION] = kdreg2_standin.version ? kdreg2_standin.version : 0x416;
 	open->pid = REAL(SYS_getpid, 0);
@@ -183,8 +197,8 @@ static void fire(struct rgc_range range, selector *selects, uint64_t arg)
 		for (uint32_t i = 0; open->pid == self && i < open->used; i++) {
 			struct rgc_range watched = open->watches[i].range;
 
-			if (!watched.end || !rgc_range_overlaps(watched, range) ||
-			    kdreg2_standin.deaf || (selects && !selects(watched, arg)))
+			if (!watched.end || !rgc_range_overlaps(watched, range) || open->deaf ||
+			    (selects && !selects(watched, arg)))
 				continue;
 			end_watch(open, i);
 			if (open->status[UNREAD] == open->status[CAPACITY]) {
@@ -355,10 +369,10 @@ static bool discards(long advice)
 	       advice == RGC_MADV_DONTNEED_LOCKED || advice == RGC_MADV_GUARD_INSTALL;
 }
 
-/* A System V segment is taken for its first page. */
+/* A call that fails may have done part of its work. A System V segment counts as one page. */
 static long after_call(long nr, const long *arg, long result, bool hooked)
 {
-	if (!open_count || rgc_failed(result))
+	if (!open_count)
 		return result;
 	if (nr == SYS_munmap || nr == SYS_mprotect || nr == SYS_pkey_mprotect || nr == SYS_mremap ||
 	    nr == SYS_remap_file_pages || (nr == SYS_mmap && arg[3] & MAP_FIXED) ||
@@ -368,7 +382,7 @@ static long after_call(long nr, const long *arg, long result, bool hooked)
 		changed(arg[4], arg[2], hooked);
 	if (nr == SYS_shmdt || (nr == SYS_shmat && arg[2] & SHM_REMAP))
 		changed(nr == SYS_shmdt ? arg[0] : result, 1, hooked);
-	if (nr == SYS_clone && result)
+	if (nr == SYS_clone && result > 0)
 		after_fork();
 	return result;
 }
@@ -399,34 +413,43 @@ WRAP(long, rgc_syscall, long nr, long a, long b, long c, long d, long e, long f)
 	return result;
 }
 
-/* The other routes lead to the hooks, and so to rgc_syscall(). */
-static long after_route(enum rgc_route route, long nr, const long *arg, long result)
-{
-	return route == RGC_VIA_ASM ? after_call(nr, arg, result, false) : result;
-}
-
+/*
+ * The other routes lead to the hooks, and so to rgc_syscall(). No signal handler comes between a
+ * change and the module's report of it.
+ */
 WRAP(long, rgc_call6, enum rgc_route route, long nr, const long args[6])
 {
-	return after_route(route, nr, args, __real_rgc_call6(route, nr, args));
+	uint64_t signals;
+	long result;
+
+	if (route != RGC_VIA_ASM)
+		return __real_rgc_call6(route, nr, args);
+	signals = block_signals();
+	result = after_call(nr, args, __real_rgc_call6(route, nr, args), false);
+	restore_signals(signals);
+	return result;
 }
 
+/* The linker cannot wrap the calls that these make, within their own file. */
 WRAP(int, rgc_map_at, enum rgc_route route, void *addr, size_t len, int how)
 {
-	return (int)after_route(route, SYS_mmap, (const long[6]){ (long)addr, (long)len, 0, how },
-				__real_rgc_map_at(route, addr, len, how));
+	const long args[6] = { (long)addr, (long)len, PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS | how, -1 };
+	long result = how & MAP_FIXED ? __wrap_rgc_call6(route, SYS_mmap, args)
+				      : __real_rgc_map_at(route, addr, len, how);
+
+	return result < 0 ? (int)result : 0;
 }
 
 WRAP(int, rgc_unmap_via, enum rgc_route route, void *addr, size_t len)
 {
-	return (int)after_route(route, SYS_munmap, (const long[6]){ (long)addr, (long)len },
-				__real_rgc_unmap_via(route, addr, len));
+	return (int)__wrap_rgc_call6(route, SYS_munmap, (const long[6]){ (long)addr, (long)len });
 }
 
 WRAP(int, rgc_advise, enum rgc_route route, void *addr, size_t len, int advice)
 {
-	return (int)after_route(route, SYS_madvise,
-				(const long[6]){ (long)addr, (long)len, advice },
-				__real_rgc_advise(route, addr, len, advice));
+	return (int)__wrap_rgc_call6(route, SYS_madvise,
+				     (const long[6]){ (long)addr, (long)len, advice });
 }
 
 static int after_change_to(int fd, int result)

@@ -24,7 +24,7 @@ extern struct kdreg2_standin {
 	atomic_int open_error, setup_error;
 	atomic_size_t room;  /* ENOSPC at so many watches; 0: at the size of the table */
 	uint64_t version;    /* 0: the one that it imitates */
-	bool deaf;	     /* no watch ever fires */
+	unsigned deaf_opens; /* so many of the next opens never fire a watch */
 	bool sees_allocator; /* the hooks count under a sanitizer too; true at first */
 	void (*on_move)(void *from, size_t len); /* runs just after the table has been moved */
 

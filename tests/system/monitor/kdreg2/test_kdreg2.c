@@ -124,10 +124,21 @@ static void a_module_that_reports_nothing_fails_its_self_test(void)
 	struct regcache_monitor_info info = { .size = sizeof(info) };
 
 	require_standin();
-	kdreg2_standin.deaf = true;
+	kdreg2_standin.deaf_opens = 1000;
 	assert_int_equal(regcache_monitor_try("kdreg2", &info), -ENOTSUP);
 	assert_non_null(strstr(info.reason, "self-test"));
 	assert_int_equal(find_descriptor(), -1);
+}
+
+static void an_open_that_reports_nothing_is_replaced(void)
+{
+	struct pinned pins;
+	char *buf;
+
+	require_standin();
+	kdreg2_standin.deaf_opens = 2;
+	buf = begin(&pins);
+	assert_module_watches(pins, buf);
 }
 
 static void it_is_refused_without_the_hooks(void)
@@ -598,6 +609,9 @@ static void nothing_is_kept_until_it_can_be_opened_again(void)
 	char *buf = begin(&pins), *other = map_fenced(LEN);
 	struct rlimit files;
 
+	/* Learning a mapping may need a descriptor too. */
+	assert_true(transfer(pins, other, LEN));
+	regcache_invalidate(pins.cache, 0, (uintptr_t)other, LEN);
 	assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
 	assert_int_equal(close(find_descriptor()), 0);
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, files.rlim_max }), 0);
@@ -719,6 +733,7 @@ int main(int argc, char **argv)
 	static const struct scenario scenarios[] = {
 		SCENARIO(a_module_that_reports_nothing_fails_its_self_test, UNDER_DEFAULT),
 		SCENARIO(a_module_that_cannot_be_used_is_refused_with_a_remedy, UNDER_KDREG2),
+		SCENARIO(an_open_that_reports_nothing_is_replaced, UNDER_KDREG2),
 		SCENARIO(it_is_refused_without_the_hooks, UNDER_DEFAULT),
 		SCENARIO(it_is_refused_if_the_allocator_bypasses_the_hooks, UNDER_DEFAULT),
 		SCENARIO(only_its_name_chooses_it, UNDER_DEFAULT),
