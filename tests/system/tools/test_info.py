@@ -97,6 +97,16 @@ class Description(Case):
             self.assertIn(lost, monitors["auto"]["missing"])
             self.assertIsNone(monitors["strict"]["live"])
 
+    def test_a_missing_kernel_module_has_a_remedy(self) -> None:
+        if os.path.exists("/dev/kdreg2"):
+            self.skipTest("the kdreg2 module is loaded")
+        kdreg2 = by_name(self.report()["monitors"])["kdreg2"]
+        self.assertFalse(kdreg2["opens"])
+        self.assertIn("kdreg2", kdreg2["missing"])
+        self.assertIn("modprobe kdreg2", kdreg2["problem"])
+        report = self.report("--check", "--monitor", "kdreg2", status=3)
+        self.assertEqual(report["result"], "inconclusive")
+
     def test_a_denied_peer_method_has_a_remedy(self) -> None:
         cma = by_name(self.report(deny="cma")["peer_methods"])["cma"]
         self.assertFalse(cma["works"])
