@@ -102,7 +102,7 @@ enum {
 	REGCACHE_FALLBACK_CALL = 1 << 1,    /* a hooked memory call has not returned */
 	REGCACHE_FALLBACK_PROBE = 1 << 2, /* after an unmap that no hook saw, hits ask the kernel */
 	REGCACHE_FALLBACK_VMAS = 1 << 3,  /* our share of vm.max_map_count is spent */
-	REGCACHE_FALLBACK_DESCRIPTOR = 1 << 4, /* the host has closed the userfaultfd */
+	REGCACHE_FALLBACK_DESCRIPTOR = 1 << 4, /* a monitor's descriptor is lost */
 	REGCACHE_FALLBACK_PATCHES = 1 << 5,    /* another library has undone the patches */
 	REGCACHE_FALLBACK_WRITABLE = 1 << 6,   /* libc's code is writable: hits check the patches */
 	REGCACHE_FALLBACK_SUSPENDED = 1 << 7,  /* by regcache_suspend() */
@@ -148,10 +148,10 @@ struct regcache_region_part {
  * dereg() runs once for each successful reg().
  *
  * Both run on a thread that called into this cache (but see `flags`), with no library lock held:
- * they may allocate, unmap, flush and invalidate. Any get or put may run dereg(), so neither
- * callback may take a lock that the caller holds around those. With REGCACHE_BACKEND_ANY_THREAD the
- * cache also gives up idle regions when another finds its device full; the library's thread
- * deregisters those, never the other cache's caller.
+ * they may allocate, unmap, flush and invalidate. Without REGCACHE_LAZY_DEREG any get or put may
+ * run dereg(), so neither callback may take a lock that the caller holds around those. With
+ * REGCACHE_BACKEND_ANY_THREAD the cache also gives up idle regions when another finds its device
+ * full; the library's thread deregisters those, never the other cache's caller.
  */
 struct regcache_backend {
 	size_t size;
@@ -200,7 +200,7 @@ struct regcache_stats {
 	uint64_t unwatched; /* registrations that could not be kept safely */
 	uint64_t reg_errors, dereg_errors;
 	uint64_t regions, bytes; /* kept now */
-	uint64_t dead_bytes;	 /* invalidated and idle, but not yet deregistered */
+	uint64_t dead_bytes;	 /* idle and no longer kept, but not yet deregistered */
 
 	/* Why gets missed. These add up to `misses`. */
 	uint64_t miss_new, miss_evicted, miss_invalidated, miss_rights, miss_unwatched;
