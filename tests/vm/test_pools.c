@@ -118,7 +118,7 @@ static void each_block_of_a_long_range_is_reached_through_one_piece(void **state
 static int (*verbs_reg)(void *, const struct regcache_request *, struct regcache_region *);
 static atomic_int arrived;
 
-/* Neither member registers until both are here, which takes two threads. */
+/* The first call waits for a second, which takes two threads. */
 static int reg_together(void *ctx, const struct regcache_request *req,
 			struct regcache_region *region)
 {
@@ -131,12 +131,14 @@ static int reg_together(void *ctx, const struct regcache_request *req,
 	return verbs_reg(ctx, req, region);
 }
 
-static void two_rails_register_side_by_side(void **state)
+static void pieces_on_two_rails_register_side_by_side(void **state)
 {
 	struct wire other, *rails[] = { &wire, &other };
 	const struct regcache_backend *members[] = { &wire.verbs, &other.verbs };
 	struct regcache_backend pair = { .size = sizeof(pair) };
-	const struct regcache_region *region;
+	const struct regcache_request req = whole_pool(0);
+	const struct regcache_region *pieces[4];
+	size_t count = COUNT(pieces);
 
 	(void)state;
 	assert_int_equal(regcache_close(wire.cache), 0);
@@ -145,16 +147,21 @@ static void two_rails_register_side_by_side(void **state)
 		assert_int_equal(regcache_verbs_backend(rails[i]->near.pd, 0, &rails[i]->verbs), 0);
 		verbs_reg = rails[i]->verbs.reg;
 		rails[i]->verbs.reg = reg_together;
+		rails[i]->verbs.max_len = POOL / COUNT(pieces);
 		rails[i]->verbs.flags |= REGCACHE_BACKEND_PARALLEL;
 	}
 	assert_int_equal(regcache_pair_backend(members, 2, NULL, &pair), 0);
 	assert_int_equal(regcache_open(&pair, NULL, &wire.cache), 0);
 
-	assert_int_equal(regcache_get(wire.cache, pool, POOL, READ_WRITE, &region), 0);
-	for (unsigned i = 0; i < 2; i++)
-		assert_true(key_works(rails[i], pool, LEN, regcache_pair_member(region, i)->rkey));
-	regcache_put(wire.cache, region);
-	assert_int_equal(regcache_flush(wire.cache, REGCACHE_FLUSH_IDLE), 1);
+	assert_int_equal(regcache_get_pieces(wire.cache, &req, LEN, pieces, &count), 0);
+	assert_int_equal(count, COUNT(pieces));
+	for (size_t at = 0; at < count; at++) {
+		for (unsigned i = 0; i < 2; i++)
+			assert_true(key_works(rails[i], pool + at * POOL / count, LEN,
+					      regcache_pair_member(pieces[at], i)->rkey));
+		regcache_put(wire.cache, pieces[at]);
+	}
+	assert_int_equal(regcache_flush(wire.cache, REGCACHE_FLUSH_IDLE), count);
 	wire_close(&other);
 }
 
@@ -221,7 +228,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(vouched_pool_is_one_registration_and_its_successor_is_not_kept),
 		TEST(each_block_of_a_long_range_is_reached_through_one_piece),
-		TEST(two_rails_register_side_by_side),
+		TEST(pieces_on_two_rails_register_side_by_side),
 		TEST(destroy_ends_held_keys_and_frees_the_domain),
 		TEST(lazy_cache_ends_a_key_at_the_next_miss_and_no_sooner),
 		TEST(idle_key_ends_with_age_while_a_held_one_lasts),
