@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The input is a sequence of real mappings, and of gets by two caches on a system monitor. A shared
- * page must be kept if REGCACHE_GET_KEEP has vouched for it, to that cache and since it was mapped,
- * and otherwise must not be. No hit may have an earlier mapping's pages.
+ * The input is a sequence of real mappings, and of gets by two caches on the monitor that
+ * REGCACHE_MONITOR names. A shared page must be kept if REGCACHE_GET_KEEP has vouched for it, to
+ * that cache and since it was mapped, and otherwise must not be. No hit may have an earlier
+ * mapping's pages.
  */
 #include <stdbool.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 
 #include <regcache/monitor.h>
 
+#include "check/call.h"
 #include "fuzz.h"
 
 #define PAGES 16
@@ -98,11 +100,13 @@ static void reopen(size_t which)
 static void map(struct range range, bool shared, bool unmap_first)
 {
 	size_t len = range.count * page_size;
+	long start = (long)start_of(range);
+	int flags = MAP_FIXED | (shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS);
 
-	REQUIRE(!unmap_first || munmap(start_of(range), len) == 0);
-	REQUIRE(mmap(start_of(range), len, PROT_READ | PROT_WRITE,
-		     MAP_FIXED | (shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS),
-		     shared ? file : -1, (off_t)(range.first * page_size)) == start_of(range));
+	/* By these calls, since the stand-in for kdreg2 sees no others. */
+	REQUIRE(!unmap_first || rgc_unmap_via(RGC_VIA_LIBC, (void *)start, len) == 0);
+	REQUIRE(rgc_call(RGC_VIA_LIBC, SYS_mmap, start, (long)len, PROT_READ | PROT_WRITE, flags,
+			 shared ? file : -1, (long)(range.first * page_size)) == start);
 	last_mapping++;
 	for (size_t i = range.first; i < range.first + range.count; i++) {
 		mappings[i] = last_mapping;
@@ -181,16 +185,12 @@ static void step(void)
 		reopen(which);
 }
 
-/* The kernel fills a gap from its ends, so a hole in the middle of a wide one stays ours. */
 static void set_up(void)
 {
 	struct regcache_monitor_info info = { .size = sizeof(info) };
-	const size_t gap = (size_t)1 << 34;
-	char *start =
-		mmap(NULL, gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-	REQUIRE(start != MAP_FAILED && munmap(start, gap) == 0);
-	arena = start + gap / 2;
+	arena = rgc_quiet_address();
+	REQUIRE(arena);
 	page_size = (size_t)sysconf(_SC_PAGESIZE);
 	file = memfd_create("pool", 0);
 	REQUIRE(ftruncate(file, (off_t)(PAGES * page_size)) == 0);

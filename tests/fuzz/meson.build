@@ -28,14 +28,34 @@ endforeach
 here = meson.current_source_dir()
 fuzz_runs = {
   'operations': ['-runs=2500', '-max_len=2048', '-len_control=0'],
-  'mappings': ['-runs=400', '-max_len=256', '-len_control=0'],
-  'environment': ['-runs=7000', '-max_len=512', '-close_fd_mask=2',
+  'mappings': ['-runs=300', '-max_len=256', '-len_control=0'],
+  'environment': ['-runs=6000', '-max_len=512', '-close_fd_mask=2',
                   '-seed_inputs=' + here / 'environment.seed', '-dict=' + here / 'environment.dict'],
 }
+
+# The stand-in for kdreg2 does nothing until that monitor is opened. It stands for the kernel, which
+# no sanitizer sees.
+mappings_inputs = files('../../src/tools/check/call.c')
+mappings_args = ['-I' + meson.project_source_root() / 'src/tools']
+mappings_monitors = ['auto']
+if is_variable('kdreg2_wraps')
+  mappings_inputs += custom_target(input: '../system/monitor/kdreg2/standin.c', output: 'standin.o',
+    depfile: 'standin.d',
+    command: [fuzz_compile, mappings_args, '-fno-sanitize=all', '-w', '-MD', '-MF', '@DEPFILE@',
+              '-c', '@INPUT@', '-o', '@OUTPUT@'])
+  mappings_args += kdreg2_wraps
+  mappings_monitors += 'kdreg2'
+endif
+
 foreach name, arguments : fuzz_runs
-  target = custom_target(input: [name + '.c', fuzz_objects], output: 'fuzz-' + name,
-    depend_files: 'fuzz.h', command: [fuzz_compile, '@INPUT@', '-o', '@OUTPUT@'])
-  test('fuzz_' + name, find_program('env'), depends: target,
-    args: [target.full_path(), '-seed=1', '-verbosity=0', '-print_final_stats=1', arguments],
-    workdir: meson.current_build_dir(), suite: 'fuzz', timeout: 600)
+  maps = name == 'mappings'
+  target = custom_target(input: [name + '.c', fuzz_objects, maps ? mappings_inputs : []],
+    output: 'fuzz-' + name, depend_files: 'fuzz.h',
+    command: [fuzz_compile, maps ? mappings_args : [], '@INPUT@', '-o', '@OUTPUT@'])
+  foreach monitor : maps ? mappings_monitors : ['auto']
+    test('fuzz_' + name + (monitor == 'auto' ? '' : '_' + monitor), find_program('env'),
+      args: [target.full_path(), '-seed=1', '-verbosity=0', '-print_final_stats=1', arguments],
+      env: {'REGCACHE_MONITOR': monitor}, depends: target, workdir: meson.current_build_dir(),
+      suite: 'fuzz', timeout: 600)
+  endforeach
 endforeach

@@ -58,10 +58,12 @@ static bool is_kept_now(const struct hold *hold)
 void before_call(struct worker *w, enum rgc_route route, const void *addr, size_t len)
 {
 	bool hooked = route != RGC_VIA_ASM && monitor_has(PATCHES);
+	bool events = monitor_has(REGCACHE_MECHANISM_UFFD); /* kdreg2's word ends no key */
 
 	for (struct hold *hold = w->holds; hold < w->holds + HOLDS; hold++)
 		if (overlaps(hold, addr, len))
-			hold->must_end = (hooked || !hold->before_close) && is_kept_now(hold);
+			hold->must_end =
+				(hooked || (events && !hold->before_close)) && is_kept_now(hold);
 }
 
 void note_change(struct worker *w, const void *addr, size_t len, enum fate fate)

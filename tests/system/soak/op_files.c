@@ -14,6 +14,12 @@
 
 static int file;
 
+/* Under kdreg2 only the hooks tell one mapping of a file from the next. */
+static enum rgc_route file_route(struct worker *w)
+{
+	return monitor_has(REGCACHE_MECHANISM_KDREG2) ? hooked_route(w) : any_route(w);
+}
+
 void create_file(void)
 {
 	file = memfd_create("soak", 0);
@@ -49,12 +55,12 @@ void map_files(struct worker *w)
 /* Half the time it has the same pages as before, and the trust must end even so. */
 static void map_again(struct worker *w, unsigned which)
 {
-	enum rgc_route route = any_route(w);
+	enum rgc_route route = file_route(w);
 
 	if (one_in(w, 2))
 		record(w, rgc_unmap_via(route, w->files[which].start, mapping_len()),
 		       "%s munmap(file %u)", route_name(route), which);
-	route = any_route(w);
+	route = file_route(w);
 	record(w, map_file(w, route, which, draw(w, 2)), "%s mmap(file %u)", route_name(route),
 	       which);
 }

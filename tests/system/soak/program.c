@@ -163,7 +163,8 @@ void plan_round(void)
 	uint64_t random = stream(2 * WORKERS);
 
 	plan.steps = FEWEST_STEPS + below(&random, MOST_STEPS - FEWEST_STEPS);
-	soak.raw = below(&random, 5) < 2 && monitor_has(REGCACHE_MECHANISM_UFFD) &&
+	soak.raw = below(&random, 5) < 2 &&
+		   monitor_has(REGCACHE_MECHANISM_UFFD | REGCACHE_MECHANISM_KDREG2) &&
 		   !is_left_out("asm");
 	for (size_t i = 0; i < COUNT(operations); i++)
 		plan.has[i] =
