@@ -166,7 +166,7 @@ struct regcache_backend {
 	uint32_t flags;
 	size_t max_regions; /* the most that the device can register; 0: no limit */
 
-	/* Since 1.1. Optional: a lower max_len, or 0, for the pieces of one space and memory. */
+	/* Since 1.1. Optional: a lower max_len, or 0, for pieces and widening in this scope. */
 	size_t (*max_len_for)(void *ctx, uint64_t space, uint32_t memory);
 };
 

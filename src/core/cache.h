@@ -197,6 +197,18 @@ RGC_INLINE bool rgc_gates_are_open(struct regcache *cache)
 	return RGC_LIKELY(!(rgc_gate & cache->gate_mask)) && RGC_LIKELY(!cache->events.pending);
 }
 
+/* Calls the backend, so it needs no lock held. */
+static inline size_t rgc_max_len_for(const struct regcache *cache,
+				     const struct regcache_request *req)
+{
+	const struct regcache_backend *backend = &cache->backend;
+	size_t lower = 0;
+
+	if (RGC_UNLIKELY(backend->max_len_for))
+		lower = backend->max_len_for(backend->ctx, req->space, req->memory);
+	return lower ? rgc_min(backend->max_len, lower) : backend->max_len;
+}
+
 static inline bool rgc_rights_suit(const struct regcache *cache, uint32_t has, uint32_t wanted)
 {
 	return !((has ^ wanted) & (wanted | cache->exact_rights));

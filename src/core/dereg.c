@@ -61,6 +61,7 @@ struct shared_batch {
 	struct regcache *cache;
 	_Atomic uint64_t *done;
 	_Atomic int first_err;
+	atomic_bool met_slow; /* quick calls in between do not make up for that */
 	struct rgc_lock lock;
 	struct rgc_batch rest;
 };
@@ -75,7 +76,7 @@ static bool next_dereg_is_slow(void *arg, size_t index)
 	rgc_lock(&shared->lock);
 	len = rgc_entry_at(&shared->cache->pool, shared->rest.first)->region.len;
 	rgc_unlock(&shared->lock);
-	return rgc_cost_is_high(&shared->cache->dereg_cost, len);
+	return shared->met_slow || rgc_cost_is_high(&shared->cache->dereg_cost, len);
 }
 
 static bool run_dereg_job(void *arg, size_t index)
@@ -96,8 +97,8 @@ static bool run_dereg_job(void *arg, size_t index)
 	err = dereg(cache, entry);
 	if (err)
 		atomic_compare_exchange_strong(&shared->first_err, &none, err);
-	else
-		rgc_cost_note(&cache->dereg_cost, len, rgc_now_ns() - began);
+	else if (rgc_cost_note(&cache->dereg_cost, len, rgc_now_ns() - began))
+		shared->met_slow = true;
 	count_done(cache, shared->done);
 	return true;
 }

@@ -29,6 +29,7 @@ struct miss {
 	struct regcache_monitor *admitter; /* NULL: none has admitted the get */
 	struct rgc_want exact;
 	size_t align; /* 0: no more widening of any kind */
+	size_t widest;
 	int waits;
 	bool write_refused; /* reg() failed when the right to write was added */
 
@@ -116,13 +117,12 @@ static void plan(struct miss *miss)
 	if (RGC_UNLIKELY(!miss->align))
 		return;
 	wide = rgc_range_round(miss->exact.range, miss->align);
-	if (wide.end >= miss->exact.range.end &&
-	    rgc_range_len(wide) <= miss->cache->backend.max_len)
+	if (wide.end >= miss->exact.range.end && rgc_range_len(wide) <= miss->widest)
 		what->range = wide;
 	if (RGC_UNLIKELY(miss->lookup->wrong_rights ||
 			 miss->cache->config.flags & REGCACHE_MERGE) &&
 	    miss->monitor)
-		miss->widening = rgc_widen(miss->lookup, what);
+		miss->widening = rgc_widen(miss->lookup, what, miss->widest);
 }
 
 static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_holds *own)
@@ -566,6 +566,7 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 		return -EINVAL;
 	}
 	rgc_cancel_off();
+	miss.widest = rgc_max_len_for(cache, req);
 	do
 		result = attempt(&miss);
 	while (RGC_UNLIKELY(result == AGAIN));

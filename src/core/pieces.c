@@ -104,16 +104,6 @@ static int choose_memory(struct pieces *pieces)
 	return 0;
 }
 
-static size_t longest_piece(const struct pieces *pieces)
-{
-	const struct regcache_backend *backend = &pieces->cache->backend;
-	size_t lower = 0;
-
-	if (backend->max_len_for)
-		lower = backend->max_len_for(backend->ctx, pieces->req.space, pieces->req.memory);
-	return rgc_min(backend->max_len, lower ? lower : SIZE_MAX) & ~(backend->align - 1);
-}
-
 static int refuse_pieces(const struct pieces *pieces, size_t unit, const char *problem)
 {
 	rgc_log(&pieces->cache->config.log, REGCACHE_LOG_ERROR,
@@ -145,7 +135,8 @@ static int plan_pieces(struct pieces *pieces, size_t unit, struct cutting *cutti
 									 : 0;
 	if (err)
 		return err;
-	*cutting = (struct cutting){ whole, unit, backend->align, longest_piece(pieces) };
+	*cutting = (struct cutting){ whole, unit, backend->align,
+				     rgc_max_len_for(pieces->cache, req) & ~(backend->align - 1) };
 	pieces->count = count_pieces(cutting);
 	if (!pieces->count)
 		return refuse_pieces(

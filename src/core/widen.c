@@ -13,6 +13,7 @@ struct merging {
 	const struct regcache *cache;
 	struct rgc_want *what;
 	struct rgc_range asked;
+	size_t widest;
 	uint32_t how, passed;
 };
 
@@ -39,7 +40,7 @@ static bool absorb(void *arg, struct rgc_entry *entry)
 
 	if (!may_replace(cache, what->access, entry) ||
 	    (rgc_range_len(hull) - 1) / MERGE_FACTOR >= rgc_range_len(asked) ||
-	    rgc_range_len(hull) > rgc_min(cache->backend.max_len, cache->config.max_bytes))
+	    rgc_range_len(hull) > rgc_min(merging->widest, cache->config.max_bytes))
 		return ++merging->passed == MAX_PASSED;
 	what->range = hull;
 	what->access |= entry->region.access;
@@ -49,15 +50,16 @@ static bool absorb(void *arg, struct rgc_entry *entry)
 	return false;
 }
 
-static uint32_t merge(const struct regcache *cache, struct rgc_want *what)
+static uint32_t merge(const struct regcache *cache, struct rgc_want *what, size_t widest)
 {
-	struct merging merging = { cache, what, what->range, 0, 0 };
+	struct merging merging = { cache, what, what->range, widest, 0, 0 };
 
 	rgc_set_visit_scope(&cache->live, what->scope, what->range, absorb, &merging);
 	return merging.how;
 }
 
-RGC_NOINLINE uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what)
+RGC_NOINLINE uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what,
+				size_t widest)
 {
 	struct regcache *cache = lookup->cache;
 	uint32_t how = 0;
@@ -69,7 +71,7 @@ RGC_NOINLINE uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want
 	}
 	/* Neighbours in device memory are separate allocations, freed one by one. */
 	if (cache->config.flags & REGCACHE_MERGE && !REGCACHE_MEMORY_KIND(what->scope.memory))
-		how |= merge(cache, what);
+		how |= merge(cache, what, widest);
 	return how;
 }
 

@@ -12,6 +12,6 @@ enum rgc_widening {
 /* These need the lock. */
 
 /* Adds the ranges and rights of the regions that `what` may replace. Returns how. */
-uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what);
+uint32_t rgc_widen(const struct rgc_lookup *lookup, struct rgc_want *what, size_t widest);
 /* Stops keeping the regions that an entry, just inserted, makes redundant. */
 void rgc_supersede(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch);

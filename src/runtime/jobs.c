@@ -18,7 +18,7 @@ struct team {
 	uint16_t callbacks;
 	int node;
 	unsigned size;
-	pthread_t workers[RGC_MAX_WORKERS];
+	struct rgc_worker workers[RGC_MAX_WORKERS];
 };
 
 /* Atomic. A forked child inherits it, and finds `*running` wiped, as it has none of the workers. */
@@ -72,7 +72,7 @@ static bool add_worker(struct team *team)
 		return false;
 	if (!team->size)
 		team->node = rgc_first_touch_node();
-	if (rgc_thread_start_in_place(&team->workers[team->size], run_worker, team)) {
+	if (rgc_worker_start(&team->workers[team->size], run_worker, team)) {
 		--*workers.running;
 		return false;
 	}
@@ -103,7 +103,7 @@ void rgc_run_jobs(const struct rgc_jobs *jobs)
 		run_job(&team, index);
 	}
 	while (team.size) {
-		rgc_thread_join(team.workers[--team.size]);
+		rgc_worker_join(&team.workers[--team.size]);
 		--*workers.running;
 	}
 	rgc_cancel_restore();

@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "os/memory.h"
 #include "os/placement.h"
 #include "runtime/fork.h"
 #include "sync/lock.h"
@@ -27,8 +29,8 @@ enum {
 struct start {
 	void *(*run)(void *arg);
 	void *arg;
-	bool in_place;
-	uintptr_t stack_bottom; /* 0: not known */
+	struct rgc_worker *worker; /* NULL: libc makes its stack */
+	uintptr_t stack_bottom;	   /* 0: not known */
 	_Atomic uint32_t phase;
 };
 
@@ -125,12 +127,14 @@ static int start_with_stack(pthread_t *thread, struct start start, size_t size)
 
 	if (err)
 		return err;
-	pthread_attr_setstacksize(&attributes, size);
-	err = pthread_create(thread, &attributes, begin_thread, &start);
+	err = start.worker ? pthread_attr_setstack(&attributes, start.worker->stack, size)
+			   : pthread_attr_setstacksize(&attributes, size);
+	if (!err)
+		err = pthread_create(thread, &attributes, begin_thread, &start);
 	pthread_attr_destroy(&attributes);
 	if (err)
 		return err;
-	if (!start.in_place)
+	if (!start.worker)
 		rgc_place_thread(*thread);
 	start.stack_bottom = stack_bottom_of(*thread);
 	start.phase = START_PLACED;
@@ -141,6 +145,27 @@ static int start_with_stack(pthread_t *thread, struct start start, size_t size)
 		return 0;
 	pthread_join(*thread, NULL);
 	return EINVAL;
+}
+
+/* Through libc, since a callback may have had a buffer there kept. */
+static void unmap_stack(const struct rgc_worker *worker)
+{
+	munmap(worker->stack - rgc_page_size(), worker->stack_size + 2 * rgc_page_size());
+}
+
+/* libc would keep a stack of its own making mapped, and after mlockall() locked, for good. */
+static int start_on_own_stack(pthread_t *thread, struct start start, size_t size)
+{
+	int err;
+
+	start.worker->stack = rgc_map_fenced(size);
+	start.worker->stack_size = size;
+	if (!start.worker->stack)
+		return ENOMEM;
+	err = start_with_stack(thread, start, size);
+	if (err)
+		unmap_stack(start.worker);
+	return err;
 }
 
 static int launch(pthread_t *thread, struct start start)
@@ -156,7 +181,7 @@ static int launch(pthread_t *thread, struct start start)
 	rgc_cancel_off();
 	for (size_t size = rgc_max(threads.stack_size, FIRST_STACK);
 	     err == EINVAL && size <= MOST_STACK; size *= 2) {
-		err = start_with_stack(thread, start, size);
+		err = (start.worker ? start_on_own_stack : start_with_stack)(thread, start, size);
 		if (!err)
 			threads.stack_size = size;
 	}
@@ -172,9 +197,9 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 	return launch(thread, (struct start){ .run = run, .arg = arg });
 }
 
-int rgc_thread_start_in_place(pthread_t *thread, void *(*run)(void *arg), void *arg)
+int rgc_worker_start(struct rgc_worker *worker, void *(*run)(void *arg), void *arg)
 {
-	return launch(thread, (struct start){ .run = run, .arg = arg, .in_place = true });
+	return launch(&worker->thread, (struct start){ .run = run, .arg = arg, .worker = worker });
 }
 
 void rgc_thread_join(pthread_t thread)
@@ -183,4 +208,10 @@ void rgc_thread_join(pthread_t thread)
 	pthread_join(thread, NULL);
 	threads.unjoined--;
 	rgc_cancel_restore();
+}
+
+void rgc_worker_join(const struct rgc_worker *worker)
+{
+	rgc_thread_join(worker->thread);
+	unmap_stack(worker);
 }

@@ -48,6 +48,13 @@ void rgc_thread_join(pthread_t thread);
 bool rgc_thread_may_start(void);
 /* Starts a thread that takes no signals, on a small stack. Returns 0 or a negative errno. */
 int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
-/* The same, with the caller's processors and priority: for the caller's own work, while it waits.
- */
-int rgc_thread_start_in_place(pthread_t *thread, void *(*run)(void *arg), void *arg);
+
+/* Such a thread for the caller's own work, with its processors and priority. It leaves no stack. */
+struct rgc_worker {
+	pthread_t thread;
+	char *stack;
+	size_t stack_size;
+};
+
+int rgc_worker_start(struct rgc_worker *worker, void *(*run)(void *arg), void *arg);
+void rgc_worker_join(const struct rgc_worker *worker);

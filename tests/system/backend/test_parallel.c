@@ -620,15 +620,12 @@ static void a_cancellation_waits_until_the_call_has_returned(void)
 	assert_has_every_worker();
 }
 
-static void workers_leave_nothing_behind_in_a_cache(void)
+static void workers_leave_nothing_behind(void)
 {
 	long size;
 
 	if (sanitized)
 		skip_because("a sanitizer keeps memory for each thread");
-	/* Their stacks are made once, and libc then keeps them. */
-	open_on(backend_of(rails));
-	assert_has_every_worker();
 	open_on(backend_of(rails));
 	cycle_pool(1);
 	flush();
@@ -738,7 +735,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_child_that_is_forked_meanwhile_has_all_of_its_workers, UNDER_DEFAULT),
 		SCENARIO(a_workers_callback_may_call_into_the_cache, UNDER_AUTO | UNDER_UFFD),
 		SCENARIO(a_cancellation_waits_until_the_call_has_returned, UNDER_DEFAULT),
-		SCENARIO(workers_leave_nothing_behind_in_a_cache, UNDER_AUTO),
+		SCENARIO(workers_leave_nothing_behind, UNDER_AUTO),
 		SCENARIO(workers_keep_to_the_callers_processors_and_take_no_signals, UNDER_DEFAULT),
 		SCENARIO(first_touches_land_on_the_callers_numa_node, UNDER_DEFAULT),
 	};

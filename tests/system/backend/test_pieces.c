@@ -472,6 +472,26 @@ static void a_pair_is_cut_for_the_members_that_it_chooses(void)
 	}
 }
 
+static size_t one_piece(void *ctx, uint64_t space, uint32_t memory)
+{
+	(void)ctx, (void)space, (void)memory;
+	return PIECE;
+}
+
+static void no_piece_is_widened_beyond_the_limit_of_its_scope(void)
+{
+	struct regcache_backend backend = limited(0, 0);
+	struct got got;
+
+	backend.max_len_for = one_piece;
+	got = must_get_pieces(
+		open_manual(backend, (struct regcache_config){ .flags = REGCACHE_MERGE }),
+		REQUEST(FAR + 100, 6 * PIECE), PAGE);
+	assert_int_equal(got.count, 6);
+	for (size_t i = 0; i < got.count; i++)
+		assert_int_equal(got.regions[i]->len, PIECE);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -487,6 +507,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_full_device_gives_up_other_regions_and_never_a_piece, UNDER_DEFAULT),
 		SCENARIO(find_gives_all_or_registers_nothing, UNDER_DEFAULT),
 		SCENARIO(private_pieces_are_exact_and_a_dmabufs_offset_advances, UNDER_DEFAULT),
+		SCENARIO(no_piece_is_widened_beyond_the_limit_of_its_scope, UNDER_DEFAULT),
 		SCENARIO(a_pair_is_cut_for_the_members_that_it_chooses, UNDER_DEFAULT),
 	};
 
