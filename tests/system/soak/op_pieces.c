@@ -148,7 +148,9 @@ static unsigned fill_range(struct worker *w, struct range range, bool *has_hole)
 void op_pieces(struct worker *w)
 {
 	struct zone *zone = pick_zone(w, ZONE_RAW);
-	struct range range = one_in(w, 4) ? pick_range(w, zone) : pick_writable(w, zone);
+	/* A miss counts as a VMA's first write even if it fails, as the manual says. */
+	const bool anywhere = zone->kind == ZONE_RAW && one_in(w, 2);
+	struct range range = anywhere ? pick_range(w, zone) : pick_writable(w, zone);
 	const size_t unit = (2 + draw(w, 2 * PIECE_PAGES - 1)) * soak.page / 2;
 	const bool finds = one_in(w, 4);
 	const struct regcache_request req =
