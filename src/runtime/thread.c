@@ -29,8 +29,9 @@ enum {
 struct start {
 	void *(*run)(void *arg);
 	void *arg;
-	struct rgc_worker *worker; /* NULL: libc makes its stack */
-	uintptr_t stack_bottom;	   /* 0: not known */
+	bool is_worker; /* else libc makes its stack */
+	struct rgc_worker *worker;
+	uintptr_t stack_bottom; /* 0: not known */
 	_Atomic uint32_t phase;
 };
 
@@ -127,14 +128,14 @@ static int start_with_stack(pthread_t *thread, struct start start, size_t size)
 
 	if (err)
 		return err;
-	err = start.worker ? pthread_attr_setstack(&attributes, start.worker->stack, size)
-			   : pthread_attr_setstacksize(&attributes, size);
+	err = start.is_worker ? pthread_attr_setstack(&attributes, start.worker->stack, size)
+			      : pthread_attr_setstacksize(&attributes, size);
 	if (!err)
 		err = pthread_create(thread, &attributes, begin_thread, &start);
 	pthread_attr_destroy(&attributes);
 	if (err)
 		return err;
-	if (!start.worker)
+	if (!start.is_worker)
 		rgc_place_thread(*thread);
 	start.stack_bottom = stack_bottom_of(*thread);
 	start.phase = START_PLACED;
@@ -181,7 +182,8 @@ static int launch(pthread_t *thread, struct start start)
 	rgc_cancel_off();
 	for (size_t size = rgc_max(threads.stack_size, FIRST_STACK);
 	     err == EINVAL && size <= MOST_STACK; size *= 2) {
-		err = (start.worker ? start_on_own_stack : start_with_stack)(thread, start, size);
+		err = (start.is_worker ? start_on_own_stack : start_with_stack)(thread, start,
+										size);
 		if (!err)
 			threads.stack_size = size;
 	}
@@ -199,7 +201,9 @@ int rgc_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 
 int rgc_worker_start(struct rgc_worker *worker, void *(*run)(void *arg), void *arg)
 {
-	return launch(&worker->thread, (struct start){ .run = run, .arg = arg, .worker = worker });
+	return launch(
+		&worker->thread,
+		(struct start){ .run = run, .arg = arg, .is_worker = true, .worker = worker });
 }
 
 void rgc_thread_join(pthread_t thread)
