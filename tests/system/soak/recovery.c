@@ -17,8 +17,8 @@
 #define EXTRA_DESCRIPTORS 2
 #define EXTRA_THREADS 2
 #define EXTRA_KIB 4096
-/* libc keeps the stack and guard of a thread that has ended: 16 workers, and a second reaper. */
-#define SPARE_STACK_VMAS (2 * (16 + 1))
+/* libc keeps the stack and guard of the second cache's reaper. */
+#define SPARE_STACK_VMAS 2
 
 struct buffer {
 	struct worker *owner;
