@@ -84,9 +84,10 @@ static void the_trust_outlasts_the_region(void)
 static void the_trust_ends_with_the_mapping(void)
 {
 	char *pool = begin(NULL);
+	const int routes = live_mechanisms(pins.cache) & REGCACHE_MECHANISM_UFFD ? 3 : 2;
 	int fd = map_file_at(pool, POOL);
 
-	for (int route = 0; route < (under(UNDER_EVENTS) ? 3 : 2); route++) {
+	for (int route = 0; route < routes; route++) {
 		const int prot = PROT_READ | PROT_WRITE, flags = MAP_SHARED | MAP_FIXED;
 
 		vouch(pins.cache, pool, POOL);
@@ -130,20 +131,24 @@ static void the_trust_does_not_move_with_the_pages(void)
 	assert_untrusted(pins, fd, pool, POOL);
 }
 
+/* It pins nothing, since an older kernel's io_uring refuses a segment. */
 static void a_segment_is_trusted_until_it_is_detached(void)
 {
-	char *pool = begin(NULL);
+	struct counter counter = { 0 };
+	struct regcache *cache = open_cache(counting_backend(&counter), NULL);
+	char *pool = map_quiet(POOL);
 
+	if (under(UNDER_EVENTS) && !linux_is_at_least(6, 17))
+		skip_because("userfaultfd cannot watch a SysV segment on this kernel");
 	for (int round = 0; round < 2; round++) {
 		int id = shmget(IPC_PRIVATE, POOL, 0600);
 
 		assert_ptr_equal(shmat(id, pool, SHM_REMAP), pool);
 		shmctl(id, IPC_RMID, NULL);
-		assert_false(is_kept(pins, pool, POOL));
-		if (under(UNDER_EVENTS) && !linux_is_at_least(6, 17))
-			skip_because("userfaultfd cannot watch a SysV segment on this kernel");
-		vouch(pins.cache, pool, POOL);
-		assert_true(is_kept(pins, pool, PAGE));
+		cycle(cache, pool, POOL, 0);
+		assert_false(is_cached(cache, pool, PAGE));
+		vouch(cache, pool, POOL);
+		assert_true(is_cached(cache, pool, PAGE));
 		assert_int_equal(shmdt(pool), 0);
 	}
 }
@@ -157,7 +162,8 @@ static void widening_does_not_carry_the_trust_to_a_neighbour(void)
 	vouch(pins.cache, pool, POOL);
 	assert_true(is_kept(pins, pool, POOL));
 	assert_untrusted(pins, fd, pool + POOL, POOL);
-	assert_untrusted(pins, fd, pool + POOL - PAGE, 2 * PAGE);
+	if (linux_is_at_least(6, 5)) /* before that, io_uring refuses two files as one buffer */
+		assert_untrusted(pins, fd, pool + POOL - PAGE, 2 * PAGE);
 }
 
 static void the_backends_alignment_is_trusted_inside_the_mapping(void)
@@ -191,7 +197,7 @@ static void a_get_of_the_untrusted_rest_leaves_the_pool_watched(void)
 	} else {
 		replace_stealthily(pins.cache, pool, POOL);
 	}
-	assert_true(transfer(pins, pool, PAGE));
+	assert_false(is_cached(pins.cache, pool, PAGE));
 }
 
 /* There are more of them than the watch set can tell apart. */

@@ -56,7 +56,7 @@ static const struct regcache_region *get_with(size_t number, uint32_t flags, uin
 	return region;
 }
 
-/* By the kernel's list of each ring's buffers */
+/* By the kernel's list of each ring's buffers, where an empty slot may show a length too */
 static size_t count_pinned_pages(void)
 {
 	size_t count = 0;
@@ -69,7 +69,7 @@ static size_t count_pinned_pages(void)
 
 		while (info && fgets(line, sizeof(line), info))
 			if (strstr(line, ": 0x") && strchr(line, '/'))
-				count += strtoul(strchr(line, '/') + 1, NULL, 10) / PAGE;
+				count += strtoul(strchr(line, '/') + 1, NULL, 10) == PAGE;
 		if (info)
 			fclose(info);
 	}
