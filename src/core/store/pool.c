@@ -150,9 +150,10 @@ void *regcache_region_data(const struct regcache_region *region)
 
 int regcache_region_scope(const struct regcache_region *region, uint64_t *space, uint32_t *memory)
 {
+	const struct regcache_region_part *part = (const void *)region;
 	struct rgc_scope scope;
 
-	if (!region || !(rgc_entry_of(region)->state & RGC_IS_ENTRY))
+	if (!region || !(RGC_READ_ONCE(&part->reserved) & RGC_IS_ENTRY))
 		return -EINVAL;
 	scope = rgc_entry_scope(rgc_entry_of(region));
 	if (space)
