@@ -71,8 +71,10 @@ static void use_cache(const struct regcache_backend *backend)
 	struct regcache_request *req = FENCED(regcache_request);
 	struct regcache_config *config = FENCED(regcache_config);
 	struct regcache_stats *stats = FENCED(regcache_stats);
+	struct regcache_limits *limits = FENCED(regcache_limits);
 	const struct regcache_region *region;
 	struct regcache *cache;
+	size_t count = 1;
 	int seen = 0;
 
 	ops->name = "fenced";
@@ -86,13 +88,20 @@ static void use_cache(const struct regcache_backend *backend)
 	req->addr = (uintptr_t)buffer;
 	req->len = sizeof(buffer);
 	req->space = 7;
-	for (int i = 0; i < 3; i++) {
+	EXPECT(regcache_get_pieces(cache, req, 1, &region, &count) == 0 && count == 1);
+	regcache_put(cache, region);
+	limits->max_bytes = 1 << 30;
+	EXPECT(regcache_set_limits(cache, limits) == 0);
+	limits->max_bytes = 0;
+	EXPECT(regcache_read_limits(cache, limits) == 0 && limits->max_bytes == 1 << 30);
+	for (int i = 0; i < 2; i++) {
 		EXPECT(regcache_get_ex(cache, req, &region) == 0);
 		regcache_put(cache, region);
 	}
 	EXPECT(regcache_walk(cache, see_region, &seen) == 0 && seen == 2);
 #ifdef GROWN
-	req->appended = stats->appended = config->appended = 1;
+	req->appended = stats->appended = config->appended = limits->appended = 1;
+	EXPECT(regcache_set_limits(cache, limits) == -EINVAL);
 	EXPECT(regcache_get_ex(cache, req, &region) == -EINVAL);
 	EXPECT(regcache_open(backend, config, &cache) == -EINVAL);
 	EXPECT(regcache_read_stats(cache, stats) == 0 && stats->appended == 0);
