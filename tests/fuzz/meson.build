@@ -27,9 +27,9 @@ endforeach
 
 here = meson.current_source_dir()
 fuzz_runs = {
-  'operations': ['-runs=2500', '-max_len=2048', '-len_control=0'],
+  'operations': ['-runs=3000', '-max_len=2048', '-len_control=0'],
   'mappings': ['-runs=300', '-max_len=256', '-len_control=0'],
-  'environment': ['-runs=6000', '-max_len=512', '-close_fd_mask=2',
+  'environment': ['-runs=10000', '-max_len=512', '-close_fd_mask=2',
                   '-seed_inputs=' + here / 'environment.seed', '-dict=' + here / 'environment.dict'],
 }
 
