@@ -47,16 +47,20 @@ enum {
 
 	/* Since 1.1 */
 	REGCACHE_LAZY_DEREG = 1 << 6, /* only a miss, a flush, a retire or the close runs dereg() */
+	REGCACHE_WHOLE_ALLOCATIONS = 1 << 7, /* a miss in device memory widens to its allocation */
 };
 
 /* regcache_request.flags */
 enum {
 	REGCACHE_GET_FIND = 1 << 0,    /* a hit or -ENOENT; never registers */
 	REGCACHE_GET_PRIVATE = 1 << 1, /* exact bytes and rights, unshared, gone at its last put */
-	REGCACHE_GET_DMABUF = 1 << 2,  /* fd and fd_offset name the memory; implies PRIVATE */
+	REGCACHE_GET_DMABUF = 1 << 2,  /* fd and fd_offset name the memory; PRIVATE unless KEEP */
 
-	/* Since 1.1 */
-	REGCACHE_GET_KEEP = 1 << 3, /* keep this shared or file mapping: nobody truncates it */
+	/*
+	 * Since 1.1. Keep this shared or file mapping: nobody truncates it. With DMABUF: `addr` is
+	 * where those bytes are mapped, so keep the region by that address, like any other.
+	 */
+	REGCACHE_GET_KEEP = 1 << 3,
 };
 
 /* regcache_backend.flags */
@@ -184,6 +188,9 @@ struct regcache_config {
 
 	/* Since 1.1 */
 	uint64_t max_idle_ms; /* a region that nothing uses for so long goes. UINT64_MAX: never */
+	/* For each device. The two limits above are the host's, and the defaults if they are set. */
+	size_t max_device_regions;
+	size_t max_device_bytes;
 };
 
 /* Since 1.1. As in regcache_config; regcache_set_limits() leaves those that are 0 as they are. */
@@ -192,6 +199,8 @@ struct regcache_limits {
 	size_t max_regions;
 	size_t max_bytes;
 	uint64_t max_idle_ms;
+	size_t max_device_regions;
+	size_t max_device_bytes;
 };
 
 struct regcache_stats {
@@ -220,6 +229,7 @@ struct regcache_stats {
 	uint64_t misuses;   /* calls on a region that nobody holds, or on the wrong cache */
 	uint64_t deferred; /* registrations not kept, since new mappings are being used only once */
 	uint64_t expired;  /* the evictions that max_idle_ms caused */
+	uint64_t device_regions, device_bytes; /* the part of `regions` and `bytes` in devices */
 };
 
 enum regcache_flush {

@@ -5,7 +5,7 @@ core_sources = []
 core_headers = files('../include/regcache/inspect.h', '../include/regcache/monitor.h')
 foreach folder : ['base', 'os', 'sync', 'runtime', 'monitor/track', 'monitor/uffd', 'monitor/watch',
                   'monitor/patch', 'monitor/hooks', 'monitor/reloc', 'monitor/kdreg2',
-                  'monitor/system', 'monitor', 'monitor/cuda', 'core/store', 'core',
+                  'monitor/system', 'monitor', 'monitor/cuda', 'core/store', 'core', 'device',
                   'backend/shm', 'backend/pair', 'peer']
   subdir(folder)
 endforeach

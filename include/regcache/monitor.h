@@ -64,6 +64,21 @@ struct regcache_monitor_ops {
 	int (*valid)(void *ctx, uintptr_t addr, size_t len, uint64_t token);
 	void (*close)(void *ctx);
 	const char *name;
+
+	/* Since 1.1 */
+	/*
+	 * Instead of valid(), with only the part of the watched range that is wanted: a get's
+	 * request, an access by key, or all of it for regcache_check(). A no ends the whole region.
+	 */
+	int (*valid_part)(void *ctx, uintptr_t addr, size_t len, uint64_t token);
+	/*
+	 * For memory that is freed with no event: asked of each kept region now and then, with the
+	 * watched range. Non-zero: any of it has been freed. It may run on a thread of the
+	 * library's whatever the backend, as may the unwatch() of a region that goes meanwhile.
+	 */
+	int (*freed)(void *ctx, uintptr_t addr, size_t len, uint64_t token);
+	/* For REGCACHE_WHOLE_ALLOCATIONS: the allocation that holds `addr`. An error: unknown. */
+	int (*extent)(void *ctx, uintptr_t addr, uintptr_t *start, size_t *len);
 };
 
 /*

@@ -35,7 +35,8 @@ LIBRARY = [
     ["core/store"],
     ["core"],
 ]
-LAYERS = [*LIBRARY, ["monitor/cuda", "peer", "backend"], ["host"], ["tools"]]
+VENDORS = ["monitor/cuda", "monitor/rocm", "monitor/ze"]
+LAYERS = [*LIBRARY, VENDORS, ["device"], ["peer", "backend"], ["host"], ["tools"]]
 # Their subfolders belong to them, and their files follow the habits of what they plug into.
 OUTSIDE = {"backend", "host", "tools"}
 # The files of src/core, lowest first.

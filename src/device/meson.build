@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-2-Clause
+core_headers += files('../../include/regcache/device.h')
