@@ -19,6 +19,8 @@ enum {						  /* flags of regcache_verbs_backend() */
 	 * REGCACHE_BACKEND_ON_DEMAND then shows. A key reaches whatever is mapped there later.
 	 */
 	REGCACHE_VERBS_ON_DEMAND = 1 << 1,
+	/* Since 1.1. Register device memory as a dmabuf where that can be done, else by pointer. */
+	REGCACHE_VERBS_EXPORT_DMABUF = 1 << 2,
 };
 
 /*

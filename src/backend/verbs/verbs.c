@@ -8,7 +8,9 @@
 #include "backend/describe.h"
 #include "internal.h"
 
-#define VERBS_FLAGS ((uint32_t)(REGCACHE_VERBS_RELAXED_ORDERING | REGCACHE_VERBS_ON_DEMAND))
+#define VERBS_FLAGS                                                                                \
+	((uint32_t)(REGCACHE_VERBS_RELAXED_ORDERING | REGCACHE_VERBS_ON_DEMAND |                   \
+		    REGCACHE_VERBS_EXPORT_DMABUF))
 
 struct verbs_domain {
 	struct ibv_pd *pd;
