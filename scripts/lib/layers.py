@@ -40,9 +40,9 @@ LAYERS = [*LIBRARY, VENDORS, ["device"], ["peer", "backend"], ["host"], ["tools"
 # Their subfolders belong to them, and their files follow the habits of what they plug into.
 OUTSIDE = {"backend", "host", "tools"}
 # The files of src/core, lowest first.
-CORE = """config cache stage evict invalidate exclusive misuse dereg age reap put inspect process
-    open suspend lookup widen give_way room register splits limits miss find_any get get_key
-    pieces unity""".split()
+CORE = """config cache stage evict invalidate exclusive misuse dereg age poll reap put inspect
+    process open suspend lookup widen extent give_way room register splits limits miss find_any get
+    get_key pieces unity""".split()
 UNITY = "core/unity.c"
 # Variables that a get, a hook or another copy of the library reaches by name.
 KEPT_APART = {"rgc_gate", "rgc_suspended", "rgc_thread", "rgc_rseq_offset", "rgc_detours"}

@@ -18,7 +18,7 @@ static void age_entry(struct regcache *cache, struct rgc_entry *entry)
 	/* The reference has earned this, and eviction would no longer find it. */
 	if (entry->state & RGC_REFERENCED) {
 		rgc_holds_sweep(&cache->holds, entry, 0);
-		rgc_queue_renew(&cache->queues, &cache->pool, entry);
+		rgc_queue_renew(rgc_queues_of(cache, entry), &cache->pool, entry);
 	}
 	if (*rgc_traits_of(entry) & RGC_AGING)
 		cache->stats.expired += rgc_evict_entry(cache, entry, &cache->dead);
@@ -32,7 +32,7 @@ static void age_all(struct regcache *cache)
 	uint32_t id = 0, seen = 0;
 
 	rgc_cache_lock(cache);
-	while (cache->queues.regions && (id = rgc_entry_pool_next(&cache->pool, id))) {
+	while (cache->entries && (id = rgc_entry_pool_next(&cache->pool, id))) {
 		age_entry(cache, rgc_entry_at(&cache->pool, id));
 		if (++seen % SLICE)
 			continue;

@@ -5,11 +5,11 @@
 #include <errno.h>
 
 #include "core/config.h"
-#include "core/store/history.h"
 #include "core/store/holds.h"
 #include "core/store/index.h"
 #include "core/store/keys.h"
-#include "core/store/queue.h"
+#include "core/store/partition.h"
+#include "core/store/polled.h"
 #include "core/store/reuse.h"
 #include "monitor/monitor.h"
 #include "runtime/jobs.h"
@@ -117,6 +117,15 @@ struct rgc_splits {
 	size_t share; /* the most regions that it may keep on that evidence; 0: any number */
 };
 
+/* For core/poll.c */
+struct rgc_poll {
+	struct rgc_polled ring;
+	bool asking;
+	uint64_t answers;
+	/* The one in question. Whichever of the asker and dereg() finds it cleared frees it. */
+	struct rgc_entry *_Atomic entry;
+};
+
 struct regcache {
 	/* Constant while it is open, and a forked child inherits them. */
 	uint32_t gate_mask;
@@ -150,13 +159,11 @@ struct regcache {
 	struct rgc_event_queue events;
 	struct rgc_set live;	 /* what gets may hit */
 	struct rgc_set uncached; /* apart, so that no get or precaution meets them */
-	struct rgc_queues queues;
 	struct rgc_pending *pending;
 	struct rgc_batch dead;
 	uint32_t seq;	/* for entries' access_seq */
 	size_t entries; /* in use, and not yet in a batch */
 	size_t bytes;	/* of those that have been published */
-	struct rgc_history history;
 	struct rgc_keys keys;
 	struct rgc_futility futility;
 	struct rgc_sharing sharing;
@@ -166,6 +173,8 @@ struct regcache {
 	uint64_t inflight_ops_begun; /* work on the cache by threads that hold nothing */
 	_Atomic uint64_t inflight_ops_done, dereg_errors, misuses;
 	struct rgc_cost piece_cost, dereg_cost; /* with REGCACHE_BACKEND_PARALLEL */
+	struct rgc_poll poll;
+	struct rgc_partitions partitions;
 };
 
 #define RGC_CACHE_INHERITED offsetof(struct regcache, holds)
@@ -174,6 +183,45 @@ struct regcache {
 static inline bool rgc_is_lazy(const struct regcache *cache)
 {
 	return RGC_UNLIKELY(cache->config.flags & REGCACHE_LAZY_DEREG);
+}
+
+/* These need the lock. */
+static inline struct rgc_totals rgc_kept(const struct regcache *cache)
+{
+	return rgc_totals_of(&cache->partitions);
+}
+
+static inline struct rgc_queues *rgc_queues_of(struct regcache *cache,
+					       const struct rgc_entry *entry)
+{
+	return &rgc_partition_of(&cache->partitions, entry)->queues;
+}
+
+static inline size_t rgc_max_regions_of(const struct regcache *cache,
+					const struct rgc_partition *part)
+{
+	return RGC_UNLIKELY(part->memory) ? cache->config.max_device_regions
+					  : cache->config.max_regions;
+}
+
+static inline size_t rgc_max_bytes_of(const struct regcache *cache,
+				      const struct rgc_partition *part)
+{
+	return RGC_UNLIKELY(part->memory) ? cache->config.max_device_bytes
+					  : cache->config.max_bytes;
+}
+
+static inline bool rgc_is_private(const struct regcache_request *req)
+{
+	return RGC_UNLIKELY(req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF)) &&
+	       !(req->flags & REGCACHE_GET_KEEP);
+}
+
+static inline bool rgc_is_polled(const struct rgc_entry *entry)
+{
+	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
+
+	return watcher && watcher->ops.freed;
 }
 
 /* False in a forked child, until its first get. */

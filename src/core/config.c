@@ -16,7 +16,7 @@
 #define KNOWN_FLAGS                                                                                \
 	((uint32_t)(REGCACHE_MERGE | REGCACHE_EXACT_ACCESS | REGCACHE_NO_IDLE |                    \
 		    REGCACHE_KEEP_SHARED | REGCACHE_FI_ENV | REGCACHE_TIME_REG |                   \
-		    REGCACHE_LAZY_DEREG))
+		    REGCACHE_LAZY_DEREG | REGCACHE_WHOLE_ALLOCATIONS))
 
 /* regcache-run tells the command's own process from its children by this. */
 #define RUN_PID PREFIX "RUN_PID"
@@ -27,8 +27,11 @@ enum {
 	MONITOR,
 	MAX_REGIONS,
 	MAX_BYTES,
+	MAX_DEVICE_REGIONS,
+	MAX_DEVICE_BYTES,
 	MAX_IDLE,
 	KEEP_SHARED,
+	WHOLE_ALLOCATIONS,
 	STATS,
 	TRUST_PINS, /* which a monitor reads for itself */
 	SETTINGS
@@ -122,8 +125,11 @@ static const struct variable {
 	[MONITOR] = { PREFIX "MONITOR", "FI_MR_CACHE_MONITOR", &monitor_type },
 	[MAX_REGIONS] = { PREFIX "MAX_REGIONS", "FI_MR_CACHE_MAX_COUNT", &size_type },
 	[MAX_BYTES] = { PREFIX "MAX_BYTES", "FI_MR_CACHE_MAX_SIZE", &size_type },
+	[MAX_DEVICE_REGIONS] = { PREFIX "MAX_DEVICE_REGIONS", NULL, &size_type },
+	[MAX_DEVICE_BYTES] = { PREFIX "MAX_DEVICE_BYTES", NULL, &size_type },
 	[MAX_IDLE] = { PREFIX "MAX_IDLE", NULL, &age_type },
 	[KEEP_SHARED] = { PREFIX "KEEP_SHARED", NULL, &switch_type },
+	[WHOLE_ALLOCATIONS] = { PREFIX "WHOLE_ALLOCATIONS", NULL, &switch_type },
 	[STATS] = { PREFIX "STATS", NULL, &switch_type },
 	[TRUST_PINS] = { RGC_TRUST_PINS, NULL, &switch_type },
 };
@@ -157,14 +163,25 @@ static struct value default_value(int which, const struct regcache_config *confi
 	case MONITOR:
 		return (struct value){ 0, "auto" };
 	case MAX_REGIONS:
+	case MAX_DEVICE_REGIONS:
 		return (struct value){ DEFAULT_MAX_REGIONS, NULL };
 	case MAX_BYTES:
 		return (struct value){ rgc_share_of_ram() / 2, NULL };
+	case MAX_DEVICE_BYTES:
 	case MAX_IDLE:
 		return (struct value){ SIZE_MAX, NULL };
 	default:
 		return switch_value(false);
 	}
+}
+
+/* Release 1.0 had only the host's limits, and whoever set those meant the devices too. */
+static void inherit(struct setting *device, const struct setting *host)
+{
+	if (device->origin || !host->origin)
+		return;
+	device->value = host->value;
+	device->origin = host->origin;
 }
 
 static void resolve(const struct regcache_config *config, struct setting settings[SETTINGS])
@@ -173,9 +190,13 @@ static void resolve(const struct regcache_config *config, struct setting setting
 	settings[MONITOR].value.word = config->monitor ? config->monitor->name : NULL;
 	settings[MAX_REGIONS].value.number = config->max_regions;
 	settings[MAX_BYTES].value.number = config->max_bytes;
+	settings[MAX_DEVICE_REGIONS].value.number = config->max_device_regions;
+	settings[MAX_DEVICE_BYTES].value.number = config->max_device_bytes;
 	settings[MAX_IDLE].value.number = config->max_idle_ms;
 	if (config->flags & REGCACHE_KEEP_SHARED)
 		settings[KEEP_SHARED].value = switch_value(true);
+	if (config->flags & REGCACHE_WHOLE_ALLOCATIONS)
+		settings[WHOLE_ALLOCATIONS].value = switch_value(true);
 
 	for (int i = 0; i < SETTINGS; i++) {
 		struct setting *setting = &settings[i];
@@ -185,11 +206,14 @@ static void resolve(const struct regcache_config *config, struct setting setting
 		read_variable(setting, i, variables[i].name);
 		if (config->flags & REGCACHE_FI_ENV && variables[i].libfabric_name)
 			read_variable(setting, i, variables[i].libfabric_name);
-		if (!setting->origin) {
-			setting->value = default_value(i, config);
-			setting->origin = "default";
-		}
 	}
+	inherit(&settings[MAX_DEVICE_REGIONS], &settings[MAX_REGIONS]);
+	inherit(&settings[MAX_DEVICE_BYTES], &settings[MAX_BYTES]);
+	for (int i = 0; i < SETTINGS; i++)
+		if (!settings[i].origin) {
+			settings[i].value = default_value(i, config);
+			settings[i].origin = "default";
+		}
 }
 
 static bool is_named(const char *assignment, size_t len, const char *name)
@@ -244,6 +268,8 @@ int rgc_config_read(const struct regcache_config *theirs, struct rgc_config *our
 		.align = config.align,
 		.max_regions = settings[MAX_REGIONS].value.number,
 		.max_bytes = settings[MAX_BYTES].value.number,
+		.max_device_regions = settings[MAX_DEVICE_REGIONS].value.number,
+		.max_device_bytes = settings[MAX_DEVICE_BYTES].value.number,
 		.max_idle_ms = settings[MAX_IDLE].value.number,
 		.monitor = config.monitor,
 		.monitor_name = settings[MONITOR].value.word,
@@ -252,6 +278,8 @@ int rgc_config_read(const struct regcache_config *theirs, struct rgc_config *our
 	ours->disabled = settings[DISABLE].value.number || !ours->max_regions || !ours->max_bytes;
 	if (settings[KEEP_SHARED].value.number)
 		ours->flags |= REGCACHE_KEEP_SHARED;
+	if (settings[WHOLE_ALLOCATIONS].value.number)
+		ours->flags |= REGCACHE_WHOLE_ALLOCATIONS;
 	if (ours->print_stats)
 		ours->flags |= REGCACHE_TIME_REG;
 	rgc_append(ours->log.name, sizeof(ours->log.name), "%s", config.name ? config.name : "");

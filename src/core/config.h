@@ -11,9 +11,10 @@ struct rgc_config {
 	uint32_t flags;
 	size_t align; /* 0: the size of the pages in question */
 	size_t max_regions, max_bytes;
-	uint64_t max_idle_ms;		  /* UINT64_MAX: no region ages */
-	struct regcache_monitor *monitor; /* the program's, or NULL */
-	const char *monitor_name;	  /* otherwise */
+	size_t max_device_regions, max_device_bytes; /* for each */
+	uint64_t max_idle_ms;			     /* UINT64_MAX: no region ages */
+	struct regcache_monitor *monitor;	     /* the program's, or NULL */
+	const char *monitor_name;		     /* otherwise */
 	bool disabled, print_stats;
 };
 

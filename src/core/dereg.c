@@ -12,10 +12,18 @@ void rgc_unwatch(struct rgc_entry *entry, struct rgc_range range)
 				     rgc_side_of(entry)->token);
 }
 
+/* True if its monitor is being asked about it: core/poll.c then ends the watch and the entry. */
+static inline bool leave_to_poll(struct regcache *cache, struct rgc_entry *entry)
+{
+	return RGC_UNLIKELY(entry->state & RGC_SPECIAL) && cache->poll.entry == entry &&
+	       atomic_compare_exchange_strong(&cache->poll.entry, &entry, NULL);
+}
+
 static int dereg(struct regcache *cache, struct rgc_entry *entry)
 {
 	struct rgc_range range = rgc_node_range(&rgc_links_of(entry)->node);
 	struct rgc_thread_holds *own = rgc_own_holds(&cache->holds);
+	bool left;
 	int err;
 
 	RGC_ASSERT_NO_LOCKS();
@@ -24,7 +32,9 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 	RGC_LOG_DEBUG(&cache->config.log, "dereg: addr=%#lx len=%zu rkey=%#lx", range.start,
 		      rgc_range_len(range), entry->region.rkey);
 	err = cache->backend.dereg(cache->backend.ctx, &entry->region);
-	rgc_unwatch(entry, range);
+	left = leave_to_poll(cache, entry);
+	if (!left)
+		rgc_unwatch(entry, range);
 	rgc_thread.callbacks--;
 	if (RGC_UNLIKELY(err)) {
 		err = err > 0 ? -err : err;
@@ -33,6 +43,8 @@ static int dereg(struct regcache *cache, struct rgc_entry *entry)
 			"cannot deregister %zu bytes at %#lx: %s", rgc_range_len(range),
 			(unsigned long)range.start, rgc_error_text(err));
 	}
+	if (left)
+		return err;
 	if (RGC_LIKELY(own && !own->spare))
 		own->spare = entry;
 	else

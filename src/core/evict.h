@@ -15,11 +15,14 @@
 /* These need the lock. */
 
 /* Evicts what it must to keep a new region. Returns its stage: uncached if it cannot be kept. */
-enum rgc_stage rgc_make_room(struct regcache *cache, const struct rgc_want *what,
-			     struct rgc_removal removal, struct rgc_batch *batch);
+enum rgc_stage rgc_make_room(struct regcache *cache, struct rgc_partition *part,
+			     const struct rgc_want *what, struct rgc_removal removal,
+			     struct rgc_batch *batch);
 /* Evicts idle regions while the kept ones are over a limit. */
 void rgc_evict_to_limits(struct regcache *cache, struct rgc_batch *batch);
 /* Evicts a queued entry if it is idle and has not been hit since its sweep. */
 bool rgc_evict_entry(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch);
-/* Evicts up to that many idle regions. */
+/* Evicts one idle region of that memory, if there is one. */
+void rgc_evict_from(struct regcache *cache, uint32_t memory, struct rgc_batch *batch);
+/* Evicts up to that many idle regions, of any memory. */
 void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch);

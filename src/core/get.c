@@ -11,7 +11,6 @@
 #include "core/reap.h"
 
 #define REQUEST_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_request, len)
-#define UNSHARED ((uint32_t)(REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF))
 #define HIT_FLAGS ((uint32_t)(REGCACHE_GET_FIND | REGCACHE_GET_KEEP))
 
 /* Returns NULL, or what is wrong. */
@@ -33,14 +32,18 @@ static const char *check_request(const struct regcache *cache, const struct regc
 		return "REGCACHE_MEMORY_ANY needs REGCACHE_GET_FIND, and takes no device";
 	if (RGC_LIKELY(!req->flags))
 		return NULL;
-	if (req->flags & ~(UNSHARED | HIT_FLAGS))
+	if (req->flags & ~(HIT_FLAGS | REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF))
 		return "it has unknown flags";
-	if (req->flags & REGCACHE_GET_KEEP && req->flags & UNSHARED)
+	if (req->flags & REGCACHE_GET_KEEP && req->flags & REGCACHE_GET_PRIVATE)
 		return "it asks to keep a region that is never shared";
-	if (req->flags & REGCACHE_GET_FIND && req->flags & UNSHARED)
+	if (req->flags & REGCACHE_GET_FIND && rgc_is_private(req))
 		return "it asks to find a region that is never shared";
-	if (req->flags & REGCACHE_GET_DMABUF && req->fd < 0)
+	if (!(req->flags & REGCACHE_GET_DMABUF))
+		return NULL;
+	if (req->fd < 0 && !(req->flags & REGCACHE_GET_FIND))
 		return "its dmabuf has no descriptor";
+	if (req->flags & REGCACHE_GET_KEEP && !req->addr)
+		return "it asks to keep a dmabuf, which needs the address where that is mapped";
 	return NULL;
 }
 
@@ -81,7 +84,7 @@ static RGC_FLATTEN int get_any(struct regcache *cache, const struct regcache_req
 	admitted = subscription && rgc_monitor_admit(subscription->monitor, lookup.want.range);
 	if (RGC_UNLIKELY(cache->events.pending))
 		rgc_reap(cache);
-	if (RGC_LIKELY(admitted && !(req->flags & UNSHARED)) && RGC_UNLIKELY(rgc_lookup(&lookup)))
+	if (RGC_LIKELY(admitted && !rgc_is_private(req)) && RGC_UNLIKELY(rgc_lookup(&lookup)))
 		rgc_count_hit(&cache->holds, lookup.own);
 	else
 		err = rgc_miss(&lookup, req, subscription ? subscription->monitor : NULL, admitted);

@@ -91,7 +91,7 @@ static int find_and_hold(struct regcache *cache, const struct access *access,
  * Whether the pages are still the region's. Only the region tells which range to ask the monitor
  * about, so the question comes after the lookup. -ESTALE: it has been revoked since.
  */
-static int confirm(struct regcache *cache, struct rgc_entry *entry)
+static int confirm(struct regcache *cache, struct rgc_entry *entry, const struct access *access)
 {
 	const struct rgc_subscription *subscription =
 		rgc_subscription_for(cache, rgc_entry_scope(entry).memory);
@@ -101,7 +101,7 @@ static int confirm(struct regcache *cache, struct rgc_entry *entry)
 		if (!rgc_monitor_admit(subscription->monitor, rgc_entry_range(entry)))
 			return -EAGAIN;
 	} else if (!rgc_event_queue_pending(&cache->events) && entry->state & RGC_LIVE) {
-		return rgc_validate_key(cache, entry) ? 0 : -ESTALE;
+		return rgc_validate_key(cache, entry, access->iova, access->len) ? 0 : -ESTALE;
 	}
 	/* Such a call ends the key only once it has succeeded. */
 	if (subscription && rgc_monitor_is_changing(subscription->monitor, rgc_entry_range(entry)))
@@ -110,7 +110,7 @@ static int confirm(struct regcache *cache, struct rgc_entry *entry)
 	revoked = rgc_stage_of(entry) == RGC_STAGE_REVOKED;
 	*rgc_traits_of(entry) &= (uint8_t)~RGC_RACING; /* what it raced with has been reported */
 	rgc_cache_unlock(cache);
-	return revoked || !rgc_validate_key(cache, entry) ? -ESTALE : 0;
+	return revoked || !rgc_validate_key(cache, entry, access->iova, access->len) ? -ESTALE : 0;
 }
 
 static RGC_NOINLINE int get_under_lock(struct regcache *cache, uint64_t rkey, uint64_t iova,
@@ -132,7 +132,7 @@ static RGC_NOINLINE int get_under_lock(struct regcache *cache, uint64_t rkey, ui
 		rgc_unlock_and_reap(cache);
 		if (err)
 			break;
-		err = confirm(cache, entry);
+		err = confirm(cache, entry, &wanted);
 		if (!err) {
 			*region = &entry->region;
 			return 0;
@@ -163,8 +163,9 @@ RGC_ALIGNED int regcache_get_key(struct regcache *cache, uint64_t rkey, uint64_t
 		return get_under_lock(cache, rkey, iova, len, access, region);
 	entry = rgc_keys_guess(&cache->keys, rkey, iova, len, access);
 	result = entry ? rgc_hold_try(own, entry) : RGC_HOLD_FAILED;
-	if (RGC_LIKELY(result == RGC_HOLD_OK && allows(&entry->region, rkey, iova, len, access) &&
-		       (!(entry->state & RGC_SPECIAL) || rgc_validate_key(cache, entry)))) {
+	if (RGC_LIKELY(
+		    result == RGC_HOLD_OK && allows(&entry->region, rkey, iova, len, access) &&
+		    (!(entry->state & RGC_SPECIAL) || rgc_validate_key(cache, entry, iova, len)))) {
 		*region = &entry->region;
 		rgc_count_key_hit(own);
 		return 0;

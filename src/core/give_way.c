@@ -18,24 +18,27 @@ struct asking {
 	bool helped;
 };
 
-static bool is_little(const struct rgc_queues *kept, size_t len)
+static bool is_little(struct rgc_totals kept, size_t len)
 {
-	return len <= kept->bytes / LITTLE_SHARE ||
-	       (kept->regions && len / LITTLE_REGIONS <= kept->bytes / kept->regions);
+	return len <= kept.bytes / LITTLE_SHARE ||
+	       (kept.regions && len / LITTLE_REGIONS <= kept.bytes / kept.regions);
 }
 
 size_t rgc_grant(struct regcache *cache, const struct rgc_plea *plea, struct rgc_batch *batch)
 {
-	const size_t before = cache->queues.bytes;
+	const size_t before = rgc_kept(cache).bytes;
 	size_t wanted = rgc_min(plea->len, SIZE_MAX >> plea->doublings) << plea->doublings, last;
 
-	if (plea->modest && !is_little(&cache->queues, plea->len))
+	if (plea->modest && !is_little(rgc_kept(cache), plea->len))
 		return 0;
 	do {
-		last = cache->queues.bytes;
-		rgc_evict(cache, 1, batch);
-	} while (cache->queues.bytes != last && before - cache->queues.bytes < wanted);
-	return before - cache->queues.bytes;
+		last = rgc_kept(cache).bytes;
+		if (plea->device)
+			rgc_evict_from(cache, plea->device, batch);
+		else
+			rgc_evict(cache, 1, batch);
+	} while (rgc_kept(cache).bytes != last && before - rgc_kept(cache).bytes < wanted);
+	return before - rgc_kept(cache).bytes;
 }
 
 static bool has_more_than_is_fair(struct regcache *cache, const struct rgc_plea *plea)
@@ -47,8 +50,8 @@ static bool has_more_than_is_fair(struct regcache *cache, const struct rgc_plea 
 	sharing->unused_for =
 		gets == sharing->gets ? (uint32_t)rgc_min(sharing->unused_for + 1, UNUSED_FOR) : 0;
 	sharing->gets = gets;
-	return cache->queues.regions / MUCH_MORE > plea->regions ||
-	       cache->queues.bytes / MUCH_MORE > plea->bytes ||
+	return rgc_kept(cache).regions / MUCH_MORE > plea->regions ||
+	       rgc_kept(cache).bytes / MUCH_MORE > plea->bytes ||
 	       (plea->thrashing && sharing->unused_for == UNUSED_FOR);
 }
 

@@ -11,6 +11,7 @@
 struct rgc_plea {
 	struct regcache *from;
 	size_t len;
+	uint32_t device;    /* if set, only regions in that memory will do */
 	uint32_t doublings; /* of the length, for what is evicted */
 	bool modest;	    /* only from a cache to which that length is little */
 	/* If set, only from a cache that has much more than these: */

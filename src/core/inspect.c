@@ -32,8 +32,10 @@ int regcache_read_stats(struct regcache *cache, struct regcache_stats *stats)
 		return -EINVAL;
 	settle_and_lock(cache);
 	ours = cache->stats;
-	ours.regions = cache->queues.regions;
-	ours.bytes = cache->queues.bytes;
+	ours.regions = rgc_kept(cache).regions;
+	ours.bytes = rgc_kept(cache).bytes;
+	ours.device_regions = ours.regions - cache->partitions.of->queues.regions;
+	ours.device_bytes = ours.bytes - cache->partitions.of->queues.bytes;
 	rgc_cache_unlock(cache);
 	ours.hits = rgc_holds_hits(&cache->holds);
 	ours.misuses = cache->misuses + cache->holds.overdrawn;
@@ -92,7 +94,7 @@ int rgc_print_stats(struct regcache *cache, int fd)
 	};
 #undef FIELD
 	struct regcache_stats stats = { .size = sizeof(stats) };
-	char line[1280] = "regcache:";
+	char line[1408] = "regcache:";
 	uint64_t value;
 
 	regcache_read_stats(cache, &stats);
@@ -107,8 +109,10 @@ int rgc_print_stats(struct regcache *cache, int fd)
 	rgc_append(line, sizeof(line), " saved_us=%" PRIu64, value);
 	rgc_append(line, sizeof(line), " fallbacks=%" PRIu64 " misuses=%" PRIu64, stats.fallbacks,
 		   stats.misuses);
-	rgc_append(line, sizeof(line), " deferred=%" PRIu64 " expired=%" PRIu64 "\n",
-		   stats.deferred, stats.expired);
+	rgc_append(line, sizeof(line), " deferred=%" PRIu64 " expired=%" PRIu64, stats.deferred,
+		   stats.expired);
+	rgc_append(line, sizeof(line), " device_regions=%" PRIu64 " device_bytes=%" PRIu64 "\n",
+		   stats.device_regions, stats.device_bytes);
 	return rgc_write_all(fd, line, strlen(line));
 }
 

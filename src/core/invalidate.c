@@ -31,11 +31,12 @@ static bool ends_key(const struct rgc_event *event, const struct rgc_entry *entr
 	return event->kind != RGC_EVENT_MAYBE;
 }
 
-static void invalidate_entry(struct regcache *cache, struct rgc_entry *entry, bool end_key)
+void rgc_entry_invalidate(struct regcache *cache, struct rgc_entry *entry, bool end_key)
 {
 	if (entry->state & RGC_LIVE) {
 		cache->stats.invalidations++;
-		rgc_history_note(&cache->history, rgc_entry_scope(entry), entry->region.addr,
+		rgc_history_note(&rgc_partition_of(&cache->partitions, entry)->history,
+				 rgc_entry_scope(entry), entry->region.addr,
 				 RGC_REMOVAL_INVALIDATED);
 	}
 	if (end_key)
@@ -49,7 +50,7 @@ static bool apply_to_entry(void *arg, struct rgc_entry *entry)
 	struct applying *applying = arg;
 
 	applying->states |= entry->state | (rgc_stage_of(entry) == RGC_STAGE_MAIN ? RGC_USED : 0);
-	invalidate_entry(applying->cache, entry, ends_key(applying->event, entry));
+	rgc_entry_invalidate(applying->cache, entry, ends_key(applying->event, entry));
 	return false;
 }
 
@@ -213,24 +214,34 @@ int regcache_monitor_attach(struct regcache *cache, uint32_t kind, struct regcac
 	return err;
 }
 
-bool rgc_validate(struct regcache *cache, struct rgc_entry *entry)
+static bool is_valid(const struct regcache_monitor_ops *ops, const struct rgc_entry *entry,
+		     struct rgc_range part)
+{
+	const uint64_t token = rgc_side_of(entry)->token;
+
+	if (ops->valid_part)
+		return ops->valid_part(ops->ctx, part.start, rgc_range_len(part), token);
+	return !ops->valid || ops->valid(ops->ctx, entry->region.addr, entry->region.len, token);
+}
+
+bool rgc_validate(struct regcache *cache, struct rgc_entry *entry, struct rgc_range part)
 {
 	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
 
 	RGC_ASSERT_NO_LOCKS();
-	if (!watcher || !watcher->ops.valid ||
-	    watcher->ops.valid(watcher->ops.ctx, entry->region.addr, entry->region.len,
-			       rgc_side_of(entry)->token))
+	if (!watcher || is_valid(&watcher->ops, entry, part))
 		return true;
 	rgc_cache_lock(cache);
-	invalidate_entry(cache, entry, !watcher->only_doubts);
+	rgc_entry_invalidate(cache, entry, !watcher->only_doubts);
 	rgc_cache_unlock(cache);
 	return false;
 }
 
-bool rgc_validate_key(struct regcache *cache, struct rgc_entry *entry)
+bool rgc_validate_key(struct regcache *cache, struct rgc_entry *entry, uint64_t iova, size_t len)
 {
 	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
+	const struct regcache_region *region = &entry->region;
 
-	return !watcher || watcher->only_doubts || rgc_validate(cache, entry);
+	return !watcher || watcher->only_doubts ||
+	       rgc_validate(cache, entry, rgc_range_of(region->addr + (iova - region->iova), len));
 }

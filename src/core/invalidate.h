@@ -33,7 +33,9 @@ static inline const struct rgc_subscription *rgc_subscription_for(const struct r
 							  : &cache->host;
 }
 
-/* Asks a held entry's monitor, if it is one that must be asked. Its hits stop if it says no. */
-bool rgc_validate(struct regcache *cache, struct rgc_entry *entry);
-/* The same, if a no would also end its key. */
-bool rgc_validate_key(struct regcache *cache, struct rgc_entry *entry);
+/* Needs the lock. If the entry is idle it joins the dead. */
+void rgc_entry_invalidate(struct regcache *cache, struct rgc_entry *entry, bool end_key);
+/* Asks a held entry's monitor about a part of it, if it must be asked. A no stops all its hits. */
+bool rgc_validate(struct regcache *cache, struct rgc_entry *entry, struct rgc_range part);
+/* The same for an access by key, if a no would also end the key. */
+bool rgc_validate_key(struct regcache *cache, struct rgc_entry *entry, uint64_t iova, size_t len);

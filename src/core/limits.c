@@ -19,6 +19,8 @@ int regcache_read_limits(struct regcache *cache, struct regcache_limits *limits)
 	ours.max_regions = cache->max_regions_asked;
 	ours.max_bytes = cache->config.max_bytes;
 	ours.max_idle_ms = cache->config.max_idle_ms;
+	ours.max_device_regions = cache->config.max_device_regions;
+	ours.max_device_bytes = cache->config.max_device_bytes;
 	rgc_cache_unlock(cache);
 	rgc_sized_write(limits, &ours, sizeof(ours));
 	return 0;
@@ -47,8 +49,13 @@ int regcache_set_limits(struct regcache *cache, const struct regcache_limits *li
 		cache->config.max_bytes = ours.max_bytes;
 	if (ours.max_idle_ms)
 		RGC_WRITE_ONCE(&cache->config.max_idle_ms, ours.max_idle_ms);
+	if (ours.max_device_regions)
+		cache->config.max_device_regions =
+			rgc_min(ours.max_device_regions, cache->backend.max_regions);
+	if (ours.max_device_bytes)
+		cache->config.max_device_bytes = ours.max_device_bytes;
 	rgc_evict_to_limits(cache, &cache->dead);
-	keeps_any = cache->queues.regions;
+	keeps_any = rgc_kept(cache).regions;
 	rgc_unlock_and_reap(cache);
 	/* Otherwise the next miss does. */
 	if (keeps_any)

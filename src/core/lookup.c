@@ -82,8 +82,9 @@ static bool search(struct rgc_lookup *lookup, size_t max_offers)
 
 bool rgc_lookup_confirm(struct rgc_lookup *lookup)
 {
-	if (RGC_LIKELY(!lookup->stale && (!(lookup->held->state & RGC_SPECIAL) ||
-					  rgc_validate(lookup->cache, lookup->held))))
+	if (RGC_LIKELY(!lookup->stale &&
+		       (!(lookup->held->state & RGC_SPECIAL) ||
+			rgc_validate(lookup->cache, lookup->held, lookup->want.range))))
 		return true;
 	rgc_put(lookup->cache, lookup->held);
 	lookup->held = NULL;

@@ -3,7 +3,9 @@
 
 #include "core/evict.h"
 #include "core/exclusive.h"
+#include "core/extent.h"
 #include "core/invalidate.h"
+#include "core/poll.h"
 #include "core/reap.h"
 #include "core/register.h"
 #include "core/splits.h"
@@ -16,6 +18,9 @@
 
 /* Any unread event refuses a get. A pool is vouched for only once, so that get asks again. */
 #define MAX_ADMISSIONS 128
+
+/* More than the one region that it adds, so that freed ones cannot pile up. */
+#define POLLS_PER_MISS 2
 
 /* Not errors: the attempt was given up, and the next is planned. */
 #define AGAIN 1
@@ -30,12 +35,14 @@ struct miss {
 	struct rgc_want exact;
 	size_t align; /* 0: no more widening of any kind */
 	size_t widest;
+	struct rgc_extent extent; /* if rgc_extent_matters() */
 	int waits;
 	bool write_refused; /* reg() failed when the right to write was added */
 
 	/* Of the attempt under way */
 	struct rgc_pending pending;
 	struct rgc_entry *entry;
+	struct rgc_partition *part;
 	uint64_t history_hash;
 	uint32_t widening;
 	bool sampled, may_defer, reaps;
@@ -62,11 +69,6 @@ static const char *const remedies[RGC_WATCH_RESULTS] = {
 		"leave a read-only pin behind; see REGCACHE_BACKEND_FOLLOWS_WRITES",
 	[RGC_UNWATCHED_SUSPENDED] = "the library is suspended until regcache_resume()",
 };
-
-static bool is_private(const struct miss *miss)
-{
-	return RGC_UNLIKELY(miss->req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF));
-}
 
 /* A watch that was only deferred is no trouble. */
 static bool is_unwatchable(const struct miss *miss)
@@ -123,6 +125,8 @@ static void plan(struct miss *miss)
 			 miss->cache->config.flags & REGCACHE_MERGE) &&
 	    miss->monitor)
 		miss->widening = rgc_widen(miss->lookup, what, miss->widest);
+	if (rgc_extent_matters(miss->req))
+		rgc_extent_apply(miss->cache, &miss->extent, miss->exact.range, what);
 }
 
 static struct rgc_entry *take_entry(struct regcache *cache, struct rgc_thread_holds *own)
@@ -144,7 +148,7 @@ static RGC_NOINLINE bool free_an_entry(struct regcache *cache)
 
 static struct rgc_removal recall(const struct miss *miss)
 {
-	return rgc_history_recall(&miss->cache->history, miss->history_hash);
+	return rgc_history_recall(&miss->part->history, miss->history_hash);
 }
 
 /* A new address gets the benefit of the doubt. */
@@ -181,7 +185,8 @@ static int begin(struct miss *miss)
 		plan(miss);
 		miss->history_hash =
 			rgc_history_hash(miss->exact.scope, miss->pending.what.range.start);
-		rgc_history_prefetch(&cache->history, miss->history_hash);
+		miss->part = rgc_partition_for(&cache->partitions, miss->req->memory);
+		rgc_history_prefetch(&miss->part->history, miss->history_hash);
 		miss->pending.invalidated = !miss->monitor;
 		miss->sampled = rgc_sample_is_due(cache);
 		miss->may_defer = may_defer(miss);
@@ -237,7 +242,7 @@ static void describe_entry(struct miss *miss, uint64_t token)
 	struct regcache_monitor *watcher = miss->watch_result == RGC_WATCHED ? miss->monitor : NULL;
 	uint64_t state = RGC_IS_ENTRY;
 
-	if (RGC_LIKELY(watcher && !watcher->ops.valid && !watcher->ops.unwatch))
+	if (RGC_LIKELY(watcher && !rgc_monitor_has_tokens(watcher)))
 		watcher = NULL;
 	if (RGC_UNLIKELY(!rgc_scope_is_plain(scope) || watcher)) {
 		fill_side(miss->entry, scope, watcher, token);
@@ -285,7 +290,8 @@ static int watch(struct miss *miss)
 	if (RGC_UNLIKELY(rgc_suspended))
 		miss->watch_result = RGC_UNWATCHED_SUSPENDED;
 	else if (RGC_UNLIKELY(miss->cache->needs_no_watch) && miss->monitor &&
-		 !REGCACHE_MEMORY_KIND(what->scope.memory))
+		 !REGCACHE_MEMORY_KIND(what->scope.memory) &&
+		 !(miss->req->flags & REGCACHE_GET_DMABUF))
 		miss->watch_result = RGC_WATCHED;
 	else if (miss->monitor)
 		miss->watch_result = miss->monitor->class->watch(miss->monitor, &watch);
@@ -319,7 +325,7 @@ static void count_miss(struct miss *miss, struct rgc_removal removal)
 
 	RGC_ASSERT_LOCKED(&miss->cache->events.lock);
 	stats->misses++;
-	if (is_private(miss))
+	if (rgc_is_private(miss->req))
 		stats->miss_private++;
 	else if (RGC_UNLIKELY(is_unwatchable(miss)))
 		stats->miss_unwatched++;
@@ -370,7 +376,7 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	enum rgc_stage stage;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	if (is_private(miss))
+	if (rgc_is_private(miss->req))
 		return RGC_STAGE_UNCACHED;
 	if (RGC_UNLIKELY(miss->watch_result != RGC_WATCHED)) {
 		count_unwatched(&cache->stats, miss->watch_result);
@@ -385,12 +391,12 @@ static enum rgc_stage choose_stage(struct miss *miss, struct rgc_removal removal
 	rgc_entry_insert(cache, miss->entry,
 			 rgc_lookup_is_current(miss->lookup) ? &miss->lookup->trail : NULL);
 	/* A region that is sure to go at its last put would take the others' hits with it. */
-	if (miss->widening ||
-	    (crowded && !no_idle && rgc_range_len(what->range) <= cache->config.max_bytes))
+	if (miss->widening || (crowded && !no_idle &&
+			       rgc_range_len(what->range) <= rgc_max_bytes_of(cache, miss->part)))
 		rgc_supersede(cache, miss->entry, batch);
 	if (RGC_UNLIKELY(no_idle))
 		return RGC_STAGE_WHILE_HELD;
-	stage = rgc_make_room(cache, what, removal, batch);
+	stage = rgc_make_room(cache, miss->part, what, removal, batch);
 	if (RGC_LIKELY(stage != RGC_STAGE_UNCACHED))
 		return stage;
 	/* Its pages are pinned anyway. */
@@ -446,9 +452,11 @@ static void publish(struct miss *miss)
 		rgc_index_add(&cache->index, &cache->pool, miss->entry);
 	rgc_unlock_and_dereg_uncancellable(cache, batch);
 
+	if (rgc_is_polled(miss->entry))
+		rgc_poll_begin(cache, REGCACHE_MEMORY_KIND(miss->req->memory));
 	if (RGC_LIKELY(stage != RGC_STAGE_UNCACHED))
 		rgc_reaper_start(cache);
-	else if (is_unwatchable(miss) && !is_private(miss))
+	else if (is_unwatchable(miss) && !rgc_is_private(miss->req))
 		warn_once(miss);
 	miss->lookup->held = miss->entry;
 }
@@ -507,7 +515,7 @@ static size_t first_alignment(const struct miss *miss)
 {
 	const struct regcache *cache = miss->cache;
 
-	if (is_private(miss))
+	if (rgc_is_private(miss->req))
 		return 0;
 	if (RGC_UNLIKELY(cache->config.align))
 		return cache->config.align;
@@ -536,6 +544,14 @@ static RGC_NOINLINE bool admit_or_only_trust(const struct rgc_lookup *lookup,
 	return false;
 }
 
+static RGC_NOINLINE void look_around(struct miss *miss)
+{
+	if (miss->monitor && miss->monitor->ops.freed)
+		rgc_poll_some(miss->cache, POLLS_PER_MISS);
+	if (miss->align)
+		miss->extent = rgc_extent_find(miss->cache, miss->req, miss->monitor, miss->widest);
+}
+
 int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	     struct regcache_monitor *monitor, bool admitted)
 {
@@ -549,7 +565,7 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	miss.lookup = lookup;
 	miss.req = req;
 	miss.admitter = admitted ? monitor : NULL;
-	miss.monitor = is_private(&miss) ? NULL : miss.admitter;
+	miss.monitor = rgc_is_private(req) ? NULL : miss.admitter;
 	miss.watch_result = monitor ? RGC_UNWATCHED_CHANGING : RGC_UNWATCHED_NO_MONITOR;
 	miss.waits = 0;
 	miss.write_refused = false;
@@ -567,6 +583,8 @@ int rgc_miss(struct rgc_lookup *lookup, const struct regcache_request *req,
 	}
 	rgc_cancel_off();
 	miss.widest = rgc_max_len_for(cache, req);
+	if (rgc_extent_matters(req) && !(req->flags & REGCACHE_GET_FIND))
+		look_around(&miss);
 	do
 		result = attempt(&miss);
 	while (RGC_UNLIKELY(result == AGAIN));

@@ -135,7 +135,8 @@ static void free_cache(struct regcache *cache)
 	rgc_trust_release(&cache->trust);
 	rgc_event_queue_destroy(&cache->events);
 	rgc_keys_destroy(&cache->keys);
-	rgc_history_destroy(&cache->history);
+	RGC_FOR_EACH_PARTITION (part, &cache->partitions)
+		rgc_history_destroy(&part->history);
 	rgc_index_destroy(&cache->index);
 	rgc_entry_pool_destroy(&cache->pool);
 	rgc_holds_destroy(&cache->holds);
@@ -162,6 +163,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	fresh->backend = device;
 	fresh->config = settings;
 	fresh->config.max_regions = rgc_min(settings.max_regions, device.max_regions);
+	fresh->config.max_device_regions = rgc_min(settings.max_device_regions, device.max_regions);
 	fresh->max_regions_asked = fresh->config.max_regions;
 	fresh->exact_rights = settings.flags & REGCACHE_EXACT_ACCESS ? RGC_REMOTE_RIGHTS : 0;
 	fresh->plain_mask = rgc_access_seq(fresh->exact_rights, RGC_SEQ_NOT_PLAIN);
@@ -201,7 +203,7 @@ static bool is_anything_held(struct regcache *cache)
 	bool held;
 
 	rgc_cache_lock(cache);
-	held = cache->entries != cache->queues.regions ||
+	held = cache->entries != rgc_kept(cache).regions ||
 	       rgc_set_visit_all(&cache->live, is_held, &cache->holds);
 	rgc_cache_unlock(cache);
 	return held;
@@ -295,8 +297,8 @@ static int close_cache(struct regcache *cache, bool even_if_held)
 		flush_all(cache);
 	}
 	await_inflight_ops(cache);
-	RGC_ASSERT(!cache->entries && !cache->queues.regions && !cache->queues.bytes &&
-		   !cache->pending);
+	RGC_ASSERT(!cache->entries && !rgc_kept(cache).regions && !rgc_kept(cache).bytes &&
+		   !cache->pending && !cache->poll.ring.count);
 	unsubscribe(cache);
 	if (cache->backend.close)
 		cache->backend.close(cache->backend.ctx);

@@ -157,7 +157,7 @@ static int find_pieces(struct pieces *pieces, const struct cutting *cutting)
 
 		piece->range = (struct rgc_range){ at, end_of_piece(cutting, at) };
 		at = piece->range.end;
-		if (!(flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF)))
+		if (!rgc_is_private(&pieces->req))
 			err = get_range(pieces, piece->range, REGCACHE_GET_FIND, &piece->region);
 		if (!err)
 			continue;

@@ -16,7 +16,7 @@ static RGC_NOINLINE int after_last_put(struct regcache *cache, struct rgc_entry 
 
 	rgc_cache_lock(cache);
 	if (rgc_is_kept(entry)) {
-		rgc_queue_unpark(&cache->queues, &cache->pool, entry);
+		rgc_queue_unpark(rgc_queues_of(cache, entry), &cache->pool, entry);
 		rgc_evict_to_limits(cache, to); /* they may have been lowered while it was held */
 	} else {
 		rgc_entry_queue_dereg(cache, entry, to);
@@ -140,5 +140,7 @@ int regcache_check(struct regcache *cache, const struct regcache_region *region)
 		rgc_cache_lock(cache);
 		rgc_cache_unlock(cache);
 	}
-	return entry->state & RGC_LIVE && rgc_validate(cache, entry) ? 0 : -ESTALE;
+	return entry->state & RGC_LIVE && rgc_validate(cache, entry, rgc_entry_range(entry))
+		       ? 0
+		       : -ESTALE;
 }

@@ -7,6 +7,7 @@
 #include "core/evict.h"
 #include "core/invalidate.h"
 #include "core/misuse.h"
+#include "core/poll.h"
 #include "os/syscall.h"
 
 /* The reaper leaves dead regions to callers for this long, and is woken at most as often. */
@@ -78,6 +79,8 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 	if (!rgc_cache_is_ready(cache))
 		return 0;
 	rgc_monitor_admit(cache->host.monitor, (struct rgc_range){ 0, 0 });
+	if (what == REGCACHE_FLUSH_DEAD)
+		rgc_poll_all(cache);
 	rgc_cache_lock(cache);
 	batch = rgc_take_dead(cache);
 	if (what != REGCACHE_FLUSH_DEAD)
@@ -108,11 +111,20 @@ static void reap_in_background(struct regcache *cache)
 	rgc_unlock_and_dereg_counting(cache, batch, &reaper->done);
 }
 
+/* Returns the milliseconds until more is due; 0: never. */
+static uint32_t do_what_is_due(struct regcache *cache, uint64_t *aged_ns, uint64_t *polled_ns)
+{
+	const uint32_t to_age = rgc_age_if_due(cache, aged_ns);
+	const uint32_t to_poll = rgc_poll_if_due(cache, polled_ns);
+
+	return to_age && (!to_poll || to_age < to_poll) ? to_age : to_poll;
+}
+
 static void *run_reaper(void *arg)
 {
 	struct regcache *cache = arg;
 	_Atomic uint32_t *sleep_state = &cache->reaper.sleep_state;
-	uint64_t aged_ns = rgc_now_ns();
+	uint64_t aged_ns = rgc_now_ns(), polled_ns = aged_ns;
 
 	RGC_SYSCALL(SYS_prctl, PR_SET_NAME, "regcache-reaper");
 	cache->reaper.phase |= REAPER_RUNNING;
@@ -128,7 +140,7 @@ static void *run_reaper(void *arg)
 			reap_in_background(cache);
 		do
 			rgc_futex_wait(sleep_state, RGC_REAPER_ASLEEP,
-				       rgc_age_if_due(cache, &aged_ns));
+				       do_what_is_due(cache, &aged_ns, &polled_ns));
 		while (*sleep_state == RGC_REAPER_ASLEEP);
 	}
 }
@@ -138,7 +150,7 @@ void rgc_reaper_start(struct regcache *cache)
 	struct rgc_reaper *reaper = &cache->reaper;
 
 	if (RGC_LIKELY(reaper->phase != REAPER_UNTRIED ||
-		       (!reaper_may_dereg(cache) && !rgc_ages(cache))) ||
+		       (!reaper_may_dereg(cache) && !rgc_ages(cache) && !cache->poll.ring.count)) ||
 	    atomic_fetch_or(&reaper->phase, REAPER_TRIED) != REAPER_UNTRIED)
 		return;
 	/* A sanitizer allocates as a thread starts, and a fork would then inherit its lock. */

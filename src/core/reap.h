@@ -32,7 +32,7 @@ bool rgc_await_deregs(struct regcache *cache, const _Atomic uint64_t *done, uint
 
 /* Starts the reaper, if it would have work and has not been tried. */
 void rgc_reaper_start(struct regcache *cache);
-/* Whether it runs, and does more than age the regions. */
+/* Whether it runs, and does more than age and poll the regions. */
 bool rgc_reaper_deregs(const struct regcache *cache);
 void rgc_reaper_stop(struct regcache *cache);
 /* Stops it, and keeps it from starting until rgc_reaper_resume(). */

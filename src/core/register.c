@@ -5,10 +5,15 @@
 #include <sys/mman.h>
 
 #include "core/invalidate.h"
+#include "core/poll.h"
+#include "core/reap.h"
 #include "core/room.h"
 #include "os/limits.h"
 #include "os/memory.h"
 #include "os/syscall.h"
+
+/* A device that stays full fails every miss, so each looks at only so many for freed memory. */
+#define POLLS_WHEN_FULL 1024
 
 static bool means_full(int err)
 {
@@ -157,9 +162,15 @@ static bool device_monitor_refused(const struct retry *retry)
 	const struct rgc_subscription *device =
 		rgc_device_subscription(retry->cache, retry->req->memory);
 
-	return device && (device->monitor->ops.valid || device->monitor->ops.unwatch) &&
-	       !(retry->req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF)) &&
+	return device && rgc_monitor_has_tokens(device->monitor) && !rgc_is_private(retry->req) &&
 	       !rgc_side_of(retry->entry)->watcher;
+}
+
+static bool is_known_allocation(const struct retry *retry)
+{
+	const struct regcache_monitor *watcher = rgc_entry_watcher(retry->entry);
+
+	return REGCACHE_MEMORY_KIND(retry->req->memory) && watcher && watcher->ops.extent;
 }
 
 /*
@@ -168,7 +179,8 @@ static bool device_monitor_refused(const struct retry *retry)
  */
 static bool may_mean_full(const struct retry *retry)
 {
-	if (!(retry->cache->backend.flags & REGCACHE_BACKEND_VAGUE_ERRORS))
+	if (!(retry->cache->backend.flags & REGCACHE_BACKEND_VAGUE_ERRORS) &&
+	    !(retry->err == -EFAULT && is_known_allocation(retry)))
 		return false;
 	/* What was added may be the trouble, and the exact request is tried next. */
 	if (rgc_range_len(retry->what->range) > needed_len(retry))
@@ -201,10 +213,25 @@ static void test_and_retry(struct retry *retry)
 		;
 }
 
+/* Freed memory goes before any that may be wanted again. */
+static void drop_freed_and_retry(struct retry *retry)
+{
+	struct regcache *cache = retry->cache;
+
+	if (!rgc_poll_some(cache, POLLS_WHEN_FULL))
+		return;
+	rgc_cache_lock(cache);
+	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
+	retry_reg(retry);
+}
+
 static RGC_NOINLINE int recover(struct retry *retry)
 {
-	const int first = retry->err;
+	int first;
 
+	if (means_full(retry->err) || REGCACHE_MEMORY_KIND(retry->req->memory))
+		drop_freed_and_retry(retry);
+	first = retry->err;
 	if (may_mean_full(retry))
 		test_and_retry(retry);
 	/* The GPU and the NIC may both be full. */

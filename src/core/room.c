@@ -28,7 +28,7 @@
 #define WARY_PORTIONS 2
 /* Small regions share the 64 KiB pages of a GPU's BAR, so it takes this much to free one. */
 #define BAR_PORTION ((size_t)128 << 10)
-#define BAR_SHARE 8 /* but no more than this fraction of the cache */
+#define BAR_SHARE 8 /* but no more than this fraction of its bytes */
 
 struct survey {
 	const struct regcache *from;
@@ -54,21 +54,22 @@ static bool add_if_held(void *arg, struct rgc_entry *entry)
 
 static void add_obstacles(void *arg, struct regcache *cache)
 {
-	const struct rgc_queues *kept = &cache->queues;
 	struct survey *survey = arg;
 	const bool other = cache != survey->from;
+	struct rgc_totals kept;
 	struct held held;
 
 	rgc_cache_lock(cache);
-	held = (struct held){ &cache->holds, kept->parked_regions, kept->parked_bytes };
+	kept = rgc_kept(cache);
+	held = (struct held){ &cache->holds, kept.parked_regions, kept.parked_bytes };
 	if (other && !rgc_reaper_deregs(cache))
-		held = (struct held){ NULL, kept->regions, kept->bytes };
-	else if (survey->walks && held.regions != kept->regions)
+		held = (struct held){ NULL, kept.regions, kept.bytes };
+	else if (survey->walks && held.regions != kept.regions)
 		rgc_set_visit_all(&cache->live, add_if_held, &held);
 	for (const struct rgc_pending *miss = cache->pending; miss; miss = miss->next)
 		held.bytes += rgc_range_len(miss->what.range);
-	survey->found.regions[other] += held.regions + cache->entries - kept->regions;
-	survey->found.bytes[other] += held.bytes + cache->bytes - kept->bytes;
+	survey->found.regions[other] += held.regions + cache->entries - kept.regions;
+	survey->found.bytes[other] += held.bytes + cache->bytes - kept.bytes;
 	rgc_cache_unlock(cache);
 }
 
@@ -176,8 +177,8 @@ void rgc_effort_begin(struct rgc_effort *effort, struct regcache *cache,
 	/* The room that the last failure made is still there. */
 	effort->has_room = futility->spent_seq == cache->seq && len <= futility->spent;
 	effort->plea.fair = now >= cache->sharing.alone_until_ns;
-	effort->plea.regions = cache->queues.regions + 1;
-	effort->plea.bytes = rgc_range_of(cache->queues.bytes, len).end;
+	effort->plea.regions = rgc_kept(cache).regions + 1;
+	effort->plea.bytes = rgc_range_of(rgc_kept(cache).bytes, len).end;
 	effort->plea.thrashing = cache->stats.miss_evicted != cache->sharing.miss_evicted;
 	cache->sharing.miss_evicted = cache->stats.miss_evicted;
 	rgc_cache_unlock(cache);
@@ -193,59 +194,15 @@ static bool is_contended(const struct rgc_effort *effort)
 	return cache->seq != effort->seq || cache->pending->next;
 }
 
-struct harvest {
-	struct regcache *cache;
-	struct rgc_batch *batch;
-	uint32_t memory;
-	size_t wanted;
-};
-
-static bool evict_if_unused(void *arg, struct rgc_entry *entry)
-{
-	struct harvest *harvest = arg;
-	struct regcache *cache = harvest->cache;
-	const struct rgc_scope scope = rgc_entry_scope(entry);
-
-	if (scope.memory != harvest->memory || !rgc_is_kept(entry))
-		return false;
-	if (entry->state & RGC_REFERENCED) {
-		rgc_holds_sweep(&cache->holds, entry, 0);
-		return false;
-	}
-	if (rgc_holds_count(&cache->holds, entry))
-		return false;
-	harvest->wanted -= rgc_min(harvest->wanted, entry->region.len);
-	rgc_history_note(&cache->history, scope, entry->region.addr, RGC_REMOVAL_EVICTED);
-	rgc_entry_uncache(cache, entry, harvest->batch);
-	cache->stats.evictions++;
-	return !harvest->wanted;
-}
-
-/*
- * The queues mix all kinds of memory, so this is a clock over the device's addresses, for two laps.
- * Its hand starts at the request: from a fixed place it would never reach some stale regions.
- */
-static void evict_same_memory(const struct rgc_effort *effort, struct rgc_batch *batch)
-{
-	const struct rgc_want *what = effort->what;
-	const struct rgc_range halves[] = { { what->range.start, UINTPTR_MAX },
-					    { 0, what->range.start } };
-	struct harvest harvest = { effort->plea.from, batch, what->scope.memory, effort->portion };
-
-	for (size_t i = 0; i < 2 * RGC_COUNT(halves) && harvest.wanted; i++)
-		rgc_set_visit_kind(&harvest.cache->live, REGCACHE_MEMORY_KIND(harvest.memory),
-				   halves[i % 2], evict_if_unused, &harvest);
-}
-
 static void evict_for(struct rgc_effort *effort, struct rgc_batch *batch)
 {
 	struct regcache *cache = effort->plea.from;
 
 	RGC_ASSERT_LOCKED(&cache->events.lock);
-	if (effort->same_memory)
-		evict_same_memory(effort, batch);
-	else if (effort->portion)
-		rgc_grant(cache, &(struct rgc_plea){ .len = effort->portion }, batch);
+	if (effort->portion)
+		rgc_grant(cache,
+			  &(struct rgc_plea){ .len = effort->portion, .device = effort->device },
+			  batch);
 	else if (effort->plea.modest)
 		rgc_grant(cache, &effort->plea, batch);
 	else
@@ -263,10 +220,10 @@ static bool free_own(struct rgc_effort *effort, bool may_evict, uint64_t done_be
 
 	rgc_cache_lock(cache);
 	batch = rgc_take_dead(cache);
-	bytes = cache->queues.bytes;
+	bytes = rgc_kept(cache).bytes;
 	if (!batch.count && may_evict)
 		evict_for(effort, &batch);
-	effort->plea.evicted += bytes - cache->queues.bytes;
+	effort->plea.evicted += bytes - rgc_kept(cache).bytes;
 	begun = cache->inflight_ops_begun;
 	rgc_unlock_and_dereg(cache, batch);
 	/* Inside a callback, the unfinished dereg() may be this thread's own. */
@@ -294,10 +251,10 @@ static bool grants_pay(struct regcache *cache)
 
 	rgc_cache_lock(cache);
 	if (sharing->grants++ % MAX_CONTENDED_PLEAS == 0) {
-		pay = sharing->grants == 1 || cache->queues.regions > sharing->regions ||
-		      cache->queues.bytes > sharing->bytes;
-		sharing->regions = cache->queues.regions;
-		sharing->bytes = cache->queues.bytes;
+		pay = sharing->grants == 1 || rgc_kept(cache).regions > sharing->regions ||
+		      rgc_kept(cache).bytes > sharing->bytes;
+		sharing->regions = rgc_kept(cache).regions;
+		sharing->bytes = rgc_kept(cache).bytes;
 	}
 	rgc_cache_unlock(cache);
 	return pay;
@@ -398,20 +355,27 @@ void rgc_effort_failed(const struct rgc_effort *effort)
 	rgc_cache_unlock(cache);
 }
 
+static size_t bar_portion(struct regcache *cache, uint32_t device)
+{
+	size_t bytes;
+
+	rgc_cache_lock(cache);
+	bytes = rgc_partition_for(&cache->partitions, device)->queues.bytes;
+	rgc_cache_unlock(cache);
+	return rgc_min(BAR_PORTION, bytes / BAR_SHARE);
+}
+
 void rgc_wary_begin(struct rgc_effort *effort, struct regcache *cache, const struct rgc_want *what,
 		    const struct rgc_want *part, bool same_memory)
 {
 	rgc_effort_begin(effort, cache, what, true);
 	effort->what = part;
-	effort->same_memory = same_memory;
+	effort->device = same_memory ? what->scope.memory : 0;
 	effort->portion = rgc_range_len(part->range);
 	effort->portions = WARY_PORTIONS;
 	/* Nothing has shown yet that the request is a good one. */
 	if (part != what) {
-		rgc_cache_lock(cache);
-		if (same_memory)
-			effort->portion += rgc_min(BAR_PORTION, cache->queues.bytes / BAR_SHARE);
-		rgc_cache_unlock(cache);
+		effort->portion += same_memory ? bar_portion(cache, effort->device) : 0;
 		effort->portions = 1;
 	}
 	effort->plea.modest = is_futile(effort, rgc_now_ns());
@@ -433,7 +397,9 @@ static size_t count_rivals(const struct rgc_effort *effort)
 
 static bool take_portion(struct rgc_effort *effort, uint64_t done_before)
 {
-	struct rgc_plea plea = { .from = effort->plea.from, .len = effort->portion };
+	struct rgc_plea plea = { .from = effort->plea.from,
+				 .len = effort->portion,
+				 .device = effort->device };
 	bool again = free_own(effort, true, done_before) || rgc_ask_others(&plea);
 
 	effort->plea.evicted += plea.evicted;

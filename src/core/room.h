@@ -28,7 +28,7 @@ struct rgc_effort {
 	size_t portion;	   /* bytes for each step; 0: it is not one */
 	uint32_t portions; /* what it may take, besides one for each rival */
 	uint32_t taken, rechecks;
-	bool same_memory; /* only regions in the request's device will do */
+	uint32_t device; /* as in a plea */
 };
 
 /* These need no lock held. */

@@ -44,7 +44,8 @@ void rgc_sample_begin(struct regcache *cache, const struct rgc_want *what,
 		return;
 	rgc_cache_lock(cache);
 	sample->taken = rgc_sample_is_due(cache) &&
-			(cache->queues.regions >= HARMLESS_REGIONS || cache->splits.evidence);
+			(cache->partitions.of->queues.regions >= HARMLESS_REGIONS ||
+			 cache->splits.evidence);
 	if (rgc_sample_is_due(cache))
 		cache->splits.next_sample = cache->stats.misses + LEAST_STEP;
 	rgc_cache_unlock(cache);

@@ -49,7 +49,9 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 	if (RGC_UNLIKELY(cache->keys.buckets))
 		add_key(cache, entry);
 	if (RGC_LIKELY(rgc_is_kept(entry)))
-		rgc_queue_join(&cache->queues, &cache->pool, entry);
+		rgc_queue_join(rgc_queues_of(cache, entry), &cache->pool, entry);
+	if (rgc_is_polled(entry) && stage != RGC_STAGE_UNCACHED)
+		rgc_polled_add(&cache->poll.ring, &cache->pool, entry);
 	cache->bytes += entry->region.len;
 }
 
@@ -57,7 +59,9 @@ static void leave_live(struct regcache *cache, struct rgc_entry *entry)
 {
 	RGC_ASSERT(!(entry->state & RGC_LIVE));
 	if (RGC_LIKELY(rgc_is_kept(entry)))
-		rgc_queue_leave(&cache->queues, &cache->pool, entry);
+		rgc_queue_leave(rgc_queues_of(cache, entry), &cache->pool, entry);
+	if (rgc_is_polled(entry))
+		rgc_polled_remove(&cache->poll.ring, &cache->pool, entry);
 	if (rgc_indexing_of(entry) != RGC_UNINDEXED)
 		rgc_index_remove(&cache->index, entry);
 	rgc_set_remove(&cache->live, entry);

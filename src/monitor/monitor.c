@@ -246,8 +246,7 @@ int regcache_monitor_watch(struct regcache_monitor *monitor, uintptr_t addr, siz
 	if (err)
 		return err;
 	/* Nobody would give such a watch its token back, or end it. The hooks need none. */
-	if ((monitor->ops.valid || monitor->ops.unwatch) &&
-	    monitor->subscribers != &rgc_system_subscribers)
+	if (rgc_monitor_has_tokens(monitor) && monitor->subscribers != &rgc_system_subscribers)
 		return -ENOTSUP;
 	monitor->subscribers->has_own_watches = true;
 	return errors[monitor->class->watch(monitor, &watch)];

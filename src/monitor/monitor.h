@@ -27,6 +27,14 @@ static inline void rgc_monitor_reinit_after_fork(struct regcache_monitor *monito
 		monitor->class->reinit_after_fork();
 }
 
+/* Then each of its watches belongs to one region, which must hand the token back. */
+static inline bool rgc_monitor_has_tokens(const struct regcache_monitor *monitor)
+{
+	const struct regcache_monitor_ops *ops = &monitor->ops;
+
+	return ops->valid || ops->unwatch || ops->valid_part || ops->freed;
+}
+
 static inline bool rgc_monitor_admit(struct regcache_monitor *monitor, struct rgc_range range)
 {
 	return !(rgc_gate & monitor->gate_mask) || monitor->class->admit(monitor, range);

@@ -80,6 +80,7 @@ struct rgc_side {
 	uint32_t memory;
 	struct regcache_monitor *watcher; /* if it has a watch to validate or to end */
 	uint64_t token;
+	uint32_t prev_polled, next_polled; /* under the cache's lock */
 };
 
 #define RGC_CHUNK_SHIFT 15

@@ -124,7 +124,7 @@ VIOLATION(queueing_a_revoked_entry, "store/queue.c")
 
 	regcache_invalidate(rig->cache, 0, 0, SIZE_MAX);
 	rgc_cache_lock(rig->cache);
-	rgc_queue_join(&rig->cache->queues, &rig->cache->pool, entry);
+	rgc_queue_join(rgc_queues_of(rig->cache, entry), &rig->cache->pool, entry);
 }
 
 static void the_condition_is_evaluated_only_in_a_build_with_assertions(void **state)
