@@ -20,7 +20,7 @@
 #define EXIT_SKIP 77
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define DECLARE(name, parameters) static int(*name) parameters;
+#define DECLARE(ours, name, parameters) static int(*name) parameters;
 CU_CALLS(DECLARE)
 
 static void *library, *context;
@@ -135,7 +135,7 @@ static void reallocate_in_place(rgc_cu_ptr ptr, size_t len)
 
 static void map_chunk(rgc_cu_ptr ptr)
 {
-	struct cu_allocation_properties properties = { .type = 1, .location_type = 1 };
+	struct rgc_cu_allocation_properties properties = { .type = 1, .location_type = 1 };
 	unsigned long long handle;
 
 	assert_int_equal(cuMemCreate(&handle, CHUNK, &properties, 0), 0);
@@ -404,7 +404,7 @@ static void memory_of_names_the_device(void **state)
 
 static void host_memory_never_asks_the_driver(void **state)
 {
-	atomic_ulong *queries = dlsym(library, "standin_queries");
+	unsigned long (*queries)(void) = dlsym(library, "standin_cuda_calls");
 	unsigned long before;
 	uint64_t key;
 	char *buf;
@@ -415,10 +415,10 @@ static void host_memory_never_asks_the_driver(void **state)
 		return;
 	}
 	buf = map_fenced(page_size());
-	before = *queries;
+	before = queries();
 	key = cycle(cache, buf, page_size(), 0);
 	assert_int_equal(cycle(cache, buf, page_size(), 0), key);
-	assert_int_equal(*queries, before);
+	assert_int_equal(queries(), before);
 	unmap_fenced(buf, page_size());
 }
 
@@ -466,14 +466,12 @@ static void bad_arguments_are_refused(void **state)
 
 static bool start_driver(void)
 {
-	bool complete = true;
-
 	library = dlopen(RGC_CU_LIBRARY, RTLD_NOW);
 	if (!library)
 		return false;
-#define LOAD(name, parameters) complete &= ((name) = dlsym(library, #name)) != NULL;
+#define LOAD(ours, name, parameters) (name) = dlsym(library, #name);
 	CU_CALLS(LOAD)
-	return complete && cuInit(0) == 0 && cuDevicePrimaryCtxRetain(&context, 0) == 0;
+	return cuInit && cuInit(0) == 0 && cuDevicePrimaryCtxRetain(&context, 0) == 0;
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

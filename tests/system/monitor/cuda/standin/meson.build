@@ -1,5 +1,14 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# In a folder of its own, so that only a test that names the folder finds it.
-cuda_standin = shared_library('cuda', 'libcuda.c', soversion: '1',
+cuda_standin_sources = files('alloc.c', 'call.c', 'context.c', 'export.c', 'host.c', 'pointer.c',
+  'spans.c', 'vmm.c')
+cuda_standin_parts = static_library('cuda-standin', cuda_standin_sources, pic: true,
   include_directories: private_inc, dependencies: threads_dep)
+
+# In a folder of its own, so that only a test that names the folder, or links it, finds it.
+cuda_standin = shared_library('cuda', 'version.c', c_args: '-DDRIVER_VERSION=13000',
+  link_whole: cuda_standin_parts, soversion: '1', include_directories: private_inc,
+  dependencies: threads_dep)
 cuda_standin_dir = meson.current_build_dir()
+# For a test that includes standin_cuda.h. The library's dlopen() then finds the same copy.
+cuda_standin_dep = declare_dependency(link_with: cuda_standin,
+  include_directories: [include_directories('.'), private_inc])
