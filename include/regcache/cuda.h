@@ -11,6 +11,11 @@ extern "C" {
 
 enum {
 	REGCACHE_CUDA_NO_SYNC_MEMOPS = 1 << 0, /* the host orders its copies and transfers itself */
+
+	/* Since 1.1. Asking the driver about an address after cuMemFreeAsync() is undefined. */
+	REGCACHE_CUDA_NO_POLL = 1 << 1, /* never look for freed memory in the background */
+	REGCACHE_CUDA_KEEP_POOLS = 1
+				   << 2, /* no get, key or check names pool memory after its free */
 };
 
 /*
@@ -24,6 +29,13 @@ REGCACHE_API int regcache_cuda_monitor_open(uint32_t flags, struct regcache_moni
  * for device and managed memory, else 0. Without a driver, all memory is the host's.
  */
 REGCACHE_API int regcache_cuda_memory_of(const void *addr, uint32_t *memory);
+
+/*
+ * Since 1.1. Sets SYNC_MEMOPS as the monitor does, for memory that it does not see: a private
+ * get's, say. -EAGAIN: that takes a context, and this thread can reach none; -EFAULT: not CUDA's
+ * memory.
+ */
+REGCACHE_API int regcache_cuda_sync_memops(const void *addr, size_t len);
 
 #ifdef __cplusplus
 }

@@ -81,6 +81,8 @@ struct rgc_cu_allocation_properties { /* CUmemAllocationProp */
 
 /* NULL where the driver lacks them. */
 #define RGC_CU_OPTIONAL_CALLS(X)                                                                   \
+	X(get_attributes, cuPointerGetAttributes,                                                  \
+	  (unsigned count, int *attributes, void **values, rgc_cu_ptr ptr))                        \
 	X(get_device, cuDeviceGet, (int *device, int ordinal))                                     \
 	X(get_device_attribute, cuDeviceGetAttribute, (int *value, int attribute, int device))     \
 	X(get_memory_info, cuMemGetInfo_v2, (size_t * unused, size_t * total))                     \

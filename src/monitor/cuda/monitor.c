@@ -1,101 +1,84 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The driver reuses a freed address with no event, but never a buffer id. So a watch notes the id
- * of each allocation under its range, and every hit compares them all.
+ * of each chunk under its range, and a hit compares those under the request.
+ *
+ * Asking about an address after cuMemFreeAsync() is undefined. A hit therefore asks only about
+ * addresses in the request, which the caller owns, and the poll leaves pools alone.
  */
 #include <errno.h>
-#include <stdbool.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include <regcache/cuda.h>
 
-#include "monitor/cuda/driver.h"
+#include "monitor/cuda/chunk.h"
+#include "monitor/cuda/memops.h"
 
-/* An allocation, or one mapping of the virtual memory API: it is only ever freed whole. */
+#define ALL_FLAGS (REGCACHE_CUDA_NO_SYNC_MEMOPS | REGCACHE_CUDA_NO_POLL | REGCACHE_CUDA_KEEP_POOLS)
+
+/* It starts where the one before it ends. */
 struct chunk {
-	rgc_cu_ptr addr;
+	rgc_cu_ptr end;
 	unsigned long long id;
+	/*
+	 * The manual does not say that each mapping in a reservation has a buffer id of its own, so
+	 * a mapping's physical memory is compared too. 0: no mapping, or the driver cannot say.
+	 */
+	unsigned long long block_id;
+	bool pooled;
 };
 
 /* What a token points to. */
 struct watch {
+	atomic_bool wants_context; /* for its SYNC_MEMOPS; the first hit that has one sets it */
 	size_t count;
 	struct chunk chunks[];
 };
 
 struct cuda_monitor {
 	const struct rgc_cuda_driver *driver;
-	bool sync_memops;
+	uint32_t flags;
 };
 
-static rgc_cu_ptr end_by_attributes(const struct rgc_cuda_driver *driver, int start_attribute,
-				    int size_attribute, rgc_cu_ptr addr)
+static int errno_of(int result)
 {
-	rgc_cu_ptr start = 0;
-	size_t size = 0;
-
-	if (driver->get_attribute(&start, start_attribute, addr) ||
-	    driver->get_attribute(&size, size_attribute, addr))
-		return 0;
-	return start + size;
+	return rgc_cuda_is_unknown(result) ? -EFAULT : -EIO;
 }
 
-/* Returns 0 if the driver cannot say. */
-static rgc_cu_ptr chunk_end(const struct rgc_cuda_driver *driver, rgc_cu_ptr addr)
+/* Elsewhere pages migrate, are unmapped, or are mapped again by a launch, under one id. */
+static bool is_keepable(const struct cuda_monitor *cuda, enum rgc_cuda_kind kind)
 {
-	rgc_cu_ptr start, range_end, mapping_end;
-	size_t size;
-
-	if (driver->get_address_range(&start, &size, addr) == RGC_CU_SUCCESS)
-		return start + size;
-	/*
-	 * That call needs a current context, which a progress thread may lack. The "range" of a
-	 * virtual mapping is its whole reservation, and the "mapping" of a small allocation is the
-	 * block that it shares, so the chunk ends with whichever ends first.
-	 */
-	range_end = end_by_attributes(driver, RGC_CU_RANGE_START, RGC_CU_RANGE_SIZE, addr);
-	mapping_end = end_by_attributes(driver, RGC_CU_MAPPING_START, RGC_CU_MAPPING_SIZE, addr);
-	return range_end < mapping_end ? range_end : mapping_end;
+	return kind == RGC_CUDA_PLAIN || kind == RGC_CUDA_MAPPED ||
+	       (kind == RGC_CUDA_POOLED && cuda->flags & REGCACHE_CUDA_KEEP_POOLS);
 }
 
-/* Managed pages migrate, and host pages can be unmapped, under an id that stays the same. */
-static bool id_follows_pages(const struct rgc_cuda_driver *driver, rgc_cu_ptr addr)
-{
-	unsigned type = 0, managed = 0;
-
-	return driver->get_attribute(&type, RGC_CU_MEMORY_TYPE, addr) == RGC_CU_SUCCESS &&
-	       driver->get_attribute(&managed, RGC_CU_IS_MANAGED, addr) == RGC_CU_SUCCESS &&
-	       type == RGC_CU_TYPE_DEVICE && !managed;
-}
-
-/* Otherwise cuMemcpy() may return before its bytes are where the NIC will read them. */
-static int make_copies_synchronous(const struct rgc_cuda_driver *driver, rgc_cu_ptr addr)
-{
-	const unsigned on = 1;
-	int ret = driver->set_attribute(&on, RGC_CU_SYNC_MEMOPS, addr);
-
-	/* Virtual mappings have no such attribute: theirs is a flag of the host's context. */
-	return ret == RGC_CU_SUCCESS || ret == RGC_CU_NOT_SUPPORTED ? 0 : -EIO;
-}
-
-/* The id comes first: if the chunk is replaced during the rest, the watch is never valid. */
-static int read_chunk(const struct cuda_monitor *cuda, rgc_cu_ptr addr, struct chunk *chunk,
-		      rgc_cu_ptr *end)
+/* The ids come first: if the chunk is replaced during the rest, it is never valid. */
+static int read_chunk(const struct cuda_monitor *cuda, rgc_cu_ptr addr, struct chunk *chunk)
 {
 	const struct rgc_cuda_driver *driver = cuda->driver;
+	enum rgc_cuda_kind kind;
+	struct rgc_range range;
+	int ret = driver->get_attribute(&chunk->id, RGC_CU_BUFFER_ID, addr);
 
-	chunk->addr = addr;
-	if (driver->get_attribute(&chunk->id, RGC_CU_BUFFER_ID, addr))
-		return -EFAULT;
-	if (!id_follows_pages(driver, addr))
+	if (ret)
+		return errno_of(ret);
+	if (driver->get_attribute(&chunk->block_id, RGC_CU_BLOCK_ID, addr))
+		chunk->block_id = 0;
+	ret = rgc_cuda_chunk_kind(driver, addr, &kind);
+	if (ret)
+		return errno_of(ret);
+	if (!is_keepable(cuda, kind) || rgc_cuda_chunk_range(driver, addr, &range))
 		return -ENOTSUP;
-	if (cuda->sync_memops && make_copies_synchronous(driver, addr))
-		return -EIO;
-	*end = chunk_end(driver, addr);
-	return *end > addr ? 0 : -ENOTSUP;
+	if (kind != RGC_CUDA_MAPPED)
+		chunk->block_id = 0;
+	chunk->pooled = kind == RGC_CUDA_POOLED;
+	chunk->end = range.end;
+	return 0;
 }
 
-static int cuda_watch(void *ctx, uintptr_t addr, size_t len, uint64_t *token)
+static int read_chunks(const struct cuda_monitor *cuda, uintptr_t addr, size_t len,
+		       struct watch **read)
 {
 	struct watch *watch = NULL;
 	size_t count = 0, room = 0;
@@ -114,17 +97,38 @@ static int cuda_watch(void *ctx, uintptr_t addr, size_t len, uint64_t *token)
 			}
 			watch = larger;
 		}
-		ret = read_chunk(ctx, next, &watch->chunks[count++], &next);
+		ret = read_chunk(cuda, next, &watch->chunks[count]);
 		if (ret)
 			goto fail;
+		next = watch->chunks[count++].end;
 	} while (next - addr < len);
 
 	watch->count = count;
-	*token = (uintptr_t)watch;
+	*read = watch;
 	return 0;
 fail:
 	free(watch);
 	return ret;
+}
+
+static int cuda_watch(void *ctx, uintptr_t addr, size_t len, uint64_t *token)
+{
+	const struct cuda_monitor *cuda = ctx;
+	struct watch *watch = NULL;
+	int ret = read_chunks(cuda, addr, len, &watch), synced = 0;
+
+	/* What is not kept is registered all the same, and needs it as much. */
+	if (!(cuda->flags & REGCACHE_CUDA_NO_SYNC_MEMOPS))
+		synced = rgc_cuda_sync_range(cuda->driver, addr, len);
+	if (ret)
+		return ret;
+	if (synced && synced != -EAGAIN) {
+		free(watch);
+		return synced;
+	}
+	atomic_init(&watch->wants_context, synced == -EAGAIN);
+	*token = (uintptr_t)watch;
+	return 0;
 }
 
 static void cuda_unwatch(void *ctx, uintptr_t addr, size_t len, uint64_t token)
@@ -133,21 +137,93 @@ static void cuda_unwatch(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 	free((void *)(uintptr_t)token);
 }
 
-static int cuda_valid(void *ctx, uintptr_t addr, size_t len, uint64_t token)
+/* Returns a CUresult: INVALID_VALUE if `addr` holds other memory now, or none. */
+static int compare(const struct rgc_cuda_driver *driver, const struct chunk *chunk, rgc_cu_ptr addr)
+{
+	unsigned long long id = 0, block_id = 0;
+	int ret = driver->get_attribute(&id, RGC_CU_BUFFER_ID, addr);
+
+	if (!ret && chunk->block_id)
+		ret = driver->get_attribute(&block_id, RGC_CU_BLOCK_ID, addr);
+	if (ret)
+		return ret;
+	return id == chunk->id && block_id == chunk->block_id ? RGC_CU_SUCCESS
+							      : RGC_CU_INVALID_VALUE;
+}
+
+/* The place of the first chunk that ends after `addr`. */
+static size_t find_chunk(const struct watch *watch, rgc_cu_ptr addr)
+{
+	size_t low = 0, high = watch->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (watch->chunks[middle].end <= addr)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static int cuda_valid_part(void *ctx, uintptr_t addr, size_t len, uint64_t token)
+{
+	struct watch *watch = (struct watch *)(uintptr_t)token;
+	const struct cuda_monitor *cuda = ctx;
+	rgc_cu_ptr next = addr;
+
+	for (size_t i = find_chunk(watch, addr); next - addr < len; next = watch->chunks[i++].end) {
+		if (i == watch->count || compare(cuda->driver, &watch->chunks[i], next))
+			return 0;
+	}
+	if (watch->wants_context && rgc_cuda_sync_own_context(cuda->driver))
+		watch->wants_context = false;
+	return 1;
+}
+
+/* A yes ends the region's key, so an error that does not show the memory to be gone is a no. */
+static bool is_gone(const struct rgc_cuda_driver *driver, const struct chunk *chunk,
+		    rgc_cu_ptr addr)
+{
+	int attribute = RGC_CU_BUFFER_ID, ret = compare(driver, chunk, addr);
+	unsigned long long id = 0;
+	void *value = &id;
+
+	/* That may be about the address or about this thread. The other call tells them apart. */
+	if (ret == RGC_CU_INVALID_CONTEXT && driver->get_attributes)
+		return !driver->get_attributes(1, &attribute, &value, addr) && id != chunk->id;
+	return ret == RGC_CU_INVALID_VALUE;
+}
+
+static int cuda_freed(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 {
 	const struct watch *watch = (const struct watch *)(uintptr_t)token;
 	const struct cuda_monitor *cuda = ctx;
 
-	(void)addr, (void)len;
-	for (size_t i = 0; i < watch->count; i++) {
-		const struct chunk *chunk = &watch->chunks[i];
-		unsigned long long id;
-
-		if (cuda->driver->get_attribute(&id, RGC_CU_BUFFER_ID, chunk->addr) ||
-		    id != chunk->id)
-			return 0;
+	(void)len;
+	for (size_t i = 0; i < watch->count; addr = watch->chunks[i++].end) {
+		if (!watch->chunks[i].pooled && is_gone(cuda->driver, &watch->chunks[i], addr))
+			return 1;
 	}
-	return 1;
+	return 0;
+}
+
+static int cuda_extent(void *ctx, uintptr_t addr, uintptr_t *start, size_t *len)
+{
+	const struct cuda_monitor *cuda = ctx;
+	enum rgc_cuda_kind kind;
+	struct rgc_range range;
+	int ret = rgc_cuda_chunk_kind(cuda->driver, addr, &kind);
+
+	if (ret)
+		return errno_of(ret);
+	/* Widening what is registered afresh at each get would only cost more and expose more. */
+	if (!is_keepable(cuda, kind) || rgc_cuda_chunk_range(cuda->driver, addr, &range))
+		return -ENOTSUP;
+	*start = range.start;
+	*len = rgc_range_len(range);
+	return 0;
 }
 
 int regcache_cuda_monitor_open(uint32_t flags, struct regcache_monitor **monitor)
@@ -156,14 +232,17 @@ int regcache_cuda_monitor_open(uint32_t flags, struct regcache_monitor **monitor
 		.size = sizeof(ops),
 		.watch = cuda_watch,
 		.unwatch = cuda_unwatch,
-		.valid = cuda_valid,
+		.valid = cuda_valid_part,
 		.close = free,
 		.name = "cuda",
+		.valid_part = cuda_valid_part,
+		.freed = flags & REGCACHE_CUDA_NO_POLL ? NULL : cuda_freed,
+		.extent = cuda_extent,
 	};
 	struct cuda_monitor *cuda;
 	int ret;
 
-	if (!monitor || flags & ~(uint32_t)REGCACHE_CUDA_NO_SYNC_MEMOPS)
+	if (!monitor || flags & ~(uint32_t)ALL_FLAGS)
 		return -EINVAL;
 	if (!rgc_cuda_driver())
 		return -ENOTSUP;
@@ -171,8 +250,7 @@ int regcache_cuda_monitor_open(uint32_t flags, struct regcache_monitor **monitor
 	cuda = malloc(sizeof(*cuda));
 	if (!cuda)
 		return -ENOMEM;
-	cuda->driver = rgc_cuda_driver();
-	cuda->sync_memops = !(flags & REGCACHE_CUDA_NO_SYNC_MEMOPS);
+	*cuda = (struct cuda_monitor){ rgc_cuda_driver(), flags };
 	ops.ctx = cuda;
 	ret = regcache_monitor_create(&ops, monitor);
 	if (ret)
@@ -180,32 +258,23 @@ int regcache_cuda_monitor_open(uint32_t flags, struct regcache_monitor **monitor
 	return ret;
 }
 
-/* These answers mean that the driver does not know the address, not that it failed. */
-static bool is_not_cuda_memory(int result)
-{
-	return result == RGC_CU_INVALID_VALUE || result == RGC_CU_NOT_INITIALIZED ||
-	       result == RGC_CU_INVALID_CONTEXT || result == RGC_CU_NO_DEVICE ||
-	       result == RGC_CU_STUB_LIBRARY;
-}
-
 int regcache_cuda_memory_of(const void *addr, uint32_t *memory)
 {
 	const struct rgc_cuda_driver *driver = rgc_cuda_driver();
 	rgc_cu_ptr ptr = (uintptr_t)addr;
 	unsigned type = RGC_CU_TYPE_HOST;
-	int device, ret;
+	int device = 0, ret;
 
 	if (!memory)
 		return -EINVAL;
 	ret = driver ? driver->get_attribute(&type, RGC_CU_MEMORY_TYPE, ptr) : RGC_CU_NO_DEVICE;
-	if (ret && !is_not_cuda_memory(ret))
+	if (!ret && type != RGC_CU_TYPE_HOST)
+		ret = driver->get_attribute(&device, RGC_CU_DEVICE_ORDINAL, ptr);
+	if (ret ? !rgc_cuda_is_unknown(ret) : device < 0)
 		return -EIO;
-	if (ret || type == RGC_CU_TYPE_HOST) {
+	if (ret || type == RGC_CU_TYPE_HOST)
 		*memory = REGCACHE_MEMORY_HOST;
-		return 0;
-	}
-	if (driver->get_attribute(&device, RGC_CU_DEVICE_ORDINAL, ptr) || device < 0)
-		return -EIO;
-	*memory = REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, device);
+	else
+		*memory = REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, device);
 	return 0;
 }

@@ -10,6 +10,8 @@ static int look_up(rgc_cu_ptr ptr, struct span **span)
 	if (option(STANDIN_CUDA_FAIL_QUERIES))
 		return option(STANDIN_CUDA_FAIL_QUERIES);
 	*span = first_span(ptr, ptr + 1);
+	if (!current_context() && (!*span || option(STANDIN_CUDA_NEEDS_CONTEXT)))
+		return RGC_CU_INVALID_CONTEXT;
 	if (!*span)
 		return RGC_CU_INVALID_VALUE;
 	if ((*span)->freed_async)
@@ -89,6 +91,28 @@ int cuPointerGetAttribute(void *value, int attribute, rgc_cu_ptr ptr)
 	if (!ret && driver_version < first_version_with(attribute))
 		ret = RGC_CU_INVALID_VALUE;
 	return end_call(ret ? ret : read_attribute(span, attribute, value));
+}
+
+/* An unknown pointer is no error here. Only the buffer id is provided for it. */
+int cuPointerGetAttributes(unsigned count, int *attributes, void **values, rgc_cu_ptr ptr)
+{
+	int ret = begin_call();
+	struct span *span;
+
+	if (ret)
+		return ret;
+	for (unsigned i = 0; i < count && !ret; i++) {
+		span = NULL;
+		ret = attributes[i] > RGC_CU_POOL ? RGC_CU_INVALID_VALUE : look_up(ptr, &span);
+		if (!ret) {
+			ret = read_attribute(span, attributes[i], values[i]);
+		} else if (!span && attributes[i] == RGC_CU_BUFFER_ID &&
+			   !option(STANDIN_CUDA_FAIL_QUERIES)) {
+			*(unsigned long long *)values[i] = 0;
+			ret = RGC_CU_SUCCESS;
+		}
+	}
+	return end_call(ret);
 }
 
 int cuPointerSetAttribute(const void *value, int attribute, rgc_cu_ptr ptr)

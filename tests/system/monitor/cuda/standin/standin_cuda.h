@@ -33,6 +33,7 @@ enum standin_cuda_option {
 	STANDIN_CUDA_GRAPH_MEMORY,    /* new stream-ordered allocations belong to no pool */
 	STANDIN_CUDA_COUNT_UNDEFINED, /* an undefined query is counted, and does not abort */
 	STANDIN_CUDA_FAIL_QUERIES,    /* pointer queries fail with this CUresult */
+	STANDIN_CUDA_NEEDS_CONTEXT,   /* they fail on a thread with no context */
 	STANDIN_CUDA_OPTIONS
 };
 
