@@ -18,6 +18,7 @@ pages = [
   'regcache_get_pieces.3',
   'regcache_invalidate.3',
   'regcache_list_settings.3',
+  'regcache_memory_of.3',
   'regcache_monitor_create.3',
   'regcache_monitor_listen.3',
   'regcache_monitor_open.3',
@@ -32,6 +33,7 @@ pages = [
   'regcache_peer_try.3',
   'regcache_read_stats.3',
   'regcache_region_data.3',
+  'regcache_rocm_monitor_open.3',
   'regcache_set_limits.3',
   'regcache_shm_backend.3',
   'regcache_suspend.3',
@@ -39,6 +41,7 @@ pages = [
   'regcache_verbs_backend.3',
   'regcache_version.3',
   'regcache_walk.3',
+  'regcache_ze_monitor_open.3',
 ]
 
 convert = find_program('man/convert')

@@ -5,8 +5,8 @@ core_sources = []
 core_headers = files('../include/regcache/inspect.h', '../include/regcache/monitor.h')
 foreach folder : ['base', 'os', 'sync', 'runtime', 'monitor/track', 'monitor/uffd', 'monitor/watch',
                   'monitor/patch', 'monitor/hooks', 'monitor/reloc', 'monitor/kdreg2',
-                  'monitor/system', 'monitor', 'monitor/cuda', 'core/store', 'core', 'device',
-                  'backend/shm', 'backend/pair', 'peer']
+                  'monitor/system', 'monitor', 'monitor/cuda', 'monitor/rocm', 'monitor/ze',
+                  'core/store', 'core', 'device', 'backend/shm', 'backend/pair', 'peer']
   subdir(folder)
 endforeach
 
