@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
+cmocka_dep = dependency('cmocka', required: get_option('tests'))
+if get_option('bench') or cmocka_dep.found()
+  subdir('system/monitor/cuda/standin')
+endif
 if get_option('bench')
   subdir('bench')
 endif
-
-cmocka_dep = dependency('cmocka', required: get_option('tests'))
 if not cmocka_dep.found()
   subdir_done()
 endif

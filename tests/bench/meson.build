@@ -6,7 +6,8 @@ libfloor = shared_library('bench-floor', 'subject/libfloor.c',
 
 # Subject NAME is subject/NAME.[ch], and its worker is bench-NAME.
 subjects = {
-  'regcache': regcache_shared_dep,
+  'regcache': declare_dependency(compile_args: '-DCUDA_STANDIN="@0@"'.format(cuda_standin.full_path()),
+    dependencies: [regcache_shared_dep, cuda_standin_dep.partial_dependency(includes: true)]),
   'none': declare_dependency(),
   'floor': declare_dependency(link_with: libfloor),
 }
@@ -44,9 +45,9 @@ harness = static_library('bench-harness', 'device.c', 'filter.c', 'harness.c', '
   'latency.c', 'worker.c',
   c_args: strict_args + (uring_dep.found() ? ['-DHAVE_URING'] : []),
   dependencies: [threads_dep, uring_dep])
-workloads = files('workload/crowd.c', 'workload/hit.c', 'workload/host.c', 'workload/key.c',
-  'workload/miss.c', 'workload/pin.c', 'workload/pool.c', 'workload/tail.c', 'workload/thread.c',
-  'workload/trace.c', 'workload/vmas.c')
+workloads = files('workload/crowd.c', 'workload/cuda.c', 'workload/hit.c', 'workload/host.c',
+  'workload/key.c', 'workload/miss.c', 'workload/pin.c', 'workload/pool.c', 'workload/tail.c',
+  'workload/thread.c', 'workload/trace.c', 'workload/vmas.c')
 
 # No PLT: with it, each call would take a jump that belongs to no subject.
 workers = []
@@ -55,6 +56,7 @@ foreach name, dep : subjects
     c_args: strict_args + ['-DSUBJECT_HEADER="subject/@0@.h"'.format(name), '-fno-plt'],
     include_directories: bench_inc,
     link_with: harness,
+    link_depends: cuda_standin,
     dependencies: [dep, threads_dep, dl_dep])
 endforeach
 alias_target('bench-workers', workers)

@@ -61,6 +61,9 @@ class Smoke(unittest.TestCase):
                         self.assertEqual(uncached["regs"], uncached["ops"])
                 if name.startswith(("map-cached", "vmas-", "pin-fresh", "pool-")):
                     self.assertEqual(ours["regs"], ours["ops"])
+                if name.startswith("cuda-"):
+                    self.assertEqual(ours["regs"], 0)
+                    self.assertIn(ours["driver_calls"], (1, 2))
                 if name.startswith("pool-"):
                     self.assertGreater(min(ours["serial"], ours["flush"], ours["serial_flush"]), 0)
         self.assertEqual(data["workloads"]["trace-loop"]["subjects"]["regcache"]["lru"], 0)

@@ -26,7 +26,8 @@ uint64_t load_ns;
 static const struct workload *const groups[] = {
 	hit_workloads,	thread_workloads, key_workloads,   tail_workloads,
 	miss_workloads, vmas_workloads,	  host_workloads,  trace_workloads,
-	pin_workloads,	pool_workloads,	  crowd_workloads, NULL,
+	pin_workloads,	pool_workloads,	  crowd_workloads, cuda_workloads,
+	NULL,
 };
 
 static void print_reason(const char *kind, const char *format, va_list args)
