@@ -2,6 +2,7 @@
 #include "runtime/library.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/fork.h"
@@ -37,19 +38,24 @@ bool rgc_library_is_loaded(struct rgc_library *library, uint64_t loads)
 	return false;
 }
 
-bool rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count, void *table)
+void *rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count, size_t size,
+		       void *_Atomic *table)
 {
-	void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-	bool complete = library;
+	void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL), *none = NULL;
+	char *functions = library ? calloc(1, size) : NULL;
+	bool complete = functions;
 
 	for (size_t i = 0; complete && i < count; i++) {
 		void *function = dlsym(library, symbols[i].name);
 
-		memcpy((char *)table + symbols[i].offset, &function, sizeof(function));
+		memcpy(functions + symbols[i].offset, &function, sizeof(function));
 		complete = function || symbols[i].optional;
 	}
-	if (library && !complete)
-		dlclose(library);
+	if (!complete || !atomic_compare_exchange_strong(table, &none, functions)) {
+		free(functions);
+		if (library)
+			dlclose(library);
+	}
 	dlerror();
-	return complete;
+	return *table;
 }

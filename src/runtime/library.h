@@ -27,6 +27,10 @@ struct rgc_symbol {
 	bool optional;
 };
 
-/* Loads a library for good and fills in `table`. False if it, or what it must have, is missing. */
-bool rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count,
-		      void *table);
+/*
+ * Loads a library for good, and points `*table` at `size` bytes that hold its functions. Returns
+ * that, or NULL if the library or what it must have is missing. A later call tries again, since the
+ * host may have loaded it from a place of its own by then. The caller must hold no lock.
+ */
+void *rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count, size_t size,
+		       void *_Atomic *table);

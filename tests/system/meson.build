@@ -5,6 +5,7 @@ fault_tests = {}
 
 subdir('runtime')
 subdir('monitor')
+subdir('device')
 subdir('core')
 subdir('backend')
 subdir('fabric')

@@ -1,18 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/rocm/driver.h"
 
-#include <pthread.h>
-
 #include "runtime/library.h"
 
 #define AT(field) offsetof(struct rgc_hsa_driver, field)
 
-/* Written once, through `load_once`. A forked child inherits it. */
-static struct libhsa_state {
-	pthread_once_t load_once;
-	struct rgc_hsa_driver driver;
-	bool loaded;
-} libhsa = { .load_once = PTHREAD_ONCE_INIT };
+/* Set once. A forked child inherits it. */
+static void *_Atomic libhsa;
 
 static const struct rgc_symbol symbols[] = {
 	{ "hsa_init", AT(init), false },
@@ -26,14 +20,9 @@ static const struct rgc_symbol symbols[] = {
 	{ "hsa_amd_portable_close_dmabuf", AT(close_dmabuf), true },
 };
 
-static void load_driver(void)
-{
-	libhsa.loaded =
-		rgc_library_load(RGC_HSA_LIBRARY, symbols, RGC_COUNT(symbols), &libhsa.driver);
-}
-
 const struct rgc_hsa_driver *rgc_hsa_driver(void)
 {
-	pthread_once(&libhsa.load_once, load_driver);
-	return libhsa.loaded ? &libhsa.driver : NULL;
+	const struct rgc_hsa_driver *loaded = libhsa;
+
+	return loaded ?: rgc_library_load(RGC_HSA_LIBRARY, symbols, RGC_COUNT(symbols), sizeof(*loaded), &libhsa);
 }

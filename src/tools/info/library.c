@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include <regcache/device.h>
 #include <regcache/inspect.h>
 #include <regcache/monitor.h>
 #include <regcache/peer.h>
@@ -66,6 +68,30 @@ void rgc_info_monitors(void)
 	rgc_show_section("monitors", "Monitors", 10);
 	for (size_t i = 0; i < COUNT(names); i++)
 		rgc_info_one_monitor(names[i]);
+}
+
+void rgc_info_gpu_runtimes(void)
+{
+	static const struct {
+		uint32_t kind;
+		const char *name;
+	} runtimes[] = {
+		{ REGCACHE_MEMORY_CUDA, "cuda" },
+		{ REGCACHE_MEMORY_ROCM, "rocm" },
+		{ REGCACHE_MEMORY_ZE, "ze" },
+	};
+
+	rgc_show_section("gpu_runtimes", "GPU runtimes", 10);
+	for (size_t i = 0; i < COUNT(runtimes); i++) {
+		struct regcache_monitor *monitor;
+		int err = regcache_device_monitor_open(runtimes[i].kind, &monitor);
+
+		if (!err)
+			regcache_monitor_close(monitor);
+		rgc_show_item(runtimes[i].name, err ? "not found" : "found");
+		rgc_show_flag("found", !err);
+		rgc_show_problem(err && err != -ENOTSUP ? strerror(-err) : NULL, NULL);
+	}
 }
 
 void rgc_info_peer_methods(void)

@@ -13,7 +13,8 @@
 static const char usage[] =
 	"Usage: regcache-info [--json] [--check [--monitor NAME]]\n"
 	"Shows what this kernel and libc allow; the monitors, RDMA devices, peer methods,\n"
-	"limits and settings that regcache finds here; and a remedy for each problem.\n"
+	"GPU runtimes, limits and settings that regcache finds here; and a remedy for each\n"
+	"problem.\n"
 	"\n"
 	"  -c, --check         change a cached buffer's pages in every known way, with this\n"
 	"                      kernel and allocator, and report whether a get was stale\n"
@@ -40,6 +41,7 @@ static enum rgc_exit describe(void)
 	rgc_info_monitors();
 	rgc_info_devices();
 	rgc_info_peer_methods();
+	rgc_info_gpu_runtimes();
 	rgc_info_limits();
 	return rgc_info_settings() ? RGC_EXIT_FINE : RGC_EXIT_USAGE;
 }

@@ -16,6 +16,7 @@ enum rgc_exit {
 void rgc_info_monitors(void);
 void rgc_info_one_monitor(const char *name);
 void rgc_info_peer_methods(void);
+void rgc_info_gpu_runtimes(void);
 /* False if they would fail regcache_open(). */
 bool rgc_info_settings(void);
 

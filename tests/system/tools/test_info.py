@@ -86,6 +86,14 @@ class Description(Case):
                 for field in ("name", "summary", "problem", "remedy"):
                     self.assertIn(item[field] or "", text)
 
+    def test_gpu_runtimes_are_found_where_the_loader_looks(self) -> None:
+        for folder, found in (("ROCM_STANDIN", ["rocm"]), ("ZE_STANDIN", ["ze"])):
+            path = f"{os.environ[folder]}:{os.environ['NO_RUNTIMES']}"
+            runtimes = by_name(self.report(LD_LIBRARY_PATH=path)["gpu_runtimes"])
+            self.assertEqual(list(runtimes), ["cuda", "rocm", "ze"])
+            self.assertEqual([name for name in runtimes if runtimes[name]["found"]], found)
+            self.assertFalse([item for item in runtimes.values() if item["problem"]])
+
     def test_a_denied_mechanism_is_explained(self) -> None:
         self.require_auto()
         self.require(not SANITIZED, "under a sanitizer the hooks do not count alone")

@@ -32,6 +32,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct arena arena;
 static struct ze_block *blocks;
 static uint32_t last_id;
+static _Thread_local long queries;
 static atomic_bool have_vpu, have_gpu, destroyed;
 /* Their addresses are the handles. */
 static char gpu_driver, vpu_driver, vpu, gpus[GPUS], tiles[GPUS][TILES];
@@ -71,6 +72,11 @@ static uint32_t list(uint32_t *count, void **to, void *const *from, uint32_t hav
 	if (!*count || *count > have)
 		*count = have;
 	return RGC_ZE_SUCCESS;
+}
+
+long standin_ze_own_queries(void)
+{
+	return queries;
 }
 
 uint32_t zeInit(uint32_t flags)
@@ -345,7 +351,7 @@ uint32_t zeMemGetAllocProperties(void *context, const void *ptr,
 	struct ze_block *block;
 
 	run_once(&standin_ze.before_query);
-	standin_ze.queries++;
+	queries++;
 	if (!is_running())
 		return RGC_ZE_UNINITIALIZED;
 	if (standin_ze.lost)
@@ -376,7 +382,7 @@ uint32_t zeMemGetAddressRange(void *context, const void *ptr, void **base, size_
 	size_t found_len;
 	char *found;
 
-	standin_ze.queries++;
+	queries++;
 	if (!is_running())
 		return RGC_ZE_UNINITIALIZED;
 	pthread_mutex_lock(&lock);

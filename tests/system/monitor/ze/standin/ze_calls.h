@@ -62,7 +62,7 @@ struct standin_ze {
 	bool vpu_first;	      /* another driver comes before the GPU's */
 	bool strict_contexts; /* a context knows only its own memory, as the header allows */
 
-	_Atomic long inits, contexts, queries;
+	_Atomic long inits, contexts;
 	_Atomic bool lost, split_over_tiles;
 	/* Each runs once, with no lock held. */
 	void (*_Atomic after_export)(void);
@@ -70,6 +70,9 @@ struct standin_ze {
 };
 
 extern struct standin_ze standin_ze;
+
+/* How often this thread has asked about memory. */
+long standin_ze_own_queries(void);
 
 /* As zeVirtualMemMap() of physical memory from `offset` on. zeMemFree() unmaps it. */
 void *standin_ze_map(void *context, void *device, size_t len, size_t offset);

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+# Files that are no libraries hide any real runtime.
+foreach name : ['libcuda.so.1', 'libhsa-runtime64.so.1', 'libze_loader.so.1']
+  configure_file(output: name, configuration: {})
+endforeach
+no_runtimes_dir = meson.current_build_dir()
+test('any-vendor', executable('test_device', 'test_device.c', 'rig.c', dependencies: [
+    regcache_dep, support_dep, dl_dep, rocm_standin_dep.partial_dependency(includes: true),
+    ze_standin_dep.partial_dependency(includes: true)]),
+  args: [cuda_standin, rocm_standin, ze_standin],
+  env: {'LD_LIBRARY_PATH': no_runtimes_dir}, suite: 'device', timeout: 120)
+
+if not sanitized
+  test('vendor-runtimes', executable('test_runtimes', 'test_runtimes.c', 'rig.c',
+      include_directories: private_inc, dependencies: [regcache_dep, support_dep, dl_dep]),
+    suite: 'device', timeout: 120)
+  test('vendor-headers', find_program('vendor-headers'), suite: 'device', timeout: 300)
+endif
