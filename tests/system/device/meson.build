@@ -17,3 +17,12 @@ if not sanitized
     suite: 'device', timeout: 120)
   test('vendor-headers', find_program('vendor-headers'), suite: 'device', timeout: 300)
 endif
+
+cuda_ipc_test = executable('test-cuda-ipc', 'cuda_ipc.c', 'cuda_ipc_rig.c',
+  include_directories: private_inc, dependencies: [regcache_dep, support_dep, threads_dep, dl_dep])
+test('cuda-ipc-standin', cuda_ipc_test, env: {'LD_LIBRARY_PATH': cuda_standin_dir},
+  depends: cuda_standin, suite: 'cuda', timeout: 120)
+# The real driver maps memory where the sanitizers keep their shadow.
+if not sanitized
+  test('cuda-ipc-gpu', cuda_ipc_test, args: '--may-skip', suite: 'cuda', timeout: 300)
+endif

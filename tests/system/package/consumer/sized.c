@@ -14,6 +14,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 
+#include <regcache/cuda_ipc.h>
 #include <regcache/fabric.h>
 #include <regcache/inspect.h>
 #include <regcache/monitor.h>
@@ -164,6 +165,20 @@ static void use_peer(void)
 	EXPECT(regcache_peer_close(peer) == 0);
 }
 
+/* The struct is read before the driver or its context is missed. */
+static void use_cuda_ipc(void)
+{
+	struct regcache_cuda_ipc_config *config = FENCED(regcache_cuda_ipc_config);
+	struct regcache_cuda_ipc *ipc;
+	int err = regcache_cuda_ipc_open(config, &ipc);
+
+	EXPECT(err == -ENOTSUP || err == -ENXIO);
+#ifdef GROWN
+	config->appended = 1;
+	EXPECT(regcache_cuda_ipc_open(config, &ipc) == -EINVAL);
+#endif
+}
+
 int main(void)
 {
 	use_cache(shm_backend());
@@ -171,5 +186,6 @@ int main(void)
 	use_uring();
 	use_fabric();
 	use_peer();
+	use_cuda_ipc();
 	return 0;
 }

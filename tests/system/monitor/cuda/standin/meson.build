@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-cuda_standin_sources = files('alloc.c', 'call.c', 'context.c', 'export.c', 'host.c', 'pointer.c',
-  'spans.c', 'vmm.c')
+cuda_standin_sources = files('alloc.c', 'call.c', 'context.c', 'export.c', 'host.c', 'ipc.c',
+  'pointer.c', 'spans.c', 'vmm.c')
 cuda_standin_parts = static_library('cuda-standin', cuda_standin_sources, pic: true,
   include_directories: private_inc, dependencies: threads_dep)
 
