@@ -11,7 +11,7 @@
 #include <opal/runtime/opal_params.h>
 #include <opal/util/output.h>
 
-#include <regcache/monitor.h>
+#include <regcache/cuda.h>
 
 #include "common.h"
 
@@ -30,6 +30,7 @@ struct module {
 	mca_rcache_base_resources_t resources;
 	struct regcache *cache;
 	struct regcache_monitor *_Atomic cuda;
+	atomic_bool warned_of_copies;
 	char name[RGC_HOST_NAME_SIZE];
 	char pool[]; /* modules with one cache_name compete for one device's resources */
 };
@@ -45,6 +46,22 @@ bool rgc_ompi_print_stats;
 static struct module *module_of(mca_rcache_base_module_t *rcache)
 {
 	return container_of(rcache, struct module, super);
+}
+
+/*
+ * Open MPI counts on its rcache for this, or a cudaMemcpy() may return before its bytes are where
+ * the NIC will read them. It is done here because the monitor sees only what may be kept.
+ */
+static void sync_memops(struct module *module, const struct regcache_region *region)
+{
+	int ret = regcache_cuda_sync_memops((const void *)region->addr, region->len);
+
+	/* The component that this replaces also warns and goes on. */
+	if (ret && !atomic_exchange(&module->warned_of_copies, true))
+		opal_output(0,
+			    "regcache %s: cannot set SYNC_MEMOPS at %#" PRIxPTR ": %s; "
+			    "synchronize copies to the GPU before passing their buffers to MPI",
+			    module->name, region->addr, strerror(-ret));
 }
 
 /* The transport's registration, which begins with Open MPI's, lives in the region's data. */
@@ -65,6 +82,8 @@ static int backend_reg(void *ctx, const struct regcache_request *req,
 	/* The cache counts references without a shared write; only PERSIST needs them here too. */
 	reg->ref_count = call->flags & MCA_RCACHE_FLAGS_PERSIST ? 0 : 1;
 
+	if (call->flags & MCA_RCACHE_FLAGS_CUDA_GPU_MEM)
+		sync_memops(module, region);
 	call->error = module->resources.register_mem(module->resources.reg_data, reg->base,
 						     region->len, reg);
 	if (call->error == OPAL_SUCCESS) {
@@ -72,6 +91,7 @@ static int backend_reg(void *ctx, const struct regcache_request *req,
 		return 0;
 	}
 	OBJ_DESTRUCT(reg);
+	/* The transports give that for every failure of the device, a GPU's full BAR included. */
 	return call->error == OPAL_ERR_OUT_OF_RESOURCE ? -ENOMEM : -EIO;
 }
 
@@ -139,14 +159,15 @@ static int module_register(mca_rcache_base_module_t *rcache, void *addr, size_t 
 		req.memory = REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, 0);
 		rgc_host_watch_cuda(module->cache, &module->cuda);
 	}
-	if (flags & MCA_RCACHE_FLAGS_CACHE_BYPASS) {
-		/* A private region is byte-exact, but transports are used to whole pages. */
+	if (flags & MCA_RCACHE_FLAGS_CACHE_BYPASS)
+		req.flags = REGCACHE_GET_PRIVATE;
+	/* That is byte-exact, but transports are used to whole pages of the host's memory. */
+	if (req.flags && !req.memory) {
 		uintptr_t mask = (uintptr_t)getpagesize() - 1;
 		uintptr_t last = req.addr + req.len - 1;
 
 		if (last < req.addr)
 			return OPAL_ERR_BAD_PARAM;
-		req.flags = REGCACHE_GET_PRIVATE;
 		req.addr &= ~mask;
 		req.len = (last | mask) - req.addr + 1;
 	}
@@ -254,9 +275,11 @@ mca_rcache_base_module_t *rgc_ompi_module_create(mca_rcache_base_component_t *co
 	rgc_host_name("rcache", pool, module->name);
 
 	config.name = module->name;
+	/* As the component that this replaces does. */
+	config.flags = REGCACHE_WHOLE_ALLOCATIONS;
 	/* Read now, not when the component opens: Open MPI settles it just before this call. */
 	if (opal_leave_pinned != 1 && !opal_leave_pinned_pipeline)
-		config.flags = REGCACHE_NO_IDLE;
+		config.flags |= REGCACHE_NO_IDLE;
 	ret = regcache_open(&backend, &config, &module->cache);
 	if (ret) {
 		opal_output(0, "regcache: cannot open %s: %s", module->name, strerror(-ret));

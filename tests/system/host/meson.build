@@ -21,7 +21,7 @@ endif
 if 'openmpi' in adapters and not sanitized
   test('component', regcache_run,
     args: executable('test_component', 'test_component.c',
-      dependencies: [support_dep, regcache_dep, opal_dep]),
+      dependencies: [support_dep, regcache_dep, opal_dep, cuda_standin_dep]),
     depends: host_needs, suite: 'host', timeout: 120)
 endif
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The rcache component, loaded by Open MPI's own base and driven as a transport would.
+ * The rcache component, loaded by Open MPI's own base and driven as a transport would. GPU memory
+ * is the stand-in driver's.
  *
  * usage: regcache-run test_component
  */
@@ -16,11 +17,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "standin_cuda.h"
 #include "support.h"
 
 #define LEN (64 * KIB)
 #define READ MCA_RCACHE_ACCESS_REMOTE_READ
 #define WRITE MCA_RCACHE_ACCESS_REMOTE_WRITE
+#define GPU MCA_RCACHE_FLAGS_CUDA_GPU_MEM
 
 typedef mca_rcache_base_module_t rcache_t;
 typedef mca_rcache_base_registration_t reg_t;
@@ -33,6 +36,7 @@ struct keyed {
 static struct device {
 	atomic_int regs, live;
 	int limit, error, dereg_error;
+	size_t bar_size, bar_used;
 } device;
 static rcache_t *rcache;
 static char *buf;
@@ -45,6 +49,12 @@ static int register_mem(void *data, void *base, size_t size, reg_t *reg)
 		return device.error;
 	if (device.limit && device.live == device.limit)
 		return OPAL_ERR_OUT_OF_RESOURCE;
+	if (device.bar_size && reg->flags & GPU) {
+		/* What btl/openib makes of ibv_reg_mr()'s EFAULT, as of any other error. */
+		if (size > device.bar_size - device.bar_used)
+			return OPAL_ERR_OUT_OF_RESOURCE;
+		device.bar_used += size;
+	}
 	device.live++;
 	((struct keyed *)reg)->key = ++device.regs;
 	return OPAL_SUCCESS;
@@ -54,6 +64,8 @@ static int deregister_mem(void *data, reg_t *reg)
 {
 	if (data != &device || !((struct keyed *)reg)->key)
 		abort();
+	if (device.bar_size && reg->flags & GPU)
+		device.bar_used -= (size_t)(reg->bound - reg->base) + 1;
 	device.live--;
 	return device.dereg_error;
 }
@@ -193,6 +205,115 @@ static void device_memory_that_no_driver_knows_is_not_kept(void **state)
 	assert_int_not_equal(put(get(buf, LEN, MCA_RCACHE_FLAGS_CUDA_GPU_MEM, READ)), key);
 }
 
+static char *gpu_alloc(size_t len)
+{
+	rgc_cu_ptr addr;
+
+	assert_int_equal(cuMemAlloc_v2(&addr, len), 0);
+	return (char *)(uintptr_t)addr;
+}
+
+static void gpu_free(const char *addr)
+{
+	assert_int_equal(cuMemFree_v2((uintptr_t)addr), 0);
+}
+
+static unsigned sync_memops_at(const char *addr)
+{
+	unsigned sync;
+
+	assert_int_equal(cuPointerGetAttribute(&sync, RGC_CU_SYNC_MEMOPS, (uintptr_t)addr), 0);
+	return sync;
+}
+
+static void assert_each_registration_syncs_copies(void)
+{
+	static const uint32_t ways[] = { 0, MCA_RCACHE_FLAGS_PERSIST,
+					 MCA_RCACHE_FLAGS_CACHE_BYPASS };
+	/* It shares a page with the others, and is never registered. */
+	char *neighbour = gpu_alloc(512);
+	rgc_cu_ptr addr;
+	unsigned flags;
+
+	for (size_t i = 0; i < COUNT(ways); i++) {
+		char *gpu = gpu_alloc(LEN);
+
+		assert_false(sync_memops_at(gpu));
+		put(get(gpu + 8, 8, GPU | ways[i], READ));
+		assert_true(sync_memops_at(gpu));
+		gpu_free(gpu);
+	}
+	assert_false(sync_memops_at(neighbour));
+	gpu_free(neighbour);
+
+	assert_int_equal(cuMemAllocManaged(&addr, LEN, TEST_CU_ATTACH_GLOBAL), 0);
+	put(get((void *)(uintptr_t)addr, LEN, GPU, READ));
+	assert_true(sync_memops_at((void *)(uintptr_t)addr));
+	assert_int_equal(cuMemFree_v2(addr), 0);
+
+	/* Memory that no context owns has no such attribute. */
+	assert_int_equal(cuCtxSetFlags(TEST_CU_CTX_BLOCKING_SYNC), 0);
+	assert_int_equal(cuMemAllocAsync(&addr, LEN, NULL), 0);
+	put(get((void *)(uintptr_t)addr, LEN, GPU, READ));
+	assert_int_equal(cuCtxGetFlags(&flags), 0);
+	assert_int_equal(flags, TEST_CU_CTX_BLOCKING_SYNC | RGC_CU_CTX_SYNC_MEMOPS);
+	assert_int_equal(cuMemFree_v2(addr), 0);
+}
+
+static void gpu_copies_become_synchronous_whether_kept_or_not(void **state)
+{
+	(void)state;
+	assert_each_registration_syncs_copies();
+}
+
+static void gpu_copies_become_synchronous_with_the_cache_off(void **state)
+{
+	(void)state;
+	mca_rcache_base_module_destroy(rcache);
+	setenv("REGCACHE_DISABLE", "1", 1);
+	rcache = create("nic");
+	unsetenv("REGCACHE_DISABLE");
+	assert_each_registration_syncs_copies();
+	assert_int_equal(device.live, 0);
+}
+
+static void gpu_allocation_is_registered_whole_until_it_is_freed(void **state)
+{
+	char *gpu = gpu_alloc(LEN);
+	reg_t *reg = get(gpu + 100, 8, GPU, READ);
+	int key;
+
+	(void)state;
+	assert_ptr_equal(reg->base, gpu);
+	assert_ptr_equal(reg->bound, gpu + LEN - 1);
+	key = put(reg);
+	assert_int_equal(put(get(gpu + LEN - 8, 8, GPU, READ)), key);
+	gpu_free(gpu);
+	assert_ptr_equal(gpu_alloc(LEN), gpu);
+	assert_int_not_equal(put(get(gpu + 100, 8, GPU, READ)), key);
+	gpu_free(gpu);
+}
+
+static void full_bar_evicts_and_a_larger_allocation_is_registered_in_part(void **state)
+{
+	char *gpu[5], *large = gpu_alloc(16 * LEN);
+	int key;
+
+	(void)state;
+	device.bar_size = 2 * LEN;
+	for (size_t i = 0; i < COUNT(gpu); i++) {
+		gpu[i] = gpu_alloc(LEN);
+		key = put(get(gpu[i], LEN, GPU, READ));
+		assert_int_equal(put(get(gpu[i], LEN, GPU, READ)), key);
+	}
+	key = put(get(large + LEN, LEN, GPU, READ));
+	assert_int_equal(put(get(large + LEN, LEN, GPU, READ)), key);
+	assert_true(sync_memops_at(large));
+	gpu_free(large);
+	for (size_t i = 0; i < COUNT(gpu); i++)
+		gpu_free(gpu[i]);
+}
+
 static void find_never_registers(void **state)
 {
 	reg_t *reg = (reg_t *)buf;
@@ -308,14 +429,21 @@ int main(int argc, char **argv)
 							 finish, "unpinned"),
 		TEST(strong_ordering_is_not_served_by_a_relaxed_region),
 		TEST(device_memory_that_no_driver_knows_is_not_kept),
+		TEST(gpu_copies_become_synchronous_whether_kept_or_not),
+		TEST(gpu_copies_become_synchronous_with_the_cache_off),
+		TEST(gpu_allocation_is_registered_whole_until_it_is_freed),
+		TEST(full_bar_evicts_and_a_larger_allocation_is_registered_in_part),
 		TEST(find_never_registers),
 		TEST(replaced_pages_are_registered_afresh),
 		TEST(full_device_evicts_from_its_other_modules_only),
 		TEST(idle_registrations_go_before_a_fork_that_would_hide_their_pages),
 		TEST(threads_never_see_discarded_pages),
 	};
+	void *context;
 	int failed;
 
+	if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context))
+		return 1;
 	if (opal_init(&argc, &argv) || mca_base_framework_open(&opal_rcache_base_framework, 0))
 		return 1;
 	opal_set_using_threads(true);
