@@ -15,6 +15,12 @@ struct fid_ep;
 struct fid_mr;
 struct regcache_fabric_bridge;
 
+/* Since 1.1. regcache_fabric_config.flags */
+enum {
+	/* On verbs and efa, register device memory as a dmabuf where that can be done. */
+	REGCACHE_FABRIC_EXPORT_DMABUF = 1 << 0,
+};
+
 struct regcache_fabric_config {
 	size_t size;
 	struct fid_ep *ep; /* what regions are bound to; needed with FI_MR_ENDPOINT */
@@ -22,6 +28,9 @@ struct regcache_fabric_config {
 	uint64_t first_key;
 	uint64_t last_key;  /* 0: the greatest that fits mr_key_size */
 	uint64_t reg_flags; /* for fi_mr_regattr(), such as FI_HMEM_DEVICE_ONLY */
+
+	/* Since 1.1 */
+	uint64_t flags;
 };
 
 /*

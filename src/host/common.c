@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <regcache/cuda.h>
+#include <regcache/device.h>
 #include <regcache/inspect.h>
 
 #include "../backend/ibverbs_fork.h"
@@ -46,21 +47,29 @@ bool rgc_host_wants_stats(void)
 	return on;
 }
 
-bool rgc_host_watch_cuda(struct regcache *cache, struct regcache_monitor *_Atomic *cuda)
+static int open_monitor(uint32_t kind, struct regcache_monitor **monitor)
+{
+	/* The host already orders its copies and transfers as it sees fit. */
+	if (kind == REGCACHE_MEMORY_CUDA)
+		return regcache_cuda_monitor_open(REGCACHE_CUDA_NO_SYNC_MEMOPS, monitor);
+	return regcache_device_monitor_open(kind, monitor);
+}
+
+bool rgc_host_watch_device(struct regcache *cache, uint32_t kind,
+			   struct regcache_monitor *_Atomic *kept)
 {
 	struct regcache_monitor *monitor;
 	int ret;
 
-	if (*cuda)
+	if (*kept)
 		return true;
-	/* The host already orders its copies and transfers as it sees fit. */
-	if (regcache_cuda_monitor_open(REGCACHE_CUDA_NO_SYNC_MEMOPS, &monitor))
+	if (open_monitor(kind, &monitor))
 		return false;
-	ret = regcache_monitor_attach(cache, REGCACHE_MEMORY_CUDA, monitor);
+	ret = regcache_monitor_attach(cache, kind, monitor);
 	if (ret)
 		regcache_monitor_close(monitor);
 	else
-		*cuda = monitor;
+		*kept = monitor;
 	return !ret || ret == -EEXIST;
 }
 

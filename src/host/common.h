@@ -24,10 +24,18 @@ uint32_t rgc_host_backend_flags(void);
 /* Whether REGCACHE_STATS is on, however that was spelt. */
 bool rgc_host_wants_stats(void);
 /*
- * Lets the cache keep CUDA memory, or returns false. The driver is left unloaded until this is
- * called. `cuda` is where the cache's monitor is kept, and starts NULL.
+ * Lets the cache keep a kind of device memory, or returns false. Its runtime is left unloaded until
+ * this is called. `kept` is where the cache's monitor is kept, and starts NULL.
  */
-bool rgc_host_watch_cuda(struct regcache *cache, struct regcache_monitor *_Atomic *cuda);
+bool rgc_host_watch_device(struct regcache *cache, uint32_t kind,
+			   struct regcache_monitor *_Atomic *kept);
+
+static inline bool rgc_host_watch_cuda(struct regcache *cache,
+				       struct regcache_monitor *_Atomic *cuda)
+{
+	return rgc_host_watch_device(cache, REGCACHE_MEMORY_CUDA, cuda);
+}
+
 /* Closes both, or returns false if a region is still held. */
 bool rgc_host_close(struct regcache *cache, struct regcache_monitor *cuda);
 

@@ -33,10 +33,15 @@ foreach name : ['test_verbs', 'test_on_demand', 'test_pools']
   verbs_tests += executable(name, name + '.c', link_with: wire_lib,
     include_directories: wire_inc, dependencies: wire_deps)
 endforeach
+verbs_tests += executable('test_refused_dmabuf', 'test_refused_dmabuf.c', link_with: wire_lib,
+  include_directories: wire_inc, dependencies: [wire_deps, gpus_dep])
 
 # One test for each kernel, so that it boots once. The first takes a real device, or else Linux 6.1.
-verbs_args = ['-t', '800', '--', files('run-verbs'), verbs_tests, get_variable('verbs_example', [])]
-test('verbs', with_rdma, args: verbs_args, suite: 'vm', timeout: 900)
-foreach linux : ['5.10', '6.12']
-  test('verbs_' + linux, in_guest, args: ['--kernel', linux, verbs_args], suite: 'vm', timeout: 900)
-endforeach
+limit = ['-t', '800', '--']
+run_verbs = [files('run-verbs'), verbs_tests, get_variable('verbs_example', [])]
+test('verbs', with_rdma, args: [limit, run_verbs], suite: 'vm', timeout: 900)
+test('verbs_5.10', in_guest, args: ['--kernel', '5.10', limit, run_verbs], suite: 'vm', timeout: 900)
+# The older kernels are built without udmabuf.
+run_dmabuf = [files('run-dmabuf'), dmabuf_test, get_variable('hook_devices', []), '--']
+test('verbs_6.12', in_guest, args: ['--kernel', '6.12', limit, run_dmabuf, run_verbs], suite: 'vm',
+  timeout: 900)

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <infiniband/verbs.h>
 #include <regcache/verbs.h>
@@ -247,6 +248,32 @@ static void other_memory_is_pinned_and_not_kept_unwatched(void **state)
 	assert_int_equal(device.paged, 1);
 }
 
+/* A dmabuf's region does not follow its address, and this cache is watching nothing. */
+static void host_dmabuf_is_not_kept_unwatched(void **state)
+{
+	struct regcache_request req = {
+		.size = sizeof(req),
+		.addr = (uintptr_t)buffer,
+		.len = LEN,
+		.flags = REGCACHE_GET_DMABUF | REGCACHE_GET_KEEP,
+		.fd = memfd_create("dmabuf", 0),
+	};
+	const struct regcache_region *region;
+
+	(void)state;
+	assert_int_equal(ftruncate(req.fd, LEN), 0);
+	assert_ptr_equal(mmap(buffer, LEN, PROT_READ, MAP_SHARED | MAP_FIXED, req.fd, 0), buffer);
+	open_with(REGCACHE_VERBS_ON_DEMAND | REGCACHE_VERBS_EXPORT_DMABUF);
+	for (unsigned i = 1; i <= 2; i++) {
+		assert_int_equal(regcache_get_ex(cache, &req, &region), 0);
+		regcache_put(cache, region);
+		assert_int_equal(device.pinned, i);
+	}
+	cycle(cache, buffer, LEN, 0);
+	assert_int_equal(device.paged, 1);
+	close(req.fd);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -259,6 +286,7 @@ int main(void)
 		TEST(failed_query_and_unknown_flag_leave_the_backend_unchanged),
 		TEST(refused_region_is_never_pinned_instead),
 		TEST(other_memory_is_pinned_and_not_kept_unwatched),
+		TEST(host_dmabuf_is_not_kept_unwatched),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,8 +13,11 @@
 
 #include "access.h"
 #include "backend/describe.h"
+#include "backend/export.h"
 #include "backend/ibverbs_fork.h"
+#include "dmabuf.h"
 #include "error.h"
+#include "iface.h"
 #include "provider.h"
 #include "padded_attr.h"
 
@@ -47,23 +50,20 @@ struct fabric {
 	uint64_t reg_flags;
 	uint64_t first_key, key_count;
 	_Atomic uint64_t keys_drawn;
+	bool exporting;
+	struct rgc_exports exports;
 };
 
 static int set_device(const struct fabric *fabric, uint32_t memory, struct fi_mr_attr *attr)
 {
-	static const enum fi_hmem_iface ifaces[] = {
-		[REGCACHE_MEMORY_HOST] = FI_HMEM_SYSTEM,   [REGCACHE_MEMORY_CUDA] = FI_HMEM_CUDA,
-		[REGCACHE_MEMORY_ROCM] = FI_HMEM_ROCR,	   [REGCACHE_MEMORY_ZE] = FI_HMEM_ZE,
-		[REGCACHE_MEMORY_NEURON] = FI_HMEM_NEURON,
-	};
 	uint32_t kind = REGCACHE_MEMORY_KIND(memory);
 
 	if (kind == REGCACHE_MEMORY_HOST)
 		return 0;
 	/* A domain without FI_HMEM ignores `iface`, and would treat the range as the host's. */
-	if (!fabric->device_memory || kind >= sizeof(ifaces) / sizeof(ifaces[0]))
+	if (!fabric->device_memory || kind >= RGC_FABRIC_KINDS)
 		return -ENOTSUP;
-	attr->iface = ifaces[kind];
+	attr->iface = rgc_fabric_iface(kind);
 	/* Every kind's member of this union is an int. */
 	attr->device.cuda = (int)REGCACHE_MEMORY_DEVICE(memory);
 	return 0;
@@ -147,31 +147,18 @@ static int reg_described(struct fabric *fabric, const struct regcache_request *r
 static int reg_dmabuf(struct fabric *fabric, const struct regcache_request *req,
 		      struct regcache_region *region)
 {
-#ifdef FI_MR_DMABUF
-	uint64_t widened = req->addr - region->addr;
-	struct fi_mr_dmabuf dmabuf = {
-		.fd = req->fd,
-		.offset = req->fd_offset - widened,
-		.len = region->len,
-		.base_addr = (void *)(req->addr - req->fd_offset),
-	};
 	union padded_attr padded = { { 0 } };
+	struct rgc_fi_dmabuf dmabuf;
 
-	if (fabric->api_version < FI_VERSION(1, 20))
+	if (fabric->api_version < RGC_FI_DMABUF_VERSION)
 		return -ENOTSUP;
-	if (req->fd_offset < widened)
+	if (rgc_fi_dmabuf_of(req, region, &dmabuf))
 		return -EINVAL;
-	padded.attr.dmabuf = &dmabuf;
-	return reg_described(fabric, req, &padded.attr, FI_MR_DMABUF, region);
-#else
-	(void)fabric;
-	(void)req;
-	(void)region;
-	return -ENOTSUP;
-#endif
+	padded.attr.mr_iov = (const void *)&dmabuf;
+	return reg_described(fabric, req, &padded.attr, RGC_FI_MR_DMABUF, region);
 }
 
-static int fabric_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+static int reg_as_asked(void *ctx, const struct regcache_request *req, struct regcache_region *region)
 {
 	struct iovec iov = { .iov_base = (void *)region->addr, .iov_len = region->len };
 	union padded_attr padded = { { 0 } };
@@ -180,6 +167,15 @@ static int fabric_reg(void *ctx, const struct regcache_request *req, struct regc
 		return reg_dmabuf(ctx, req, region);
 	padded.attr.mr_iov = &iov;
 	return reg_described(ctx, req, &padded.attr, 0, region);
+}
+
+static int fabric_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	struct fabric *fabric = ctx;
+
+	if (!fabric->exporting || !rgc_is_exportable(req))
+		return reg_as_asked(fabric, req, region);
+	return rgc_reg_exporting(&fabric->exports, reg_as_asked, fabric, req, region);
 }
 
 static int fabric_dereg(void *ctx, struct regcache_region *region)
@@ -221,6 +217,8 @@ static int set_keys(struct fabric *fabric, size_t key_size,
 static int fabric_init(struct fabric *fabric, const struct fi_info *info,
 		       const struct regcache_fabric_config *config)
 {
+	if (config->flags & ~(uint64_t)REGCACHE_FABRIC_EXPORT_DMABUF)
+		return -EINVAL;
 	fabric->mode = mode_of(info);
 	if (fabric->mode & ~MODES_HANDLED)
 		return -ENOTSUP;
@@ -238,6 +236,11 @@ static int fabric_init(struct fabric *fabric, const struct fi_info *info,
 	fabric->reg_flags = config->reg_flags;
 	if (rgc_fabric_core_is(info->fabric_attr->prov_name, "verbs"))
 		fabric->reg_flags |= VERBS_BYPASS_CACHE;
+	/* Other providers ignore the descriptor, misread the request, or use it after the call. */
+	fabric->exporting = config->flags & REGCACHE_FABRIC_EXPORT_DMABUF &&
+			    fabric->device_memory &&
+			    fabric->api_version >= RGC_FI_DMABUF_VERSION &&
+			    rgc_fabric_is_over_ibverbs(info->fabric_attr->prov_name);
 
 	if (fabric->mode & FI_MR_PROV_KEY)
 		return 0;

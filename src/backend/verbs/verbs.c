@@ -6,6 +6,7 @@
 #include <regcache/verbs.h>
 
 #include "backend/describe.h"
+#include "backend/export.h"
 #include "internal.h"
 
 #define VERBS_FLAGS                                                                                \
@@ -16,6 +17,7 @@ struct verbs_domain {
 	struct ibv_pd *pd;
 	unsigned ordering; /* access flags of every registration */
 	unsigned paging;   /* and those that are added for host memory */
+	struct rgc_exports exports;
 };
 
 static unsigned access_flags(uint32_t rights)
@@ -71,6 +73,16 @@ static int verbs_reg(void *ctx, const struct regcache_request *req, struct regca
 	return 0;
 }
 
+static int verbs_reg_exporting(void *ctx, const struct regcache_request *req,
+			       struct regcache_region *region)
+{
+	struct verbs_domain *domain = ctx;
+
+	if (!rgc_is_exportable(req))
+		return verbs_reg(domain, req, region);
+	return rgc_reg_exporting(&domain->exports, verbs_reg, domain, req, region);
+}
+
 static int verbs_dereg(void *ctx, struct regcache_region *region)
 {
 	(void)ctx;
@@ -118,7 +130,7 @@ static int try_on_demand(struct ibv_context *context, struct regcache_backend *b
 int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_backend *backend)
 {
 	struct regcache_backend ours = {
-		.reg = verbs_reg,
+		.reg = flags & REGCACHE_VERBS_EXPORT_DMABUF ? verbs_reg_exporting : verbs_reg,
 		.dereg = verbs_dereg,
 		.close = free,
 		/* Until Linux 6.2 made it needless, the kernel pinned all of these for writing. */
@@ -139,7 +151,7 @@ int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_ba
 	if (!rgc_verbs_fork_is_harmless())
 		ours.flags |= REGCACHE_BACKEND_FLUSH_ON_FORK;
 
-	domain = malloc(sizeof(*domain));
+	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -ENOMEM;
 	domain->pd = pd;

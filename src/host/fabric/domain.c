@@ -55,7 +55,7 @@ static void domain_hold(struct hook_domain *domain)
 static void domain_destroy(struct hook_domain *domain)
 {
 	/* A provider may let a domain go before its regions, whose handles still lead here. */
-	if (domain->cache && !rgc_host_close(domain->cache, domain->cuda))
+	if (!rgc_hook_close_cache(domain))
 		return;
 
 	pthread_mutex_lock(&rgc_hook_lock);
@@ -116,6 +116,7 @@ static struct hook_domain *domain_create(struct fid_domain *fid, const struct fi
 	domain->backend_flags = rgc_fabric_backend_flags(provider);
 	domain->initiator_access = rgc_fabric_initiator_access(info);
 	domain->has_hmem = (info->caps | info->domain_attr->caps) & FI_HMEM;
+	domain->keeps_descriptors = rgc_fabric_core_is(provider, "opx");
 	domain->reason = domain_reason(info);
 	pthread_mutex_init(&domain->open_lock, NULL);
 	rgc_host_name(provider, info->domain_attr->name, domain->name);

@@ -32,11 +32,16 @@ enum hook_reason {
 	HOOK_IOVS,
 	HOOK_EMPTY,
 	HOOK_DEVICE,
+	HOOK_DMABUF,
 	HOOK_FLAGS,
 	HOOK_ATTRIBUTES,
 	HOOK_FAILED,
+	HOOK_NESTED, /* a layered provider's, during a miss. It is not counted */
 	HOOK_REASONS,
 };
+
+/* The kinds of memory that have a monitor are those below this. */
+#define HOOK_KINDS (REGCACHE_MEMORY_ZE + 1)
 
 struct hook_domain {
 	/* The copies that the fid points at, and the provider's own tables. */
@@ -50,12 +55,13 @@ struct hook_domain {
 	uint32_t backend_flags;	   /* those that its provider calls for */
 	uint64_t initiator_access; /* what every region gets of FI_READ and FI_WRITE */
 	bool has_hmem;
+	bool keeps_descriptors; /* its provider uses a dmabuf's fd after the registration */
 	_Atomic enum hook_reason reason; /* one that holds for every registration */
 	atomic_bool closing;
 
 	/* Opened at the first cacheable registration: many domains never make one. */
 	struct regcache *_Atomic cache;
-	struct regcache_monitor *_Atomic cuda;
+	struct regcache_monitor *_Atomic monitors[HOOK_KINDS]; /* of devices; opened as needed */
 	pthread_mutex_t open_lock;
 	bool open_failed; /* under open_lock */
 
@@ -73,6 +79,32 @@ extern const struct fi_ops_mr rgc_hook_mr_ops;
 /* A domain that cannot be hooked for want of memory works as it did. */
 void rgc_hook_domain(struct fid_domain *fid, const struct fi_info *info, const char *provider,
 		     uint32_t api_version);
+
+/* cache.c */
+bool rgc_hook_in_miss(void);
+/* `req` names a kind of memory, and gets its device. */
+enum hook_reason rgc_hook_get(struct hook_domain *domain, struct regcache_request *req,
+			      const struct regcache_region **region);
+/* False if a region is still held. */
+bool rgc_hook_close_cache(struct hook_domain *domain);
+/*
+ * True if a call that was passed through found the device full, and idle regions have made way.
+ * -FI_EINVAL may as well mean a bad request, so that is `tested`, once.
+ */
+bool rgc_hook_made_room(struct hook_domain *domain, int ret, bool *tested);
+/* The same, for one that found a GPU's BAR full. */
+bool rgc_hook_made_room_in_bar(struct hook_domain *domain);
+
+static inline struct fid_mr **rgc_hook_real_mr(const struct regcache_region *region)
+{
+	return regcache_region_data(region);
+}
+
+/* handle.c. The handle takes over the hold on `region`. NULL: out of memory. */
+struct fid_mr *rgc_hook_handle(struct hook_domain *domain, const struct regcache_request *req,
+			       const struct regcache_region *region, void *context);
+/* The provider's region behind a handle. Any other is returned as it is. */
+struct fid_mr *rgc_hook_unwrap(struct fid_mr *mr);
 
 /* These two need rgc_hook_lock. Closing prints the domain's line. */
 void rgc_hook_report_open(struct hook_domain *domain);

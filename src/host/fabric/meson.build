@@ -5,7 +5,8 @@ endif
 
 # It needs libfabric's headers alone, so one build serves whichever libfabric loads it.
 adapters += {'fabric': shared_module('regcache-fi',
-  'domain.c', 'mr.c', 'provider.c', 'report.c', adapter_sources,
+  'cache.c', 'domain.c', 'handle.c', 'mr.c', 'provider.c', 'report.c', 'request.c',
+  adapter_sources,
   c_args: strict_args,
   include_directories: adapter_inc,
   dependencies: [adapter_deps, fabric_dep.partial_dependency(compile_args: true).as_system()],

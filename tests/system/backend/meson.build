@@ -28,6 +28,11 @@ if regcache_uring_dep.found()
   endif
 endif
 
+# Every vendor's stand-in runtime, and real dmabufs.
+gpus_deps = [faults_dep, cuda_standin_dep, rocm_standin_dep, ze_standin_dep]
+gpus_dep = declare_dependency(dependencies: gpus_deps, include_directories: '.',
+  link_with: static_library('gpus', 'gpus.c', 'dmabufs.c', dependencies: gpus_deps))
+
 if regcache_verbs_dep.found()
   efa_sources = files('test_efa.c', 'standin_verbs.c')
   efa_deps = [support_dep, regcache_verbs_dep, dl_dep]
@@ -40,6 +45,12 @@ if regcache_verbs_dep.found()
   test('efa_linked', executable('test_efa_linked', efa_sources, 'standin_efa.c',
       dependencies: efa_deps, export_dynamic: true),
     suite: 'backend', timeout: 300)
+
+  has_fabric = regcache_fabric_dep.found()
+  dmabuf_test = executable('test_dmabuf', 'test_dmabuf.c', 'standin_verbs.c', 'standin_efa.c',
+    has_fabric ? 'standin_domain.c' : [], c_args: has_fabric ? '-DHAVE_FABRIC' : [],
+    dependencies: [gpus_dep, regcache_verbs_dep, regcache_fabric_dep], export_dynamic: true)
+  test('dmabuf', dmabuf_test, suite: 'backend', timeout: 300)
 endif
 
 if regcache_fabric_dep.found()

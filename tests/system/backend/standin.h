@@ -23,9 +23,14 @@ struct standin {
 	uint32_t efa_caps;
 	int query_error, efa_query_error, dereg_error;
 	int when_full; /* 0: ENOMEM */
+	int dmabuf_error, pointer_error; /* the second is for memory that the host cannot read */
+	size_t bar;	   /* how many bytes of dmabufs and such memory fit; 0: any number */
+	int when_bar_full; /* 0: EFAULT */
+	bool maps_dmabufs; /* which keeps them alive, as a registration does */
 
 	atomic_int live;
-	uint32_t regs;
+	uint32_t regs, dmabuf_calls, pointer_calls;
+	atomic_size_t bar_used;
 	struct { /* the arguments of the last registration */
 		unsigned flags;
 		uint64_t iova, offset;
@@ -35,6 +40,9 @@ struct standin {
 };
 
 extern enum ibv_fork_status standin_fork_status;
+
+/* The bytes that a peer finds at `iova`, with maps_dmabufs. NULL: out of bounds, or no dmabuf. */
+const void *standin_reach(const struct ibv_mr *mr, uint64_t iova, size_t len);
 
 static inline struct standin *standin_of(struct ibv_context *context)
 {

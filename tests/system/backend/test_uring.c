@@ -167,6 +167,8 @@ CASE(refused_buffer_costs_no_slot)
 	assert_int_equal(try_get(page(0), 1, 0), -EFAULT);
 	assert_int_equal(try_get(page(1), GIB + 1, 0), -EINVAL);
 	assert_int_equal(regcache_get_ex(cache, &dmabuf, &region), -EOPNOTSUPP);
+	dmabuf.flags |= REGCACHE_GET_KEEP;
+	assert_int_equal(regcache_get_ex(cache, &dmabuf, &region), -EOPNOTSUPP);
 	assert_every_slot_can_be_held();
 }
 

@@ -13,6 +13,7 @@
 #include <regcache/fabric.h>
 #include <regcache/pair.h>
 
+#include "../backend/fi_dmabuf.h"
 #include "support.h"
 
 #define PROVIDER_KEY 0xabcd00
@@ -24,9 +25,7 @@ struct mr {
 	struct fi_mr_attr attr;
 	struct iovec iov;
 	uint64_t flags;
-#ifdef FI_MR_DMABUF
 	struct fi_mr_dmabuf dmabuf;
-#endif
 };
 
 static struct {
@@ -92,10 +91,8 @@ static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flag
 	if (!mr)
 		return t.when_full ? t.when_full : -FI_ENOMEM;
 	*mr = (struct mr){ .open = true, .attr = *attr, .iov = *attr->mr_iov, .flags = flags };
-#ifdef FI_MR_DMABUF
 	if (flags & FI_MR_DMABUF)
-		mr->dmabuf = *attr->dmabuf;
-#endif
+		mr->dmabuf = *(const struct fi_mr_dmabuf *)attr->mr_iov;
 	mr->fid.fid.ops = &ops;
 	mr->fid.mem_desc = &mr->iov;
 	mr->fid.key = provider_key ? PROVIDER_KEY : attr->requested_key;
@@ -320,6 +317,9 @@ static void bad_arguments_are_refused(void **state)
 	t.config.first_key = 0;
 	t.config.last_key = 1 << 16;
 	assert_int_equal(make_backend(&backend), -EINVAL);
+	t.config.last_key = 0;
+	t.config.flags = REGCACHE_FABRIC_EXPORT_DMABUF << 1;
+	assert_int_equal(make_backend(&backend), -EINVAL);
 	t.config = (struct regcache_fabric_config){ 0 };
 	assert_int_equal(make_backend(&backend), -EINVAL);
 }
@@ -439,17 +439,14 @@ static void dmabuf_needs_version_1_20(void **state)
 	(void)state;
 	open_cache(0);
 	assert_int_equal(try_reg(req, NULL, NULL), -ENOTSUP);
-#ifdef FI_MR_DMABUF
 	struct mr mr = { 0 };
 
 	t.fabric_attr.api_version = FI_VERSION(1, 20);
 	open_cache(0);
 	assert_int_equal(try_reg(req, &mr, NULL), 0);
 	assert_int_equal(mr.flags, FI_MR_DMABUF);
-#endif
 }
 
-#ifdef FI_MR_DMABUF
 static void widened_dmabuf_starts_that_much_earlier(void **state)
 {
 	struct regcache_request req = { .size = sizeof(req),
@@ -474,7 +471,6 @@ static void widened_dmabuf_starts_that_much_earlier(void **state)
 	req.fd_offset = 0;
 	assert_int_equal(regcache_get_ex(t.cache, &req, &region), -EINVAL);
 }
-#endif
 
 static void errors_become_errnos(void **state)
 {
@@ -525,9 +521,7 @@ int main(void)
 		TEST(provider_keys_cannot_follow_a_given_key),
 		TEST(device_memory_names_its_kind_and_device),
 		TEST(dmabuf_needs_version_1_20),
-#ifdef FI_MR_DMABUF
 		TEST(widened_dmabuf_starts_that_much_earlier),
-#endif
 		TEST(errors_become_errnos),
 		TEST(only_a_thread_safe_domain_admits_our_threads),
 	};

@@ -10,17 +10,52 @@
 #include "fake_provider.h"
 
 struct fake fake;
+const char *fake_name = "fake";
 static struct fi_provider *hook;
 
 struct fake_mr {
 	struct fid_mr mr;
 	uint64_t base;
+	size_t in_bar;
+	char *map; /* of its whole dmabuf, which that keeps alive; or NULL */
+	size_t map_len;
+	struct fi_mr_dmabuf dmabuf;
 };
 
 static int mr_close(struct fid *fid)
 {
+	struct fake_mr *mr = (struct fake_mr *)fid;
+
+	if (mr->map)
+		munmap(mr->map, mr->map_len);
+	fake.bar_used -= mr->in_bar;
 	fake.live--;
-	free(fid);
+	free(mr);
+	return 0;
+}
+
+const void *fake_reach(struct fid_mr *theirs, uint64_t addr, size_t len)
+{
+	const struct fake_mr *mr = fi_mr_desc(theirs);
+	const uint64_t offset = addr - (uintptr_t)mr->dmabuf.base_addr;
+
+	assert_non_null(mr->map);
+	assert_in_range(offset, mr->dmabuf.offset, mr->dmabuf.offset + mr->dmabuf.len - len);
+	return mr->map + offset;
+}
+
+static int map_dmabuf(struct fake_mr *mr)
+{
+	const off_t size = lseek(fake.dmabuf.fd, 0, SEEK_END);
+
+	if (size < 0)
+		return -FI_EBADF;
+	if (fake.dmabuf.offset > (uint64_t)size || fake.dmabuf.len > size - fake.dmabuf.offset)
+		return -FI_EINVAL;
+	mr->dmabuf = fake.dmabuf;
+	mr->map_len = (size_t)size;
+	mr->map = mmap(NULL, mr->map_len, PROT_READ, MAP_SHARED, fake.dmabuf.fd, 0);
+	assert_ptr_not_equal(mr->map, MAP_FAILED);
 	return 0;
 }
 
@@ -45,11 +80,17 @@ static int domain_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64
 {
 	static struct fi_ops ops = { .close = mr_close, .bind = mr_bind, .control = mr_control };
 	bool has_tail = fake.fabric.api_version >= FI_VERSION(2, 0);
+	bool is_dmabuf = has_tail && flags & FI_MR_DMABUF;
 	struct fake_mr *mr;
+	size_t in_bar;
+	int ret;
 
 	assert_ptr_equal(fid, &fake.domain);
 	memcpy(&fake.asked, attr, has_tail ? sizeof(fake.asked) : sizeof(fake.asked.known));
 	fake.iov = attr->iov_count ? *attr->mr_iov : (struct iovec){ 0 };
+	if (is_dmabuf)
+		fake.dmabuf = *(const struct fi_mr_dmabuf *)attr->mr_iov;
+	in_bar = is_dmabuf ? fake.dmabuf.len : attr->iface ? fake.iov.iov_len : 0;
 	fake.flags = flags;
 	if (fake.error)
 		return fake.error;
@@ -59,9 +100,18 @@ static int domain_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64
 		return -FI_EINVAL;
 	if (fake.limit && fake.live == fake.limit)
 		return fake.when_full ? fake.when_full : -FI_ENOMEM;
+	if (fake.bar && fake.bar_used + in_bar > fake.bar)
+		return -EFAULT;
 
 	mr = calloc(1, sizeof(*mr));
 	assert_non_null(mr);
+	ret = is_dmabuf ? map_dmabuf(mr) : 0;
+	if (ret) {
+		free(mr);
+		return ret;
+	}
+	mr->in_bar = in_bar;
+	fake.bar_used += in_bar;
 	mr->mr.fid.ops = &ops;
 	mr->mr.mem_desc = mr;
 	mr->mr.key = (uint64_t)++fake.regs;
@@ -162,10 +212,11 @@ static struct fid_domain *open_domain(int mr_mode, uint64_t caps)
 
 struct fid_domain *fake_open(uint32_t api_version, int mr_mode, uint64_t caps)
 {
-	static struct fi_provider provider = { .name = "fake" };
+	static struct fi_provider provider;
 	struct fi_fabric_attr attr = { .fabric = &fake.fabric };
 	struct fid_fabric *fabric;
 
+	provider.name = fake_name;
 	fake = (struct fake){
 		.fabric = { .fid.ops = &fabric_fid_ops, .ops = &fabric_ops, api_version },
 		.domain = { .fid.ops = &domain_fid_ops, .mr = &mr_ops },

@@ -6,6 +6,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
 
+#include "../backend/fi_dmabuf.h"
 #include "support.h"
 
 #define CACHEABLE (FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_LOCAL)
@@ -31,6 +32,7 @@ extern struct fake {
 	int limit;	     /* on `live`; 0: none */
 	int when_full;	     /* 0: -FI_ENOMEM */
 	int error;	     /* for every registration */
+	size_t bar, bar_used; /* the bytes of device memory that fit; 0: any number */
 	uint64_t refused;    /* rights */
 	bool grants_binding; /* else fi_mr_bind() fails */
 	bool closes_anyway;  /* a domain with regions */
@@ -39,9 +41,15 @@ extern struct fake {
 	/* The last registration: as it was asked for, and its result. */
 	union attr2 asked;
 	struct iovec iov;
+	struct fi_mr_dmabuf dmabuf;
 	uint64_t flags;
 	struct fid_mr *mr;
 } fake;
+
+extern const char *fake_name; /* of the provider, for the next open */
+
+/* The bytes that a peer finds at `addr` through a region of a dmabuf, or the hook's handle of one. */
+const void *fake_reach(struct fid_mr *mr, uint64_t addr, size_t len);
 
 void fake_load_hook(const char *path);
 /* Forgets everything, and opens the fabric and then the domain. */

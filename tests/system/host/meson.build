@@ -10,12 +10,14 @@ if 'fabric' in adapters
   test('hook', regcache_run, args: [test_hook, 'tcp', 'tcp;ofi_rxm'], depends: host_needs,
     env: {'FI_PROVIDER': 'tcp,ofi_rxm', 'FI_TCP_IFACE': 'lo'}, suite: 'host', timeout: 120)
 
+  fake_deps = [support_dep, regcache_shared_dep, dl_dep,
+               fabric_dep.partial_dependency(compile_args: true)]
   test('hook-modes',
-    executable('test_hook_modes', 'test_hook_modes.c', 'fake_provider.c',
-      dependencies: [support_dep, regcache_shared_dep, dl_dep,
-                     fabric_dep.partial_dependency(compile_args: true)]),
-    args: adapters['fabric'], env: {'LD_LIBRARY_PATH': cuda_standin_dir}, depends: cuda_standin,
-    suite: 'host', timeout: 120)
+    executable('test_hook_modes', 'test_hook_modes.c', 'fake_provider.c', dependencies: fake_deps),
+    args: adapters['fabric'], suite: 'host', timeout: 120)
+  hook_devices = [executable('test_hook_devices', 'test_hook_devices.c', 'fake_provider.c',
+    dependencies: [fake_deps, gpus_dep]), adapters['fabric']]
+  test('hook-devices', hook_devices[0], args: hook_devices[1], suite: 'host', timeout: 120)
 endif
 
 if 'openmpi' in adapters and not sanitized

@@ -2,9 +2,8 @@
 /*
  * What the hook does with modes and attributes that no provider on an ordinary machine has.
  *
- * usage: test_hook_modes HOOK    with the stand-in for libcuda.so.1 on LD_LIBRARY_PATH
+ * usage: test_hook_modes HOOK
  */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,13 +115,26 @@ static void unsuitable_requests_pass_through(void **state)
 	ASSERT_UNSUITABLE(attr.mr_iov, &empty, 0, "empty");
 	ASSERT_UNSUITABLE(attr.offset, 4096, 0, "offsets");
 	ASSERT_UNSUITABLE(attr.iface, FI_HMEM_ZE, 0, "device");
+	ASSERT_UNSUITABLE(attr.iface, FI_HMEM_NEURON, 0, "device");
+	ASSERT_UNSUITABLE(attr.iface, FI_HMEM_SYNAPSEAI, 0, "device");
 	ASSERT_UNSUITABLE(hmem_data, buf, 0, "device");
 	ASSERT_UNSUITABLE(attr.offset, 0, FI_RMA_PMEM, "flags");
-	ASSERT_UNSUITABLE(attr.offset, 0, 1ULL << 40 /* FI_MR_DMABUF */, "flags");
+	ASSERT_UNSUITABLE(attr.offset, 0, FI_HMEM_DEVICE_ONLY, "flags");
 	ASSERT_UNSUITABLE(attr.access, 0, 0, "attributes");
 	ASSERT_UNSUITABLE(attr.access, FI_SEND | FI_COLLECTIVE, 0, "attributes");
 	ASSERT_UNSUITABLE(page_size, 2 * MIB, 0, "attributes");
 	ASSERT_UNSUITABLE(sub_mr_cnt, 4, 0, "attributes");
+}
+
+/* Before 1.20 the bit is not FI_MR_DMABUF, and mr_iov is what it seems. */
+static void dmabuf_flag_means_nothing_to_an_older_program(void **state)
+{
+	union attr2 request = plain();
+
+	(void)state;
+	request.attr.iface = FI_HMEM_CUDA;
+	fake_open(API1, CACHEABLE, FI_HMEM);
+	assert_passes_through(&request, FI_MR_DMABUF, "flags");
 }
 
 static void reg_and_regv_pass_their_arguments_on(void **state)
@@ -180,51 +192,6 @@ static void sub_region_gets_the_providers_own_base(void **state)
 	release(sub);
 	release(request.base_mr);
 	fake_close();
-}
-
-static uint64_t cuda_key(uint64_t addr)
-{
-	const struct iovec iov = { (void *)(uintptr_t)addr, LEN };
-	union attr2 request = plain();
-	struct fid_mr *mr;
-	uint64_t key;
-
-	request.attr.mr_iov = &iov;
-	request.attr.iface = FI_HMEM_CUDA;
-	assert_int_equal(fi_mr_regattr(&fake.domain, &request.attr, 0, &mr), 0);
-	key = fi_mr_key(mr);
-	release(mr);
-	return key;
-}
-
-static void cuda_memory_is_kept_until_it_is_freed(void **state)
-{
-	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-	int (*alloc)(uint64_t *, size_t), (*dealloc)(uint64_t);
-	int (*init)(unsigned int), (*retain)(void **, int), (*enter)(void *);
-	uint64_t addr, again, key;
-	void *context;
-
-	(void)state;
-	assert_non_null(driver);
-	*(void **)&alloc = dlsym(driver, "cuMemAlloc_v2");
-	*(void **)&dealloc = dlsym(driver, "cuMemFree_v2");
-	*(void **)&init = dlsym(driver, "cuInit");
-	*(void **)&retain = dlsym(driver, "cuDevicePrimaryCtxRetain");
-	*(void **)&enter = dlsym(driver, "cuCtxSetCurrent");
-	assert_true(!init(0) && !retain(&context, 0) && !enter(context));
-	fake_open(API2, CACHEABLE | FI_MR_HMEM, FI_HMEM);
-
-	assert_int_equal(alloc(&addr, LEN), 0);
-	key = cuda_key(addr);
-	assert_int_equal(fake.asked.attr.iface, FI_HMEM_CUDA);
-	assert_int_equal(cuda_key(addr), key);
-	assert_int_equal(dealloc(addr), 0);
-	assert_int_equal(alloc(&again, LEN), 0);
-	assert_int_equal(again, addr);
-	assert_int_not_equal(cuda_key(addr), key);
-	fake_close();
-	assert_int_equal(dealloc(addr), 0);
 }
 
 static void remote_rights_are_granted_only_once_asked_for(void **state)
@@ -467,10 +434,10 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(unsuitable_domains_pass_through),
 		cmocka_unit_test(unsuitable_requests_pass_through),
+		cmocka_unit_test(dmabuf_flag_means_nothing_to_an_older_program),
 		cmocka_unit_test(reg_and_regv_pass_their_arguments_on),
 		cmocka_unit_test(members_that_the_program_does_not_know_are_not_read),
 		cmocka_unit_test(sub_region_gets_the_providers_own_base),
-		cmocka_unit_test(cuda_memory_is_kept_until_it_is_freed),
 		cmocka_unit_test(remote_rights_are_granted_only_once_asked_for),
 		cmocka_unit_test(domain_for_messages_alone_is_cached_and_refuses_what_it_would),
 		cmocka_unit_test(rights_beyond_the_domains_are_kept_while_the_region_is_fit),
