@@ -41,7 +41,7 @@ void rgc_poll_begin(struct regcache *cache, uint32_t kind)
 }
 
 /* Needs the lock, and drops it meanwhile. */
-static bool ask_about_next(struct regcache *cache)
+static void ask_about_next(struct regcache *cache)
 {
 	struct rgc_poll *poll = &cache->poll;
 	struct rgc_entry *entry = rgc_polled_next(&poll->ring, &cache->pool);
@@ -71,33 +71,30 @@ static bool ask_about_next(struct regcache *cache)
 	rgc_thread.callbacks--;
 	poll->asking = false;
 	poll->answers++;
-	return freed;
 }
 
-bool rgc_poll_some(struct regcache *cache, uint32_t most)
+void rgc_poll_some(struct regcache *cache, uint32_t most)
 {
 	const struct rgc_poll *poll = &cache->poll;
-	bool found = false;
 
 	RGC_ASSERT(rgc_thread.uncancellable);
 	if (!poll->ring.count)
-		return false;
+		return;
 	rgc_cache_lock(cache);
 	for (size_t left = rgc_min(most, poll->ring.count);
 	     left && poll->ring.count && !poll->asking; left--)
-		found |= ask_about_next(cache);
+		ask_about_next(cache);
 	rgc_cache_unlock(cache);
-	return found;
 }
 
 /* The hand is shared, so other threads' questions count too, but for one that is open already. */
-static void go_round(struct regcache *cache, const atomic_bool *stop)
+static void go_round(struct regcache *cache, uint32_t most, const atomic_bool *stop)
 {
 	const struct rgc_poll *poll = &cache->poll;
 	uint64_t enough;
 
 	rgc_cache_lock(cache);
-	enough = poll->answers + poll->asking + poll->ring.count;
+	enough = poll->answers + poll->asking + rgc_min(most, poll->ring.count);
 	while (poll->answers < enough && poll->ring.count && !(stop && *stop)) {
 		if (!poll->asking) {
 			ask_about_next(cache);
@@ -110,14 +107,15 @@ static void go_round(struct regcache *cache, const atomic_bool *stop)
 	rgc_cache_unlock(cache);
 }
 
-void rgc_poll_all(struct regcache *cache)
+bool rgc_poll_and_wait(struct regcache *cache, uint32_t most)
 {
 	/* Inside a callback, the open question may be this thread's own. */
 	if (!cache->poll.ring.count || rgc_thread.callbacks)
-		return;
+		return false;
 	rgc_cancel_off();
-	go_round(cache, NULL);
+	go_round(cache, most, NULL);
 	rgc_cancel_restore();
+	return true;
 }
 
 uint32_t rgc_poll_if_due(struct regcache *cache, uint64_t *polled_ns)
@@ -131,7 +129,7 @@ uint32_t rgc_poll_if_due(struct regcache *cache, uint64_t *polled_ns)
 		return period - (uint32_t)waited;
 	if (RGC_WIPED_ONCE(polls.at_work)) {
 		++*polls.at_work; /* before it looks at `exiting` */
-		go_round(cache, &polls.exiting);
+		go_round(cache, UINT32_MAX, &polls.exiting);
 		--*polls.at_work;
 	}
 	*polled_ns = rgc_now_ns();

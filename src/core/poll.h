@@ -14,9 +14,9 @@
 
 /* After a region of this kind has joined those that are polled. */
 void rgc_poll_begin(struct regcache *cache, uint32_t kind);
-/* Asks about up to so many, unless another thread is asking. True if any had been freed. */
-bool rgc_poll_some(struct regcache *cache, uint32_t most);
-/* Returns once each has been asked about since the call. */
-void rgc_poll_all(struct regcache *cache);
+/* Asks about up to so many, unless another thread is asking. */
+void rgc_poll_some(struct regcache *cache, uint32_t most);
+/* Returns once all, or so many, have been asked about since the call. False if none was. */
+bool rgc_poll_and_wait(struct regcache *cache, uint32_t most);
 /* For the reaper, as rgc_age_if_due(). */
 uint32_t rgc_poll_if_due(struct regcache *cache, uint64_t *polled_ns);

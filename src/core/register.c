@@ -217,12 +217,15 @@ static void test_and_retry(struct retry *retry)
 static void drop_freed_and_retry(struct retry *retry)
 {
 	struct regcache *cache = retry->cache;
+	struct rgc_batch dead;
 
-	if (!rgc_poll_some(cache, POLLS_WHEN_FULL))
+	if (!rgc_poll_and_wait(cache, POLLS_WHEN_FULL))
 		return;
 	rgc_cache_lock(cache);
-	rgc_unlock_and_dereg(cache, rgc_take_dead(cache));
-	retry_reg(retry);
+	dead = rgc_take_dead(cache);
+	rgc_unlock_and_dereg(cache, dead);
+	if (dead.count)
+		retry_reg(retry);
 }
 
 static RGC_NOINLINE int recover(struct retry *retry)
