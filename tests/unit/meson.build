@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 cache_model_sources = files('core/cache_model.c')
-unit_lib = static_library('unit', 'core/rig.c', cache_model_sources,
+unit_lib = static_library('unit', 'core/rig.c', 'core/gpu.c', cache_model_sources,
   include_directories: public_inc, dependencies: support_dep)
 
 # Linked statically, so that they can reach what the shared library hides.
@@ -9,8 +9,9 @@ unit_tests = []
 foreach path : ['base/tree', 'os/assertions', 'os/uapi', 'monitor/track/report',
                 'monitor/track/watchset',
                 'core/store/index', 'core/store/set', 'core/any_memory', 'core/bad_input',
-                'core/eviction', 'core/exclusive', 'core/misuse', 'core/model', 'core/regions',
-                'core/set_limits', 'core/settings', 'core/threads']
+                'core/device_limits', 'core/eviction', 'core/exclusive', 'core/extents',
+                'core/misuse', 'core/model', 'core/polling', 'core/regions', 'core/set_limits',
+                'core/settings', 'core/threads']
   name = path.split('/')[-1]
   program = executable(name, path + '.c', include_directories: private_inc, link_with: unit_lib,
     dependencies: [regcache_static_dep, name == 'exclusive' ? scenario_dep : support_dep])

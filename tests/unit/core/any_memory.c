@@ -214,7 +214,7 @@ static void a_backend_can_ask_for_the_scope_of_a_reused_entry(void **state)
 	rig->backend.reg = reg_checking_scope;
 	rig->backend.dereg = dereg_checking_scope;
 	rig->backend.data_size = sizeof(uint32_t);
-	rig->config.max_regions = 1;
+	rig->backend.max_regions = 1;
 	rig_open(rig);
 	for (uint32_t i = 0; i < 12; i++)
 		keep(rig, request(i, i % 3 ? 0 : UINT64_MAX, i % 4 ? 0 : GPU(i)));

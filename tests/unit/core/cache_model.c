@@ -2,6 +2,7 @@
 #include "cache_model.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <regcache/inspect.h>
 #include <regcache/monitor.h>
@@ -15,6 +16,7 @@
 #define RECENT 16
 #define OWN_KIND 200
 #define HOUR_MS 3600000
+#define ALLOCATION_SHIFT 4 /* a GPU's allocations are so much longer than the scale */
 
 /* A call must take so long for the cache to give the next to another thread. Few in a program do.
  */
@@ -31,6 +33,7 @@ struct record {
 	const struct regcache_monitor *monitor; /* NULL: none covers its kind */
 	int holds;
 	bool revoked, private;
+	bool unwatched;	  /* a dmabuf is pinned, so on-demand paging does not vouch for it */
 	bool listed;	  /* by the last walk */
 	bool surely_kept; /* it has been hit or left idle, and nothing has replaced it since */
 };
@@ -92,6 +95,27 @@ static bool is_lazy(const struct model *model)
 	return model->config.flags & REGCACHE_LAZY_DEREG;
 }
 
+static bool is_private(const struct regcache_request *req)
+{
+	return req->flags & (REGCACHE_GET_PRIVATE | REGCACHE_GET_DMABUF) &&
+	       !(req->flags & REGCACHE_GET_KEEP);
+}
+
+static bool is_unlimited(const struct regcache_limits *limits)
+{
+	return (limits->max_regions & limits->max_bytes & limits->max_device_regions &
+		limits->max_device_bytes) == SIZE_MAX;
+}
+
+static int extent(void *ctx, uintptr_t addr, uintptr_t *start, size_t *len)
+{
+	const struct model *model = ctx;
+
+	*len = (size_t)1 << (model->scale + ALLOCATION_SHIFT);
+	*start = addr & ~(*len - 1);
+	return 0;
+}
+
 static void enter_backend(struct model *model)
 {
 	bool parallel = model->backend.flags & REGCACHE_BACKEND_PARALLEL;
@@ -139,7 +163,10 @@ static int add_record(struct model *model, const struct regcache_request *req,
 		.access = region->access,
 		.memory = req->memory,
 		.monitor = monitor_for(model, REGCACHE_MEMORY_KIND(req->memory)),
-		.private = req->flags & REGCACHE_GET_PRIVATE,
+		.unwatched = req->flags & REGCACHE_GET_DMABUF &&
+			     !REGCACHE_MEMORY_KIND(req->memory) &&
+			     model->backend.flags & REGCACHE_BACKEND_ON_DEMAND,
+		.private = is_private(req),
 	};
 	return 0;
 }
@@ -248,7 +275,7 @@ static void learn_of_evictions(struct model *model)
 
 static bool is_shared(const struct record *record)
 {
-	return !record->private && record->monitor;
+	return !record->private && !record->unwatched && record->monitor;
 }
 
 static bool serves(const struct model *model, const struct record *record,
@@ -296,6 +323,10 @@ static struct regcache_request take_request(struct model *model)
 	req.flags = bits >> 5 == 7 ? REGCACHE_GET_PRIVATE : bits >> 5 == 6 ? REGCACHE_GET_FIND : 0;
 	if (more >> 5 == 7)
 		req.flags |= REGCACHE_GET_KEEP; /* which these monitors have no need of */
+	if ((more >> 5 == 7 && which & 64) || more >> 4 == 13) {
+		req.flags |= REGCACHE_GET_DMABUF;
+		req.fd = INT_MAX; /* so its size is not known, and nothing is added */
+	}
 	if (req.flags & REGCACHE_GET_FIND ? more & 16 : (more & 31) == 31)
 		req.memory = REGCACHE_MEMORY_ANY;
 	return req;
@@ -304,12 +335,13 @@ static struct regcache_request take_request(struct model *model)
 static bool has_bad_flags(const struct regcache_request *req)
 {
 	return (req->memory == REGCACHE_MEMORY_ANY && !(req->flags & REGCACHE_GET_FIND)) ||
-	       (req->flags & REGCACHE_GET_KEEP && req->flags & REGCACHE_GET_PRIVATE);
+	       (req->flags & REGCACHE_GET_KEEP && req->flags & REGCACHE_GET_PRIVATE) ||
+	       (req->flags & REGCACHE_GET_FIND && is_private(req));
 }
 
 static bool must_hit(const struct model *model, const struct regcache_request *req)
 {
-	for (size_t i = 0; i < model->count && !(req->flags & REGCACHE_GET_PRIVATE); i++) {
+	for (size_t i = 0; i < model->count && !is_private(req); i++) {
 		const struct record *record = &model->records[i];
 
 		if ((record->surely_kept || !record->holds) && serves(model, record, req))
@@ -325,21 +357,39 @@ static void note_replaced(struct model *model, const struct record *fresh)
 			model->records[i].surely_kept = false;
 }
 
+/* Whether a new region is the allocations under its request. It must be if nothing is in the way.
+ */
+static bool is_whole(struct model *model, const struct record *fresh,
+		     const struct regcache_request *req)
+{
+	const uintptr_t mask = ((uintptr_t)1 << (model->scale + ALLOCATION_SHIFT)) - 1;
+	const bool whole = fresh->start == (req->addr & ~mask) &&
+			   fresh->end == ((req->addr + req->len - 1) | mask) + 1;
+
+	if (!(model->config.flags & REGCACHE_WHOLE_ALLOCATIONS) || fresh->monitor != model->gpus)
+		return false;
+	REQUIRE(model, whole || model->was_limited || model->refuse_wide ||
+			       model->capacity != MAX_RECORDS ||
+			       model->backend.max_len != SIZE_MAX ||
+			       req->flags & REGCACHE_GET_DMABUF);
+	model->result.whole += whole;
+	return fresh->start >= (req->addr & ~mask) &&
+	       fresh->end - 1 <= ((req->addr + req->len - 1) | mask);
+}
+
 static void note_new(struct model *model, struct record *fresh, const struct regcache_request *req)
 {
-	bool unlimited =
-		model->limits.max_regions == SIZE_MAX && model->limits.max_bytes == SIZE_MAX;
-	size_t aligned = req->len + 2 * model->config.align;
+	const size_t aligned = req->len + 2 * model->config.align, len = fresh->end - fresh->start;
 
 	if (fresh->private) {
-		REQUIRE(model,
-			fresh->end - fresh->start == req->len && fresh->access == req->access);
+		REQUIRE(model, len == req->len && fresh->access == req->access);
 		return;
 	}
-	REQUIRE(model, fresh->end - fresh->start <=
-			       (model->config.flags & REGCACHE_MERGE ? 16 : 1) * aligned);
+	REQUIRE(model, len == req->len || !(req->flags & REGCACHE_GET_DMABUF));
+	REQUIRE(model, is_whole(model, fresh, req) ||
+			       len <= (model->config.flags & REGCACHE_MERGE ? 16 : 1) * aligned);
 	note_replaced(model, fresh);
-	fresh->surely_kept = unlimited && is_shared(fresh);
+	fresh->surely_kept = is_unlimited(&model->limits) && is_shared(fresh);
 }
 
 /* Checks a region that a get has returned. Keys above `before` are those that the call made. */
@@ -359,7 +409,7 @@ static struct record *note_got(struct model *model, const struct regcache_region
 		REQUIRE(model, !(req->flags & REGCACHE_GET_FIND));
 		model->result.misses++;
 	} else {
-		REQUIRE(model, is_shared(record) && !(req->flags & REGCACHE_GET_PRIVATE));
+		REQUIRE(model, is_shared(record) && !is_private(req));
 		model->result.hits++;
 		model->result.found_in_any += req->memory == REGCACHE_MEMORY_ANY && memory;
 	}
@@ -583,7 +633,9 @@ static void apply_limits(struct model *model, struct regcache_limits wanted)
 	limits->max_regions = wanted.max_regions ? wanted.max_regions : limits->max_regions;
 	limits->max_bytes = wanted.max_bytes ? wanted.max_bytes : limits->max_bytes;
 	limits->max_idle_ms = wanted.max_idle_ms ? wanted.max_idle_ms : limits->max_idle_ms;
-	model->was_limited |= limits->max_regions != SIZE_MAX || limits->max_bytes != SIZE_MAX;
+	limits->max_device_regions = wanted.max_device_regions ?: limits->max_device_regions;
+	limits->max_device_bytes = wanted.max_device_bytes ?: limits->max_device_bytes;
+	model->was_limited |= !is_unlimited(limits);
 	REQUIRE(model, regcache_set_limits(model->cache, &wanted) == 0);
 	REQUIRE(model, regcache_read_limits(model->cache, &shown) == 0);
 	REQUIRE(model, memcmp(&shown, limits, sizeof(shown)) == 0);
@@ -601,16 +653,24 @@ static void set_limits(struct model *model)
 {
 	const struct regcache_stats before = read_stats(model);
 	struct regcache_limits wanted = { .max_regions = take_limit(model, 0) };
-	size_t fitting;
+	const struct regcache_limits *limits = &model->limits;
+	size_t fitting = before.regions - before.device_regions;
+	struct regcache_stats after;
 
 	wanted.max_bytes = take_limit(model, model->scale + 2);
+	wanted.max_device_regions = take_limit(model, 0);
+	wanted.max_device_bytes = take_limit(model, model->scale + 2);
 	wanted.max_idle_ms = model->may_age ? HOUR_MS : 0;
 	apply_limits(model, wanted);
 	learn_of_evictions(model);
-	fitting = before.regions < model->limits.max_regions ? before.regions
-							     : model->limits.max_regions;
-	REQUIRE(model,
-		before.bytes > model->limits.max_bytes || read_stats(model).regions >= fitting);
+	after = read_stats(model);
+	if (fitting > limits->max_regions)
+		fitting = limits->max_regions;
+	REQUIRE(model, before.bytes - before.device_bytes > limits->max_bytes ||
+			       after.regions - after.device_regions >= fitting);
+	REQUIRE(model, before.device_bytes > limits->max_device_bytes ||
+			       before.device_regions > limits->max_device_regions ||
+			       after.device_regions == before.device_regions);
 }
 
 /* This takes real time, so a program does it once at most. */
@@ -627,18 +687,53 @@ static void age(struct model *model)
 	compare_walk(model);
 }
 
+/* Of one device, or of the host */
+static struct regcache_stats count_idle(const struct model *model, uint32_t memory)
+{
+	struct regcache_stats idle = { 0 };
+
+	for (size_t i = 0; i < model->count; i++) {
+		const struct record *record = &model->records[i];
+
+		if (record->holds || record->revoked ||
+		    (REGCACHE_MEMORY_KIND(record->memory) ? record->memory : 0) != memory)
+			continue;
+		idle.regions++;
+		idle.bytes += record->end - record->start;
+	}
+	return idle;
+}
+
+static void compare_with_limits(struct model *model, const struct regcache_stats *stats)
+{
+	static const uint32_t devices[] = { REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, 0),
+					    REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, 1), OWN_KIND };
+	const struct regcache_limits *limits = &model->limits;
+	const bool fits = stats->regions - stats->device_regions <= limits->max_regions &&
+			  stats->bytes - stats->device_bytes <= limits->max_bytes;
+	size_t in_devices = 0;
+
+	/* Regions that are held outlast the lowering of a limit. */
+	REQUIRE(model, fits || (model->may_set_limits && !count_idle(model, 0).regions));
+	for (size_t i = 0; i < sizeof(devices) / sizeof(devices[0]); i++) {
+		const struct regcache_stats idle = count_idle(model, devices[i]);
+
+		REQUIRE(model, idle.regions <= limits->max_device_regions &&
+				       idle.bytes <= limits->max_device_bytes);
+		in_devices += idle.regions;
+	}
+	REQUIRE(model, in_devices <= stats->device_regions);
+}
+
 static void compare_stats(struct model *model, bool reaped)
 {
 	const struct regcache_stats stats = read_stats(model);
 	const struct census now = take_census(model);
-	bool fits = stats.regions <= model->limits.max_regions &&
-		    stats.bytes <= model->limits.max_bytes;
 
 	REQUIRE(model, stats.hits == model->result.hits && stats.misses == model->result.misses);
 	REQUIRE(model, stats.dead_bytes == now.dead_bytes && !(reaped && now.dead));
 	REQUIRE(model, now.idle <= stats.regions && stats.regions <= model->count);
-	/* Regions that are held outlast the lowering of a limit. */
-	REQUIRE(model, fits || (model->may_set_limits && !now.idle));
+	compare_with_limits(model, &stats);
 	REQUIRE(model, stats.expired == model->expired);
 	REQUIRE(model, stats.misses == stats.miss_new + stats.miss_evicted +
 					       stats.miss_invalidated + stats.miss_rights +
@@ -695,15 +790,22 @@ static void configure(struct model *model)
 		.flags = (flags & 1 ? REGCACHE_MERGE : 0u) |
 			 (flags & 2 ? REGCACHE_EXACT_ACCESS : 0u) |
 			 ((flags & 28) == 28 ? REGCACHE_NO_IDLE : 0u) |
-			 (flags >> 6 == 3 ? REGCACHE_LAZY_DEREG : 0u),
+			 (flags >> 6 == 3 ? REGCACHE_LAZY_DEREG : 0u) |
+			 (more & 128 ? REGCACHE_WHOLE_ALLOCATIONS : 0u),
 		.align = flags & 32 ? 1 : 4096,
 		.max_regions = limits & 1 ? 1 + (limits >> 2) : SIZE_MAX,
 		.max_bytes = limits & 2 ? 16384 + ((size_t)64 << model->scale) : SIZE_MAX,
 		.log = count_warning,
 		.log_arg = model,
 	};
-	model->limits = (struct regcache_limits){ sizeof(model->limits), model->config.max_regions,
-						  model->config.max_bytes, UINT64_MAX };
+	model->limits = (struct regcache_limits){
+		.size = sizeof(model->limits),
+		.max_regions = model->config.max_regions,
+		.max_bytes = model->config.max_bytes,
+		.max_idle_ms = UINT64_MAX,
+		.max_device_regions = model->config.max_regions,
+		.max_device_bytes = model->config.max_bytes,
+	};
 	model->was_limited = limits & 3;
 	model->backend = (struct regcache_backend){
 		.size = sizeof(model->backend),
@@ -734,10 +836,12 @@ static void allow_waits(struct model *model)
 /* Nothing is mapped at these addresses, so a monitor that watched them would keep none. */
 static void open_cache(struct model *model)
 {
+	const struct regcache_monitor_ops gpus = { sizeof(gpus), model, .extent = extent };
+
 	if (!(model->backend.flags & REGCACHE_BACKEND_ON_DEMAND))
 		REQUIRE(model, regcache_monitor_open("manual", &model->config.monitor) == 0);
 	REQUIRE(model, regcache_open(&model->backend, &model->config, &model->cache) == 0);
-	REQUIRE(model, regcache_monitor_open("manual", &model->gpus) == 0);
+	REQUIRE(model, regcache_monitor_create(&gpus, &model->gpus) == 0);
 	REQUIRE(model,
 		regcache_monitor_attach(model->cache, REGCACHE_MEMORY_CUDA, model->gpus) == 0);
 	model->host = regcache_monitor_of(model->cache);

@@ -12,7 +12,7 @@ struct model_result {
 	size_t hits, misses, deregs;
 
 	/* How often the rarer things happened */
-	size_t pieces, on_workers, found_in_any, expired, destroyed;
+	size_t pieces, on_workers, found_in_any, expired, destroyed, whole;
 };
 
 /* Any bytes are a program: the first choose the configuration, and the rest the operations. */

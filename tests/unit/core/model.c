@@ -25,14 +25,15 @@ static void cache_agrees_with_the_model_under_random_operations(void **state)
 		total.found_in_any += result.found_in_any;
 		total.expired += result.expired;
 		total.destroyed += result.destroyed;
+		total.whole += result.whole;
 	}
 	print_message("%zu hits, %zu deregs, %zu pieces, %zu calls on workers, %zu found in any "
-		      "memory, %zu expired, %zu destroyed\n",
+		      "memory, %zu expired, %zu destroyed, %zu whole allocations\n",
 		      total.hits, total.deregs, total.pieces, total.on_workers, total.found_in_any,
-		      total.expired, total.destroyed);
+		      total.expired, total.destroyed, total.whole);
 	assert_true(total.hits > 50000 && total.deregs > 50000);
 	assert_true(total.pieces && total.on_workers && total.found_in_any && total.expired &&
-		    total.destroyed);
+		    total.destroyed && total.whole);
 }
 
 int main(void)

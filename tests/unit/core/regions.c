@@ -431,9 +431,7 @@ static int valid(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 static void a_monitor_of_the_hosts_own_is_asked_on_every_hit(void **state)
 {
 	struct watches watches = { .epoch = 5 };
-	struct regcache_monitor_ops ops = {
-		sizeof(ops), &watches, watch, unwatch, valid, NULL, NULL
-	};
+	struct regcache_monitor_ops ops = { sizeof(ops), &watches, watch, unwatch, .valid = valid };
 	struct rig *rig = *state;
 
 	regcache_monitor_close(rig->config.monitor);
@@ -456,9 +454,7 @@ static void a_monitor_of_the_hosts_own_is_asked_on_every_hit(void **state)
 static void a_monitor_of_the_hosts_own_is_asked_on_every_get_by_key(void **state)
 {
 	struct watches watches = { .epoch = 5 };
-	struct regcache_monitor_ops ops = {
-		sizeof(ops), &watches, watch, unwatch, valid, NULL, NULL
-	};
+	struct regcache_monitor_ops ops = { sizeof(ops), &watches, watch, unwatch, .valid = valid };
 	const struct regcache_region *held, *found;
 	struct rig *rig = *state;
 
