@@ -188,7 +188,8 @@ struct regcache_config {
 
 	/* Since 1.1 */
 	uint64_t max_idle_ms; /* a region that nothing uses for so long goes. UINT64_MAX: never */
-	/* For each device. The two limits above are the host's, and the defaults if they are set. */
+	/* For each device. The two limits above are the host's, and the defaults if they are set.
+	 */
 	size_t max_device_regions;
 	size_t max_device_bytes;
 };

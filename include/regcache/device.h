@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-/* What regcache_request.memory should be for `addr`. Memory that no runtime claims is the host's. */
+/* What regcache_request.memory should be for `addr`. Memory that no runtime claims is the host's.
+ */
 REGCACHE_API int regcache_memory_of(const void *addr, uint32_t *memory);
 
 /* That vendor's monitor with its defaults. -ENOTSUP: the kind has none, or no runtime is here. */

@@ -81,7 +81,8 @@ enum rgc_dmabuf_failure {
 
 /* The registration keeps the dmabuf alive, so the descriptor is closed at once. */
 static inline int rgc_reg_as_dmabuf(rgc_reg_fn *reg, void *ctx, const struct regcache_request *req,
-				    struct regcache_region *region, enum rgc_dmabuf_failure *failure)
+				    struct regcache_region *region,
+				    enum rgc_dmabuf_failure *failure)
 {
 	struct regcache_request exported = *req;
 	int fd, err;

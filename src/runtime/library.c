@@ -38,8 +38,8 @@ bool rgc_library_is_loaded(struct rgc_library *library, uint64_t loads)
 	return false;
 }
 
-void *rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count, size_t size,
-		       void *_Atomic *table)
+void *rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count,
+		       size_t size, void *_Atomic *table)
 {
 	void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL), *none = NULL;
 	char *functions = library ? calloc(1, size) : NULL;

@@ -32,5 +32,5 @@ struct rgc_symbol {
  * that, or NULL if the library or what it must have is missing. A later call tries again, since the
  * host may have loaded it from a place of its own by then. The caller must hold no lock.
  */
-void *rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count, size_t size,
-		       void *_Atomic *table);
+void *rgc_library_load(const char *name, const struct rgc_symbol *symbols, size_t count,
+		       size_t size, void *_Atomic *table);

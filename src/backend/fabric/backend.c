@@ -158,7 +158,8 @@ static int reg_dmabuf(struct fabric *fabric, const struct regcache_request *req,
 	return reg_described(fabric, req, &padded.attr, RGC_FI_MR_DMABUF, region);
 }
 
-static int reg_as_asked(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+static int reg_as_asked(void *ctx, const struct regcache_request *req,
+			struct regcache_region *region)
 {
 	struct iovec iov = { .iov_base = (void *)region->addr, .iov_len = region->len };
 	union padded_attr padded = { { 0 } };
@@ -238,8 +239,7 @@ static int fabric_init(struct fabric *fabric, const struct fi_info *info,
 		fabric->reg_flags |= VERBS_BYPASS_CACHE;
 	/* Other providers ignore the descriptor, misread the request, or use it after the call. */
 	fabric->exporting = config->flags & REGCACHE_FABRIC_EXPORT_DMABUF &&
-			    fabric->device_memory &&
-			    fabric->api_version >= RGC_FI_DMABUF_VERSION &&
+			    fabric->device_memory && fabric->api_version >= RGC_FI_DMABUF_VERSION &&
 			    rgc_fabric_is_over_ibverbs(info->fabric_attr->prov_name);
 
 	if (fabric->mode & FI_MR_PROV_KEY)

@@ -92,7 +92,8 @@ static enum hook_reason get_in_device(struct hook_domain *domain, struct regcach
 				      struct regcache_request *req,
 				      const struct regcache_region **region)
 {
-	const enum hook_reason unkept = req->flags & REGCACHE_GET_DMABUF ? HOOK_DMABUF : HOOK_DEVICE;
+	const enum hook_reason unkept =
+		req->flags & REGCACHE_GET_DMABUF ? HOOK_DMABUF : HOOK_DEVICE;
 	const uint32_t kind = req->memory;
 	struct regcache_request find = *req;
 

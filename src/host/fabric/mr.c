@@ -125,8 +125,8 @@ static int hook_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t
 	do
 		ret = domain->real_mr_ops->regattr(fid, attr, flags, mr);
 	while (rgc_hook_made_room(domain, ret, &tested) ||
-	       (ret == -EFAULT && reason != HOOK_FAILED && rgc_hook_needs_bar(domain, attr, flags) &&
-		rgc_hook_made_room_in_bar(domain)));
+	       (ret == -EFAULT && reason != HOOK_FAILED &&
+		rgc_hook_needs_bar(domain, attr, flags) && rgc_hook_made_room_in_bar(domain)));
 	return ret;
 }
 

@@ -24,5 +24,7 @@ const struct rgc_hsa_driver *rgc_hsa_driver(void)
 {
 	const struct rgc_hsa_driver *loaded = libhsa;
 
-	return loaded ?: rgc_library_load(RGC_HSA_LIBRARY, symbols, RGC_COUNT(symbols), sizeof(*loaded), &libhsa);
+	return loaded
+		       ?: rgc_library_load(RGC_HSA_LIBRARY, symbols, RGC_COUNT(symbols),
+					   sizeof(*loaded), &libhsa);
 }

@@ -25,5 +25,7 @@ const struct rgc_ze_loader *rgc_ze_loader(void)
 {
 	const struct rgc_ze_loader *loaded = libze;
 
-	return loaded ?: rgc_library_load(RGC_ZE_LIBRARY, symbols, RGC_COUNT(symbols), sizeof(*loaded), &libze);
+	return loaded
+		       ?: rgc_library_load(RGC_ZE_LIBRARY, symbols, RGC_COUNT(symbols),
+					   sizeof(*loaded), &libze);
 }

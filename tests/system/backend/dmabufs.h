@@ -5,7 +5,8 @@
 
 #include "support.h"
 
-/* Also for the CUDA stand-in's exports. False: this kernel or user has no udmabuf, or no debugfs. */
+/* Also for the CUDA stand-in's exports. False: this kernel or user has no udmabuf, or no debugfs.
+ */
 bool dmabufs_turn_on(void);
 
 /* A memfd that a dmabuf can be made of. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* For the stand-in providers: libfabric 1.20's names, from fi_mr(3), where the headers are older. */
+/* For the stand-in providers: libfabric 1.20's names, from fi_mr(3), where the headers are older.
+ */
 #ifndef FI_DMABUF_H
 #define FI_DMABUF_H
 

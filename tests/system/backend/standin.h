@@ -22,7 +22,7 @@ struct standin {
 	bool efa;
 	uint32_t efa_caps;
 	int query_error, efa_query_error, dereg_error;
-	int when_full; /* 0: ENOMEM */
+	int when_full;			 /* 0: ENOMEM */
 	int dmabuf_error, pointer_error; /* the second is for memory that the host cannot read */
 	size_t bar;	   /* how many bytes of dmabufs and such memory fit; 0: any number */
 	int when_bar_full; /* 0: EFAULT */

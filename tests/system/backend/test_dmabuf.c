@@ -41,7 +41,7 @@ static const struct gpu *gpu;
 static const struct transport {
 	const char *name;
 	void (*make)(struct standin *nic, bool exporting, struct regcache_backend *made);
-} *transport;
+} * transport;
 
 static struct standin device;
 static struct regcache_monitor *monitor;
@@ -476,7 +476,8 @@ static void get_host_dmabufs(bool maps_dmabuf)
 		assert_ptr_equal(mmap(page(0), len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
 				      maps_dmabuf ? req.fd : memfd, 0),
 				 page(0));
-		seed = gpu_fill(&(struct gpu){ .write = gpu_write_mapped }, (uintptr_t)page(0), len);
+		seed = gpu_fill(&(struct gpu){ .write = gpu_write_mapped }, (uintptr_t)page(0),
+				len);
 		assert_reaches(req);
 		assert_reaches(req);
 		close(req.fd);

@@ -12,10 +12,12 @@
 
 /* Whether two types are passed alike, and what they point to is laid out alike. */
 template <class A, class B>
-struct alike : std::bool_constant<sizeof(A) == sizeof(B) && !std::is_pointer_v<A> &&
-				  !std::is_pointer_v<B> &&
-				  std::is_class_v<A> == std::is_class_v<B>> {};
-template <> struct alike<void, void> : std::true_type {};
+struct alike
+    : std::bool_constant<sizeof(A) == sizeof(B) && !std::is_pointer_v<A> && !std::is_pointer_v<B> &&
+			 std::is_class_v<A> == std::is_class_v<B>> {
+};
+template <> struct alike<void, void> : std::true_type {
+};
 template <class A, class B> constexpr bool targets_alike()
 {
 	/* Ours is void for a handle, and for a descriptor that the stand-in ignores. */
@@ -26,11 +28,12 @@ template <class A, class B> constexpr bool targets_alike()
 	else
 		return alike<A, B>::value;
 }
-template <class A, class B>
-struct alike<A *, B *> : std::bool_constant<targets_alike<A, B>()> {};
+template <class A, class B> struct alike<A *, B *> : std::bool_constant<targets_alike<A, B>()> {
+};
 template <class R, class... P, class S, class... Q>
 struct alike<R(P...), S(Q...)>
-	: std::bool_constant<alike<R, S>::value && (alike<P, Q>::value && ...)> {};
+    : std::bool_constant<alike<R, S>::value && (alike<P, Q>::value && ...)> {
+};
 
 #define STANDIN(name, parameters)                                                                  \
 	static_assert(alike<uint32_t parameters, decltype(name)>::value, #name);

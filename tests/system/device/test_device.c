@@ -37,9 +37,9 @@ static void *allocate_rocm(void *library)
 	void *ptr = NULL;
 
 	assert_int_equal(CALL(library, hsa_init)(), 0);
-	assert_int_equal(
-		CALL(library, hsa_amd_memory_pool_allocate)(STANDIN_HSA_GPU_POOL(1), LARGE, 0, &ptr),
-		0);
+	assert_int_equal(CALL(library, hsa_amd_memory_pool_allocate)(STANDIN_HSA_GPU_POOL(1), LARGE,
+								     0, &ptr),
+			 0);
 	return ptr;
 }
 
@@ -53,7 +53,8 @@ static void *allocate_ze(void *library)
 	assert_int_equal(CALL(library, zeDriverGet)(&one, &driver), 0);
 	assert_int_equal(CALL(library, zeDeviceGet)(driver, &two, gpus), 0);
 	assert_int_equal(CALL(library, zeContextCreate)(driver, &desc, &context), 0);
-	assert_int_equal(CALL(library, zeMemAllocDevice)(context, NULL, LARGE, 0, gpus[1], &ptr), 0);
+	assert_int_equal(CALL(library, zeMemAllocDevice)(context, NULL, LARGE, 0, gpus[1], &ptr),
+			 0);
 	return ptr;
 }
 

@@ -66,7 +66,7 @@ static void the_level_zero_loader_answers_before_and_after_its_start(void **stat
 {
 	void *library = load(RGC_ZE_LIBRARY);
 	uint32_t (*init)(uint32_t flags) = dlsym(library, "zeInit");
-	uint32_t (*get_drivers)(uint32_t *count, void **drivers) = dlsym(library, "zeDriverGet");
+	uint32_t (*get_drivers)(uint32_t * count, void **drivers) = dlsym(library, "zeDriverGet");
 	uint32_t count = 0;
 
 	(void)state;

@@ -29,14 +29,14 @@ extern struct fake {
 	struct fid_fabric fabric;
 	struct fid_domain domain;
 	int opens, regs, live;
-	int limit;	     /* on `live`; 0: none */
-	int when_full;	     /* 0: -FI_ENOMEM */
-	int error;	     /* for every registration */
+	int limit;	      /* on `live`; 0: none */
+	int when_full;	      /* 0: -FI_ENOMEM */
+	int error;	      /* for every registration */
 	size_t bar, bar_used; /* the bytes of device memory that fit; 0: any number */
-	uint64_t refused;    /* rights */
-	bool grants_binding; /* else fi_mr_bind() fails */
-	bool closes_anyway;  /* a domain with regions */
-	struct fid_mr *own;  /* closed along with the domain */
+	uint64_t refused;     /* rights */
+	bool grants_binding;  /* else fi_mr_bind() fails */
+	bool closes_anyway;   /* a domain with regions */
+	struct fid_mr *own;   /* closed along with the domain */
 
 	/* The last registration: as it was asked for, and its result. */
 	union attr2 asked;
@@ -48,7 +48,8 @@ extern struct fake {
 
 extern const char *fake_name; /* of the provider, for the next open */
 
-/* The bytes that a peer finds at `addr` through a region of a dmabuf, or the hook's handle of one. */
+/* The bytes that a peer finds at `addr` through a region of a dmabuf, or the hook's handle of one.
+ */
 const void *fake_reach(struct fid_mr *mr, uint64_t addr, size_t len);
 
 void fake_load_hook(const char *path);

@@ -306,7 +306,8 @@ CASE(what_the_provider_is_told_keeps_regions_apart)
 	for (size_t i = 0; i < COUNT(calls); i++) {
 		assert_int_equal(key_of(calls[i]), i + 1);
 		assert_int_equal(fake.flags, calls[i].flags);
-		assert_int_equal(fake.asked.attr.device.reserved, calls[i].all.attr.device.reserved);
+		assert_int_equal(fake.asked.attr.device.reserved,
+				 calls[i].all.attr.device.reserved);
 		assert_int_equal(fake.asked.attr.access, FI_SEND | FI_WRITE | FI_REMOTE_READ);
 	}
 	for (size_t i = 0; i < COUNT(calls); i++)

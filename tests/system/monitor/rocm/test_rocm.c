@@ -129,7 +129,8 @@ static void a_held_key_ends_with_its_allocation(void **state)
 	assert_int_equal(regcache_check(rig.cache, held), 0);
 	replace(ptr, LARGE);
 	assert_int_equal(regcache_check(rig.cache, held), -ESTALE);
-	assert_int_equal(regcache_get_key(rig.cache, held->rkey, held->iova, 1, 0, &found), -ENOENT);
+	assert_int_equal(regcache_get_key(rig.cache, held->rkey, held->iova, 1, 0, &found),
+			 -ENOENT);
 	regcache_put(rig.cache, held);
 }
 
@@ -407,7 +408,8 @@ static void what_has_no_dmabuf_is_refused(void **state)
 	assert_int_equal(refused_export(GPU(0), first, LARGE + 1), -ENOTSUP);
 	assert_int_equal(refused_export(GPU(0), last, LARGE + 1), -EFAULT);
 	assert_int_equal(refused_export(GPU(0), &first, 8), -EFAULT);
-	assert_int_equal(refused_export(GPU(0), allocate_in(STANDIN_HSA_HOST_POOL, 8), 8), -ENOTSUP);
+	assert_int_equal(refused_export(GPU(0), allocate_in(STANDIN_HSA_HOST_POOL, 8), 8),
+			 -ENOTSUP);
 	assert_int_equal(
 		refused_export(GPU(0), standin_hsa_import(8, RGC_HSA_POINTER_IPC, FIRST_GPU), 8),
 		-ENOTSUP);

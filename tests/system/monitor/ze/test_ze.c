@@ -116,7 +116,8 @@ static void a_held_key_ends_with_its_allocation(void **state)
 	assert_int_equal(rig_get(&rig, ptr, LARGE, &held), 0);
 	assert_int_equal(regcache_check(rig.cache, held), 0);
 	release(ptr);
-	assert_int_equal(regcache_get_key(rig.cache, held->rkey, held->iova, 1, 0, &found), -ENOENT);
+	assert_int_equal(regcache_get_key(rig.cache, held->rkey, held->iova, 1, 0, &found),
+			 -ENOENT);
 	assert_int_equal(regcache_check(rig.cache, held), -ESTALE);
 	regcache_put(rig.cache, held);
 }
@@ -269,7 +270,8 @@ static void exports_have_the_right_offsets_and_leak_nothing(void **state)
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		parts[i] = allocate_on(gpus[1], sizes[i]);
-		assert_int_equal(checked_export(GPU(0, 1), parts[i], sizes[i]), parts[i] - parts[0]);
+		assert_int_equal(checked_export(GPU(0, 1), parts[i], sizes[i]),
+				 parts[i] - parts[0]);
 	}
 	release(parts[0]);
 	assert_int_equal(checked_export(GPU(0, 1), parts[3] + 9, 100), parts[3] + 9 - parts[0]);
