@@ -48,6 +48,7 @@ enum {
 	/* Since 1.1 */
 	REGCACHE_LAZY_DEREG = 1 << 6, /* only a miss, a flush, a retire or the close runs dereg() */
 	REGCACHE_WHOLE_ALLOCATIONS = 1 << 7, /* a miss in device memory widens to its allocation */
+	REGCACHE_NO_POLL = 1 << 8,	     /* never ask a device's monitor what has been freed */
 };
 
 /* regcache_request.flags */

@@ -13,9 +13,7 @@ enum {
 	REGCACHE_CUDA_NO_SYNC_MEMOPS = 1 << 0, /* the host orders its copies and transfers itself */
 
 	/* Since 1.1. Asking the driver about an address after cuMemFreeAsync() is undefined. */
-	REGCACHE_CUDA_NO_POLL = 1 << 1, /* never look for freed memory in the background */
-	REGCACHE_CUDA_KEEP_POOLS = 1
-				   << 2, /* no get, key or check names pool memory after its free */
+	REGCACHE_CUDA_KEEP_POOLS = 1 << 1, /* no get, key or check names them after their free */
 };
 
 /*

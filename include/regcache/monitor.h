@@ -74,10 +74,14 @@ struct regcache_monitor_ops {
 	/*
 	 * For memory that is freed with no event: asked of each kept region now and then, with the
 	 * watched range. Non-zero: any of it has been freed. It may run on a thread of the
-	 * library's whatever the backend, as may the unwatch() of a region that goes meanwhile.
+	 * library's whatever the backend, as may the unwatch() of a region that goes meanwhile. It
+	 * must not call the cache.
 	 */
 	int (*freed)(void *ctx, uintptr_t addr, size_t len, uint64_t token);
-	/* For REGCACHE_WHOLE_ALLOCATIONS: the allocation that holds `addr`. An error: unknown. */
+	/*
+	 * The allocation that holds `addr`: to widen a miss, and to tell a full BAR from a bad
+	 * pointer. -ENOTSUP: it is the device's memory, but is not to be widened; others: unknown.
+	 */
 	int (*extent)(void *ctx, uintptr_t addr, uintptr_t *start, size_t *len);
 };
 

@@ -23,6 +23,9 @@
 /* In place of a streak: the NIC or the kernel takes none of this device's dmabufs. */
 #define RGC_EXPORT_NEVER UINT32_MAX
 
+/* And in place of one before anything has worked. */
+#define RGC_EXPORT_UNTRIED (UINT32_MAX - 1)
+
 /* The kernel's own ENOTSUPP, which drivers let out. */
 #define RGC_ENOTSUPP 524
 
@@ -53,7 +56,7 @@ static inline uint32_t rgc_streak_read(struct rgc_exports *exports, uint32_t mem
 {
 	const uint64_t word = *rgc_streak_slot(exports, memory);
 
-	return word >> 32 == memory ? (uint32_t)word : 0;
+	return word >> 32 == memory ? (uint32_t)word : RGC_EXPORT_UNTRIED;
 }
 
 static inline void rgc_streak_write(struct rgc_exports *exports, uint32_t memory, uint32_t streak)
@@ -73,7 +76,7 @@ static inline bool rgc_means_full(int err)
 
 /* What the failure of a dmabuf says. */
 enum rgc_dmabuf_failure {
-	RGC_DMABUF_NO_ROOM,	/* it is the way, once there is room or a descriptor */
+	RGC_DMABUF_NO_ROOM,	/* it is the way, once there is room */
 	RGC_DMABUF_NO_EXPORT,	/* this memory has none */
 	RGC_DMABUF_UNSUPPORTED, /* the NIC or the kernel takes none */
 	RGC_DMABUF_UNCLEAR,
@@ -90,7 +93,7 @@ static inline int rgc_reg_as_dmabuf(rgc_reg_fn *reg, void *ctx, const struct reg
 	*failure = RGC_DMABUF_UNCLEAR;
 	err = regcache_export_dmabuf(req->memory, region->addr, region->len, &fd,
 				     &exported.fd_offset);
-	if (rgc_means_full(err) || err == -EMFILE || err == -ENFILE)
+	if (rgc_means_full(err))
 		*failure = RGC_DMABUF_NO_ROOM;
 	else if (err == -ENOTSUP)
 		*failure = RGC_DMABUF_NO_EXPORT;
@@ -136,7 +139,8 @@ static inline int rgc_reg_exporting(struct rgc_exports *exports, rgc_reg_fn *reg
 				    const struct regcache_request *req,
 				    struct regcache_region *region)
 {
-	const uint32_t streak = rgc_streak_read(exports, req->memory);
+	const uint32_t state = rgc_streak_read(exports, req->memory);
+	const uint32_t streak = state == RGC_EXPORT_UNTRIED ? 0 : state;
 	enum rgc_dmabuf_failure failure;
 	int err, pointer_err;
 
@@ -146,9 +150,10 @@ static inline int rgc_reg_exporting(struct rgc_exports *exports, rgc_reg_fn *reg
 		return rgc_reg_pointer_first(exports, streak, reg, ctx, req, region);
 
 	err = rgc_reg_as_dmabuf(reg, ctx, req, region, &failure);
-	if (!err && streak)
+	if (!err && state)
 		rgc_streak_write(exports, req->memory, 0);
-	if (!err || (failure == RGC_DMABUF_NO_ROOM && !streak))
+	/* A GPU that can never map a dmabuf for this NIC may say that it has no room, too. */
+	if (!err || (failure == RGC_DMABUF_NO_ROOM && !state))
 		return err;
 
 	pointer_err = reg(ctx, req, region);

@@ -217,11 +217,11 @@ static inline bool rgc_is_private(const struct regcache_request *req)
 	       !(req->flags & REGCACHE_GET_KEEP);
 }
 
-static inline bool rgc_is_polled(const struct rgc_entry *entry)
+static inline bool rgc_is_polled(const struct regcache *cache, const struct rgc_entry *entry)
 {
 	const struct regcache_monitor *watcher = rgc_entry_watcher(entry);
 
-	return watcher && watcher->ops.freed;
+	return watcher && watcher->ops.freed && !(cache->config.flags & REGCACHE_NO_POLL);
 }
 
 /* False in a forked child, until its first get. */

@@ -16,7 +16,7 @@
 #define KNOWN_FLAGS                                                                                \
 	((uint32_t)(REGCACHE_MERGE | REGCACHE_EXACT_ACCESS | REGCACHE_NO_IDLE |                    \
 		    REGCACHE_KEEP_SHARED | REGCACHE_FI_ENV | REGCACHE_TIME_REG |                   \
-		    REGCACHE_LAZY_DEREG | REGCACHE_WHOLE_ALLOCATIONS))
+		    REGCACHE_LAZY_DEREG | REGCACHE_WHOLE_ALLOCATIONS | REGCACHE_NO_POLL))
 
 /* regcache-run tells the command's own process from its children by this. */
 #define RUN_PID PREFIX "RUN_PID"
@@ -32,9 +32,17 @@ enum {
 	MAX_IDLE,
 	KEEP_SHARED,
 	WHOLE_ALLOCATIONS,
+	NO_POLL,
 	STATS,
 	TRUST_PINS, /* which a monitor reads for itself */
 	SETTINGS
+};
+
+/* The switches that are also a cache's flags */
+static const uint32_t flag_of[SETTINGS] = {
+	[KEEP_SHARED] = REGCACHE_KEEP_SHARED,
+	[WHOLE_ALLOCATIONS] = REGCACHE_WHOLE_ALLOCATIONS,
+	[NO_POLL] = REGCACHE_NO_POLL,
 };
 
 struct value {
@@ -130,6 +138,7 @@ static const struct variable {
 	[MAX_IDLE] = { PREFIX "MAX_IDLE", NULL, &age_type },
 	[KEEP_SHARED] = { PREFIX "KEEP_SHARED", NULL, &switch_type },
 	[WHOLE_ALLOCATIONS] = { PREFIX "WHOLE_ALLOCATIONS", NULL, &switch_type },
+	[NO_POLL] = { PREFIX "NO_POLL", NULL, &switch_type },
 	[STATS] = { PREFIX "STATS", NULL, &switch_type },
 	[TRUST_PINS] = { RGC_TRUST_PINS, NULL, &switch_type },
 };
@@ -193,10 +202,9 @@ static void resolve(const struct regcache_config *config, struct setting setting
 	settings[MAX_DEVICE_REGIONS].value.number = config->max_device_regions;
 	settings[MAX_DEVICE_BYTES].value.number = config->max_device_bytes;
 	settings[MAX_IDLE].value.number = config->max_idle_ms;
-	if (config->flags & REGCACHE_KEEP_SHARED)
-		settings[KEEP_SHARED].value = switch_value(true);
-	if (config->flags & REGCACHE_WHOLE_ALLOCATIONS)
-		settings[WHOLE_ALLOCATIONS].value = switch_value(true);
+	for (int i = 0; i < SETTINGS; i++)
+		if (config->flags & flag_of[i])
+			settings[i].value = switch_value(true);
 
 	for (int i = 0; i < SETTINGS; i++) {
 		struct setting *setting = &settings[i];
@@ -276,10 +284,9 @@ int rgc_config_read(const struct regcache_config *theirs, struct rgc_config *our
 		.print_stats = settings[STATS].value.number,
 	};
 	ours->disabled = settings[DISABLE].value.number || !ours->max_regions || !ours->max_bytes;
-	if (settings[KEEP_SHARED].value.number)
-		ours->flags |= REGCACHE_KEEP_SHARED;
-	if (settings[WHOLE_ALLOCATIONS].value.number)
-		ours->flags |= REGCACHE_WHOLE_ALLOCATIONS;
+	for (int i = 0; i < SETTINGS; i++)
+		if (settings[i].value.number)
+			ours->flags |= flag_of[i];
 	if (ours->print_stats)
 		ours->flags |= REGCACHE_TIME_REG;
 	rgc_append(ours->log.name, sizeof(ours->log.name), "%s", config.name ? config.name : "");

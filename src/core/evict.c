@@ -215,9 +215,44 @@ void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch)
 		;
 }
 
-void rgc_evict_from(struct regcache *cache, uint32_t memory, struct rgc_batch *batch)
+bool rgc_evict_from(struct regcache *cache, uint32_t memory, size_t count, struct rgc_batch *batch)
 {
-	evict_one(cache, rgc_partition_for(&cache->partitions, memory), false, batch);
+	struct rgc_partition *part = rgc_partition_for(&cache->partitions, memory);
+	size_t evicted = 0;
+
+	while (evicted < count && evict_one(cache, part, false, batch))
+		evicted++;
+	return evicted;
+}
+
+struct neighbours {
+	struct regcache *cache;
+	struct rgc_batch *batch;
+	uint32_t device;
+};
+
+static bool evict_neighbour(void *arg, struct rgc_entry *entry)
+{
+	const struct neighbours *of = arg;
+
+	if (rgc_entry_scope(entry).memory != of->device || rgc_stage_of(entry) > RGC_STAGE_MAIN)
+		return false;
+	if (entry->state & RGC_REFERENCED)
+		rgc_holds_sweep(&of->cache->holds, entry, 0);
+	rgc_evict_entry(of->cache, entry, of->batch);
+	return false;
+}
+
+void rgc_evict_from_bar(struct regcache *cache, uint32_t device, struct rgc_batch *batch)
+{
+	const struct regcache_region *gone;
+
+	if (!rgc_evict_from(cache, device, 1, batch))
+		return;
+	gone = &rgc_entry_at(&cache->pool, batch->first)->region;
+	rgc_set_visit_kind(&cache->live, REGCACHE_MEMORY_KIND(device),
+			   rgc_range_round(rgc_range_of(gone->addr, gone->len), RGC_BAR_PAGE),
+			   evict_neighbour, &(struct neighbours){ cache, batch, device });
 }
 
 void rgc_evict_to_limits(struct regcache *cache, struct rgc_batch *batch)

@@ -12,6 +12,8 @@
 
 #include "core/cache.h"
 
+#define RGC_BAR_PAGE ((size_t)64 << 10)
+
 /* These need the lock. */
 
 /* Evicts what it must to keep a new region. Returns its stage: uncached if it cannot be kept. */
@@ -22,7 +24,9 @@ enum rgc_stage rgc_make_room(struct regcache *cache, struct rgc_partition *part,
 void rgc_evict_to_limits(struct regcache *cache, struct rgc_batch *batch);
 /* Evicts a queued entry if it is idle and has not been hit since its sweep. */
 bool rgc_evict_entry(struct regcache *cache, struct rgc_entry *entry, struct rgc_batch *batch);
-/* Evicts one idle region of that memory, if there is one. */
-void rgc_evict_from(struct regcache *cache, uint32_t memory, struct rgc_batch *batch);
+/* Evicts up to that many idle regions of that memory. False if it has none. */
+bool rgc_evict_from(struct regcache *cache, uint32_t memory, size_t count, struct rgc_batch *batch);
+/* Evicts one idle region of a device, and the idle ones that share its pages of the BAR. */
+void rgc_evict_from_bar(struct regcache *cache, uint32_t device, struct rgc_batch *batch);
 /* Evicts up to that many idle regions, of any memory. */
 void rgc_evict(struct regcache *cache, size_t count, struct rgc_batch *batch);

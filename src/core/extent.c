@@ -3,12 +3,16 @@
 
 #include <sys/stat.h>
 
-/* An allocation that is wanted this soon after its eviction does not fit beside the others. */
-#define LATELY (4 * RGC_TURNOVER)
+#include "core/invalidate.h"
+#include "os/syscall.h"
+
+/* A device's room can grow with nothing to show for it, so a refusal counts only for so long. */
+#define REFUSAL_NS UINT64_C(900000000)
 
 #define NOTHING ((struct rgc_range){ 0, 0 })
 
-static struct rgc_range allocation_at(const struct regcache_monitor_ops *ops, uintptr_t addr)
+static int ask_for_extent(const struct regcache_monitor_ops *ops, uintptr_t addr,
+			  struct rgc_range *allocation)
 {
 	uintptr_t start = 0;
 	size_t len = 0;
@@ -16,7 +20,29 @@ static struct rgc_range allocation_at(const struct regcache_monitor_ops *ops, ui
 
 	RGC_ASSERT_NO_LOCKS();
 	err = ops->extent(ops->ctx, addr, &start, &len);
-	return !err && start <= addr && addr - start < len ? rgc_range_of(start, len) : NOTHING;
+	*allocation = rgc_range_of(start, len);
+	return err ?: start <= addr && addr < allocation->end ? 0 : -EFAULT;
+}
+
+static struct rgc_range allocation_at(const struct regcache_monitor_ops *ops, uintptr_t addr)
+{
+	struct rgc_range allocation;
+
+	return ask_for_extent(ops, addr, &allocation) ? NOTHING : allocation;
+}
+
+bool rgc_extent_is_allocated(const struct regcache_monitor *monitor, struct rgc_range range)
+{
+	struct rgc_range allocation = { 0, range.start };
+	int err;
+
+	do
+		err = ask_for_extent(&monitor->ops, allocation.end, &allocation);
+	while (!err && allocation.end < range.end);
+	/* Without bounds, only the other end can be asked about. */
+	if (err == -ENOTSUP)
+		err = ask_for_extent(&monitor->ops, range.end - 1, &allocation);
+	return !err || err == -ENOTSUP;
 }
 
 /* A request may run through several, such as the chunks of an arena. */
@@ -78,7 +104,22 @@ struct rgc_extent rgc_extent_find(const struct regcache *cache, const struct reg
 	return extent;
 }
 
-/* Otherwise every get would register all of it again, where its slices may well fit. */
+void rgc_extent_note_refusal(struct regcache *cache, const struct rgc_want *what)
+{
+	const uint64_t until = rgc_now_ns() + REFUSAL_NS;
+	struct rgc_partition *part;
+
+	rgc_cache_lock(cache);
+	part = rgc_partition_for(&cache->partitions, what->scope.memory);
+	part->refused_len = rgc_range_len(what->range);
+	part->refused_until_ns = until;
+	rgc_cache_unlock(cache);
+}
+
+/*
+ * Otherwise every get would register all of it again, where its slices may well fit. One that has
+ * been evicted displaces no other: its slices do that, and so make room if the rest are stale.
+ */
 static bool would_be_kept(struct regcache *cache, struct rgc_scope scope, struct rgc_range range)
 {
 	const struct rgc_partition *part = rgc_partition_for(&cache->partitions, scope.memory);
@@ -86,11 +127,12 @@ static bool would_be_kept(struct regcache *cache, struct rgc_scope scope, struct
 	const struct rgc_removal removal =
 		rgc_history_recall(&part->history, rgc_history_hash(scope, range.start));
 
-	if (len > limit || part->queues.parked_bytes > limit - len ||
-	    part->queues.parked_regions >= rgc_max_regions_of(cache, part))
+	if (cache->config.flags & REGCACHE_NO_IDLE || len > limit ||
+	    part->queues.parked_bytes > limit - len ||
+	    part->queues.parked_regions >= rgc_max_regions_of(cache, part) ||
+	    (len >= part->refused_len && rgc_now_ns() < part->refused_until_ns))
 		return false;
-	return part->queues.bytes <= limit - len || removal.reason < RGC_REMOVAL_EVICTED ||
-	       removal.age > LATELY;
+	return part->queues.bytes <= limit - len || removal.reason < RGC_REMOVAL_EVICTED;
 }
 
 static struct rgc_range within_dmabuf(const struct rgc_extent *extent, struct rgc_range range,

@@ -15,9 +15,15 @@ static inline bool rgc_extent_matters(const struct regcache_request *req)
 	       (REGCACHE_MEMORY_KIND(req->memory) || req->flags & REGCACHE_GET_DMABUF);
 }
 
-/* Asks the monitor and the kernel, so it needs no lock held. */
+/* These need no lock held. */
+
+/* Whether a monitor that has extent() knows the range to be its device's memory. */
+bool rgc_extent_is_allocated(const struct regcache_monitor *monitor, struct rgc_range range);
+/* reg() has refused this widened range. For a while nothing of its device is widened as far. */
+void rgc_extent_note_refusal(struct regcache *cache, const struct rgc_want *what);
 struct rgc_extent rgc_extent_find(const struct regcache *cache, const struct regcache_request *req,
 				  const struct regcache_monitor *monitor, size_t widest);
+
 /* Needs the lock. `what` has been widened from `exact` in the other ways. */
 void rgc_extent_apply(struct regcache *cache, const struct rgc_extent *extent,
 		      struct rgc_range exact, struct rgc_want *what);

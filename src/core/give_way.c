@@ -34,7 +34,7 @@ size_t rgc_grant(struct regcache *cache, const struct rgc_plea *plea, struct rgc
 	do {
 		last = rgc_kept(cache).bytes;
 		if (plea->device)
-			rgc_evict_from(cache, plea->device, batch);
+			rgc_evict_from_bar(cache, plea->device, batch);
 		else
 			rgc_evict(cache, 1, batch);
 	} while (rgc_kept(cache).bytes != last && before - rgc_kept(cache).bytes < wanted);

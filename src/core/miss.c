@@ -452,7 +452,7 @@ static void publish(struct miss *miss)
 		rgc_index_add(&cache->index, &cache->pool, miss->entry);
 	rgc_unlock_and_dereg_uncancellable(cache, batch);
 
-	if (rgc_is_polled(miss->entry))
+	if (rgc_is_polled(cache, miss->entry))
 		rgc_poll_begin(cache, REGCACHE_MEMORY_KIND(miss->req->memory));
 	if (RGC_LIKELY(stage != RGC_STAGE_UNCACHED))
 		rgc_reaper_start(cache);

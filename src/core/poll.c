@@ -11,7 +11,8 @@
 #define REGIONS_PER_MS 50
 
 #define NS_PER_MS UINT64_C(1000000)
-#define EXIT_PATIENCE_NS (1000 * NS_PER_MS)
+/* Another thread's question may be waiting for a lock that our caller holds. */
+#define PATIENCE_NS (1000 * NS_PER_MS)
 
 /* No reaper may be inside a vendor's runtime while exit() takes that apart. */
 static struct poll_state {
@@ -26,7 +27,7 @@ static void stop_reapers_asking(void)
 
 	rgc_fork_check();
 	polls.exiting = true;
-	while (polls.at_work && *polls.at_work && rgc_now_ns() - since < EXIT_PATIENCE_NS)
+	while (polls.at_work && *polls.at_work && rgc_now_ns() - since < PATIENCE_NS)
 		rgc_nap(RGC_NAP_NS);
 }
 
@@ -87,6 +88,19 @@ void rgc_poll_some(struct regcache *cache, uint32_t most)
 	rgc_cache_unlock(cache);
 }
 
+/* Needs the lock, and drops it meanwhile. */
+static bool await_answer(struct regcache *cache)
+{
+	const uint64_t before = cache->poll.answers, since = rgc_now_ns();
+
+	while (cache->poll.answers == before && rgc_now_ns() - since < PATIENCE_NS) {
+		rgc_cache_unlock(cache);
+		rgc_nap(RGC_NAP_NS);
+		rgc_cache_lock(cache);
+	}
+	return cache->poll.answers != before;
+}
+
 /* The hand is shared, so other threads' questions count too, but for one that is open already. */
 static void go_round(struct regcache *cache, uint32_t most, const atomic_bool *stop)
 {
@@ -96,13 +110,10 @@ static void go_round(struct regcache *cache, uint32_t most, const atomic_bool *s
 	rgc_cache_lock(cache);
 	enough = poll->answers + poll->asking + rgc_min(most, poll->ring.count);
 	while (poll->answers < enough && poll->ring.count && !(stop && *stop)) {
-		if (!poll->asking) {
+		if (!poll->asking)
 			ask_about_next(cache);
-			continue;
-		}
-		rgc_cache_unlock(cache);
-		rgc_nap(RGC_NAP_NS);
-		rgc_cache_lock(cache);
+		else if (!await_answer(cache))
+			break;
 	}
 	rgc_cache_unlock(cache);
 }
@@ -112,9 +123,7 @@ bool rgc_poll_and_wait(struct regcache *cache, uint32_t most)
 	/* Inside a callback, the open question may be this thread's own. */
 	if (!cache->poll.ring.count || rgc_thread.callbacks)
 		return false;
-	rgc_cancel_off();
 	go_round(cache, most, NULL);
-	rgc_cancel_restore();
 	return true;
 }
 

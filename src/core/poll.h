@@ -16,7 +16,10 @@
 void rgc_poll_begin(struct regcache *cache, uint32_t kind);
 /* Asks about up to so many, unless another thread is asking. */
 void rgc_poll_some(struct regcache *cache, uint32_t most);
-/* Returns once all, or so many, have been asked about since the call. False if none was. */
+/*
+ * Returns once all, or so many, have been asked about since the call, or another thread's question
+ * has been open for a second. False if it did not try.
+ */
 bool rgc_poll_and_wait(struct regcache *cache, uint32_t most);
 /* For the reaper, as rgc_age_if_due(). */
 uint32_t rgc_poll_if_due(struct regcache *cache, uint64_t *polled_ns);

@@ -79,8 +79,6 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 	if (!rgc_cache_is_ready(cache))
 		return 0;
 	rgc_monitor_admit(cache->host.monitor, (struct rgc_range){ 0, 0 });
-	if (what == REGCACHE_FLUSH_DEAD)
-		rgc_poll_and_wait(cache, UINT32_MAX);
 	rgc_cache_lock(cache);
 	batch = rgc_take_dead(cache);
 	if (what != REGCACHE_FLUSH_DEAD)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/extent.h"
 #include "core/invalidate.h"
 #include "core/poll.h"
 #include "core/reap.h"
@@ -13,7 +14,7 @@
 #include "os/syscall.h"
 
 /* A device that stays full fails every miss, so each looks at only so many for freed memory. */
-#define POLLS_WHEN_FULL 1024
+#define POLLS_WHEN_FULL 128
 
 static bool means_full(int err)
 {
@@ -156,21 +157,43 @@ static bool takes_anything(const struct retry *retry)
 	return taken;
 }
 
-/* Such a monitor stays the watcher of all that it accepts. CUDA's accepts only allocations. */
-static bool device_monitor_refused(const struct retry *retry)
-{
-	const struct rgc_subscription *device =
-		rgc_device_subscription(retry->cache, retry->req->memory);
+/* What the monitor of a device can tell of a request's addresses */
+enum pointer {
+	MAYBE_GOOD,
+	GOOD,
+	BAD
+};
 
-	return device && rgc_monitor_has_tokens(device->monitor) && !rgc_is_private(retry->req) &&
-	       !rgc_side_of(retry->entry)->watcher;
+static enum pointer judge_pointer(const struct retry *retry)
+{
+	const struct regcache_request *req = retry->req;
+	const struct rgc_subscription *device = rgc_device_subscription(retry->cache, req->memory);
+	const bool accepted = rgc_entry_watcher(retry->entry);
+
+	if (!device)
+		return MAYBE_GOOD;
+	/* A monitor with tokens stays the watcher of all that it accepts. */
+	if (!device->monitor->ops.extent)
+		return rgc_monitor_has_tokens(device->monitor) && !rgc_is_private(req) && !accepted
+			       ? BAD
+			       : MAYBE_GOOD;
+	if (accepted || rgc_extent_is_allocated(device->monitor, rgc_range_of(req->addr, req->len)))
+		return GOOD;
+	/* A private dmabuf's address may be made up, and a bad descriptor gives another error. */
+	return req->flags & REGCACHE_GET_DMABUF && rgc_is_private(req) ? GOOD : BAD;
 }
 
-static bool is_known_allocation(const struct retry *retry)
+/* In the host's memory, whole pages and more rights are the rule. */
+static bool is_widened(const struct retry *retry)
 {
-	const struct regcache_monitor *watcher = rgc_entry_watcher(retry->entry);
+	const struct regcache_request *req = retry->req;
+	const size_t len = rgc_range_len(retry->what->range);
 
-	return REGCACHE_MEMORY_KIND(retry->req->memory) && watcher && watcher->ops.extent;
+	if (!REGCACHE_MEMORY_KIND(req->memory))
+		return len > needed_len(retry);
+	return retry->what->access != req->access ||
+	       len > rgc_range_len(rgc_range_round(rgc_range_of(req->addr, req->len),
+						   retry->cache->backend.align));
 }
 
 /*
@@ -179,15 +202,14 @@ static bool is_known_allocation(const struct retry *retry)
  */
 static bool may_mean_full(const struct retry *retry)
 {
-	if (!(retry->cache->backend.flags & REGCACHE_BACKEND_VAGUE_ERRORS) &&
-	    !(retry->err == -EFAULT && is_known_allocation(retry)))
-		return false;
+	const bool vague = retry->cache->backend.flags & REGCACHE_BACKEND_VAGUE_ERRORS;
+	const bool in_device = REGCACHE_MEMORY_KIND(retry->req->memory);
+
 	/* What was added may be the trouble, and the exact request is tried next. */
-	if (rgc_range_len(retry->what->range) > needed_len(retry))
+	if (!(retry->err == -EINVAL ? vague : retry->err == -EFAULT && in_device) ||
+	    is_widened(retry))
 		return false;
-	if (!REGCACHE_MEMORY_KIND(retry->req->memory))
-		return retry->err == -EINVAL;
-	return (retry->err == -EINVAL || retry->err == -EFAULT) && !device_monitor_refused(retry);
+	return !in_device || (vague ? judge_pointer(retry) != BAD : judge_pointer(retry) == GOOD);
 }
 
 /* Nothing is evicted while the device shows that it has room, nor much before the ends fit. */
@@ -232,8 +254,11 @@ static RGC_NOINLINE int recover(struct retry *retry)
 {
 	int first;
 
-	if (means_full(retry->err) || REGCACHE_MEMORY_KIND(retry->req->memory))
+	if (REGCACHE_MEMORY_KIND(retry->req->memory)) {
 		drop_freed_and_retry(retry);
+		if (retry->err && rgc_range_len(retry->what->range) > needed_len(retry))
+			rgc_extent_note_refusal(retry->cache, retry->what);
+	}
 	first = retry->err;
 	if (may_mean_full(retry))
 		test_and_retry(retry);

@@ -26,8 +26,8 @@
 
 /* A wary effort takes the request's length so many times, since a device rounds it up. */
 #define WARY_PORTIONS 2
-/* Small regions share the 64 KiB pages of a GPU's BAR, so it takes this much to free one. */
-#define BAR_PORTION ((size_t)128 << 10)
+/* A region that is held may share a page of the BAR with the one that goes. */
+#define BAR_PORTION (2 * RGC_BAR_PAGE)
 #define BAR_SHARE 8 /* but no more than this fraction of its bytes */
 
 struct survey {
@@ -107,11 +107,16 @@ static bool is_like(const struct rgc_failure *failure, const struct rgc_want *wh
 	       (failure->evicted < failed ? len > failure->evicted : len / 2 <= failed);
 }
 
+/* 0: the host */
+static uint32_t device_of(const struct rgc_want *what)
+{
+	return REGCACHE_MEMORY_KIND(what->scope.memory) ? what->scope.memory : 0;
+}
+
 /* Returns true if like requests have failed, with the least that stood in the way of any. */
 static bool recall_failures(const struct rgc_effort *effort, uint64_t now, size_t memlock,
 			    bool beyond_memlock, struct rgc_obstacles *least)
 {
-	const uint32_t kind = REGCACHE_MEMORY_KIND(effort->what->scope.memory);
 	const struct rgc_failure *recent[RGC_FAILURES];
 	size_t count = 0, different = 0;
 	bool found = false;
@@ -121,7 +126,7 @@ static bool recall_failures(const struct rgc_effort *effort, uint64_t now, size_
 		const struct rgc_failure *failure = &effort->plea.from->futility.failures[i];
 
 		/* Time cures nothing for a request that is longer than the memlock limit. */
-		if (REGCACHE_MEMORY_KIND(failure->what.scope.memory) == kind &&
+		if (device_of(&failure->what) == device_of(effort->what) &&
 		    failure->memlock >= memlock &&
 		    (now < failure->until_ns ||
 		     (beyond_memlock && rgc_range_len(failure->what.range) > memlock))) {
@@ -205,7 +210,9 @@ static void evict_for(struct rgc_effort *effort, struct rgc_batch *batch)
 			  batch);
 	else if (effort->plea.modest)
 		rgc_grant(cache, &effort->plea, batch);
-	else
+	/* Nothing says whether the limit is the NIC's or this memory's own, so they take turns. */
+	else if (effort->steps % 2 ||
+		 !rgc_evict_from(cache, effort->what->scope.memory, effort->count, batch))
 		rgc_evict(cache, effort->count, batch);
 	effort->count = rgc_min(2 * effort->count, UINT32_MAX);
 }

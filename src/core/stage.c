@@ -50,7 +50,7 @@ void rgc_entry_publish(struct regcache *cache, struct rgc_entry *entry, enum rgc
 		add_key(cache, entry);
 	if (RGC_LIKELY(rgc_is_kept(entry)))
 		rgc_queue_join(rgc_queues_of(cache, entry), &cache->pool, entry);
-	if (rgc_is_polled(entry) && stage != RGC_STAGE_UNCACHED)
+	if (rgc_is_polled(cache, entry) && stage != RGC_STAGE_UNCACHED)
 		rgc_polled_add(&cache->poll.ring, &cache->pool, entry);
 	cache->bytes += entry->region.len;
 }
@@ -60,7 +60,7 @@ static void leave_live(struct regcache *cache, struct rgc_entry *entry)
 	RGC_ASSERT(!(entry->state & RGC_LIVE));
 	if (RGC_LIKELY(rgc_is_kept(entry)))
 		rgc_queue_leave(rgc_queues_of(cache, entry), &cache->pool, entry);
-	if (rgc_is_polled(entry))
+	if (rgc_is_polled(cache, entry))
 		rgc_polled_remove(&cache->poll.ring, &cache->pool, entry);
 	if (rgc_indexing_of(entry) != RGC_UNINDEXED)
 		rgc_index_remove(&cache->index, entry);

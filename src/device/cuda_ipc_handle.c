@@ -35,7 +35,7 @@ static int errno_of(int result, int invalid)
 
 bool rgc_ipc_has_driver(void)
 {
-	const struct rgc_cuda_driver *driver = rgc_cuda_driver();
+	const struct rgc_cuda_driver *driver = rgc_cuda_load_driver();
 
 	return driver && driver->ipc_get_handle && driver->ipc_open && driver->ipc_close &&
 	       driver->get_context && driver->push_context && driver->pop_context &&

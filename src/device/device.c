@@ -15,13 +15,20 @@
 #include "monitor/ze/memory.h"
 #include "runtime/library.h"
 
+/* The host may have loaded a copy of its own since we found none. */
+static int cuda_memory_of(const void *addr, uint32_t *memory)
+{
+	rgc_cuda_load_driver();
+	return regcache_cuda_memory_of(addr, memory);
+}
+
 static const struct vendor {
 	uint32_t kind;
 	int (*memory_of)(const void *addr, uint32_t *memory);
 	int (*monitor_open)(uint32_t flags, struct regcache_monitor **monitor);
 	int (*export_dmabuf)(uintptr_t addr, size_t len, int *fd, uint64_t *offset);
 } vendors[] = {
-	{ REGCACHE_MEMORY_CUDA, regcache_cuda_memory_of, regcache_cuda_monitor_open,
+	{ REGCACHE_MEMORY_CUDA, cuda_memory_of, regcache_cuda_monitor_open,
 	  rgc_cuda_export_dmabuf },
 	{ REGCACHE_MEMORY_ROCM, rgc_rocm_memory_of, regcache_rocm_monitor_open,
 	  rgc_rocm_export_dmabuf },

@@ -29,13 +29,6 @@ bool rgc_host_wants_stats(void);
  */
 bool rgc_host_watch_device(struct regcache *cache, uint32_t kind,
 			   struct regcache_monitor *_Atomic *kept);
-
-static inline bool rgc_host_watch_cuda(struct regcache *cache,
-				       struct regcache_monitor *_Atomic *cuda)
-{
-	return rgc_host_watch_device(cache, REGCACHE_MEMORY_CUDA, cuda);
-}
-
 /* Closes both, or returns false if a region is still held. */
 bool rgc_host_close(struct regcache *cache, struct regcache_monitor *cuda);
 

@@ -128,6 +128,8 @@ static void check_limits(struct regcache *cache, const struct listing *listing)
 	REQUIRE(regcache_read_limits(cache, &limits) == 0);
 	REQUIRE(is_shown(listing, "REGCACHE_MAX_REGIONS", limits.max_regions));
 	REQUIRE(is_shown(listing, "REGCACHE_MAX_BYTES", limits.max_bytes));
+	REQUIRE(is_shown(listing, "REGCACHE_MAX_DEVICE_REGIONS", limits.max_device_regions));
+	REQUIRE(is_shown(listing, "REGCACHE_MAX_DEVICE_BYTES", limits.max_device_bytes));
 	REQUIRE(is_shown(listing, "REGCACHE_MAX_IDLE", limits.max_idle_ms));
 }
 

@@ -192,9 +192,7 @@ static void failed_query_and_unknown_flag_leave_the_backend_unchanged(void **sta
 		(struct regcache_backend){ .size = sizeof(backend) };
 
 	(void)state;
-	assert_int_equal(
-		regcache_verbs_backend(&device.pd, REGCACHE_VERBS_ON_DEMAND << 1, &backend),
-		-EINVAL);
+	assert_int_equal(regcache_verbs_backend(&device.pd, UINT32_C(1) << 31, &backend), -EINVAL);
 	device.query_error = EIO;
 	assert_int_equal(regcache_verbs_backend(&device.pd, REGCACHE_VERBS_ON_DEMAND, &backend),
 			 -EIO);

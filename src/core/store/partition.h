@@ -15,6 +15,9 @@ struct rgc_partition {
 	struct rgc_queues queues;
 	struct rgc_history history;
 	uint32_t memory; /* 0: the host's */
+	/* The last widened range that reg() refused, for core/extent.c */
+	size_t refused_len;
+	uint64_t refused_until_ns;
 };
 
 struct rgc_partitions {

@@ -92,8 +92,7 @@ static enum hook_reason get_in_device(struct hook_domain *domain, struct regcach
 				      struct regcache_request *req,
 				      const struct regcache_region **region)
 {
-	const enum hook_reason unkept =
-		req->flags & REGCACHE_GET_DMABUF ? HOOK_DMABUF : HOOK_DEVICE;
+	const enum hook_reason unkept = req->flags & REGCACHE_GET_DMABUF ? HOOK_FLAGS : HOOK_DEVICE;
 	const uint32_t kind = req->memory;
 	struct regcache_request find = *req;
 
@@ -166,14 +165,18 @@ bool rgc_hook_made_room(struct hook_domain *domain, int ret, bool *tested)
 	       regcache_flush(domain->cache, REGCACHE_FLUSH_IDLE) > 0;
 }
 
-bool rgc_hook_made_room_in_bar(struct hook_domain *domain)
+/* By private gets, since the cache knows how to tell a full BAR from a bad pointer. */
+bool rgc_hook_made_room_in_bar(struct hook_domain *domain, const struct regcache_request *reqs,
+			       size_t count)
 {
-	struct regcache_stats stats = { .size = sizeof(stats) };
+	const struct regcache_region *regions[HOOK_BAR_RANGES];
+	size_t held = 0;
 
-	if (!domain->cache)
+	if (!domain->cache || in_miss)
 		return false;
-	if (regcache_flush(domain->cache, REGCACHE_FLUSH_DEAD) > 0)
-		return true;
-	return !regcache_read_stats(domain->cache, &stats) && stats.device_regions &&
-	       regcache_flush(domain->cache, REGCACHE_FLUSH_IDLE) > 0;
+	while (held < count && !regcache_get_ex(domain->cache, &reqs[held], &regions[held]))
+		held++;
+	for (size_t i = 0; i < held; i++)
+		regcache_put(domain->cache, regions[i]);
+	return held && held == count;
 }

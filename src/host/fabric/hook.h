@@ -32,13 +32,14 @@ enum hook_reason {
 	HOOK_IOVS,
 	HOOK_EMPTY,
 	HOOK_DEVICE,
-	HOOK_DMABUF,
 	HOOK_FLAGS,
 	HOOK_ATTRIBUTES,
 	HOOK_FAILED,
 	HOOK_NESTED, /* a layered provider's, during a miss. It is not counted */
 	HOOK_REASONS,
 };
+
+#define HOOK_BAR_RANGES 8
 
 /* The kinds of memory that have a monitor are those below this. */
 #define HOOK_KINDS (REGCACHE_MEMORY_ZE + 1)
@@ -92,8 +93,9 @@ bool rgc_hook_close_cache(struct hook_domain *domain);
  * -FI_EINVAL may as well mean a bad request, so that is `tested`, once.
  */
 bool rgc_hook_made_room(struct hook_domain *domain, int ret, bool *tested);
-/* The same, for one that found a GPU's BAR full. */
-bool rgc_hook_made_room_in_bar(struct hook_domain *domain);
+/* After its EFAULT, which may be a full BAR: true if the cache has found room for these ranges. */
+bool rgc_hook_made_room_in_bar(struct hook_domain *domain, const struct regcache_request *reqs,
+			       size_t count);
 
 static inline struct fid_mr **rgc_hook_real_mr(const struct regcache_region *region)
 {

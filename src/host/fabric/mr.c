@@ -96,6 +96,15 @@ static int hook_regv(struct fid *fid, const struct iovec *iov, size_t count, uin
 	return ret;
 }
 
+static bool made_room_in_bar(struct hook_domain *domain, const struct fi_mr_attr *attr,
+			     uint64_t flags)
+{
+	struct regcache_request reqs[HOOK_BAR_RANGES];
+
+	return rgc_hook_made_room_in_bar(domain, reqs,
+					 rgc_hook_read_bar_ranges(domain, attr, flags, reqs));
+}
+
 static int hook_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
 			struct fid_mr **mr)
 {
@@ -121,12 +130,12 @@ static int hook_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t
 		memcpy(copy.bytes + ATTR_TAIL_OFFSET, &tail, sizeof(tail));
 		attr = &copy.attr;
 	}
-	/* After a failed get, the cache has already evicted all that could help a BAR. */
 	do
 		ret = domain->real_mr_ops->regattr(fid, attr, flags, mr);
-	while (rgc_hook_made_room(domain, ret, &tested) ||
-	       (ret == -EFAULT && reason != HOOK_FAILED &&
-		rgc_hook_needs_bar(domain, attr, flags) && rgc_hook_made_room_in_bar(domain)));
+	while (rgc_hook_made_room(domain, ret, &tested));
+	/* After a failed get, the cache has already evicted all that could help a BAR. */
+	if (ret == -EFAULT && reason != HOOK_FAILED && made_room_in_bar(domain, attr, flags))
+		ret = domain->real_mr_ops->regattr(fid, attr, flags, mr);
 	return ret;
 }
 

@@ -15,7 +15,6 @@ static const char *const reason_names[HOOK_REASONS] = {
 	[HOOK_IOVS] = "iovs",
 	[HOOK_EMPTY] = "empty",
 	[HOOK_DEVICE] = "device",
-	[HOOK_DMABUF] = "dmabuf",
 	[HOOK_FLAGS] = "flags",
 	[HOOK_ATTRIBUTES] = "attributes",
 	[HOOK_FAILED] = "failed",

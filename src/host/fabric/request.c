@@ -41,6 +41,12 @@ struct attr_tail rgc_hook_read_tail(const struct hook_domain *domain, const stru
 	return tail;
 }
 
+static uint64_t space_of(uint32_t kind, const struct fi_mr_attr *attr)
+{
+	/* Every kind's member of this union is an int. */
+	return kind ? kind | (uint64_t)(uint32_t)attr->device.cuda << SPACE_DEVICE_SHIFT : 0;
+}
+
 /* Without FI_HMEM providers ignore `iface` and what follows it, so those may hold anything. */
 static uint32_t kind_of(const struct hook_domain *domain, const struct fi_mr_attr *attr)
 {
@@ -58,7 +64,7 @@ static enum hook_reason read_flags(const struct hook_domain *domain, uint64_t fl
 	if (is_dmabuf(domain, flags)) {
 		/* Nothing ties an address of the host's to the dmabuf. */
 		if (!req->memory || domain->keeps_descriptors)
-			return HOOK_DMABUF;
+			return HOOK_FLAGS;
 		req->flags = REGCACHE_GET_DMABUF | REGCACHE_GET_KEEP;
 		req->space |= SPACE_DMABUF;
 		flags &= ~RGC_FI_MR_DMABUF;
@@ -73,6 +79,14 @@ static enum hook_reason read_flags(const struct hook_domain *domain, uint64_t fl
 	return flags ? HOOK_FLAGS : HOOK_CACHEABLE;
 }
 
+static void set_dmabuf(const struct rgc_fi_dmabuf *dmabuf, struct regcache_request *req)
+{
+	req->addr = (uintptr_t)dmabuf->base_addr + dmabuf->offset;
+	req->len = dmabuf->len;
+	req->fd = dmabuf->fd;
+	req->fd_offset = dmabuf->offset;
+}
+
 static enum hook_reason read_dmabuf(const struct rgc_fi_dmabuf *theirs,
 				    struct regcache_request *req)
 {
@@ -84,11 +98,8 @@ static enum hook_reason read_dmabuf(const struct rgc_fi_dmabuf *theirs,
 	/* A program that has not mapped its dmabufs gives NULL for all of them. */
 	if (!dmabuf.base_addr || dmabuf.fd < 0 ||
 	    dmabuf.offset > UINTPTR_MAX - (uintptr_t)dmabuf.base_addr)
-		return HOOK_DMABUF;
-	req->addr = (uintptr_t)dmabuf.base_addr + dmabuf.offset;
-	req->len = dmabuf.len;
-	req->fd = dmabuf.fd;
-	req->fd_offset = dmabuf.offset;
+		return HOOK_FLAGS;
+	set_dmabuf(&dmabuf, req);
 	return HOOK_CACHEABLE;
 }
 
@@ -137,10 +148,9 @@ enum hook_reason rgc_hook_read_request(const struct hook_domain *domain,
 	if (tail->page_size || tail->base_mr || tail->sub_mr_cnt)
 		return HOOK_ATTRIBUTES;
 
-	*req = (struct regcache_request){ .size = sizeof(*req), .space = kind, .memory = kind };
-	/* Every kind's member of this union is an int. */
-	if (kind != REGCACHE_MEMORY_HOST)
-		req->space |= (uint64_t)(uint32_t)attr->device.cuda << SPACE_DEVICE_SHIFT;
+	*req = (struct regcache_request){ .size = sizeof(*req),
+					  .space = space_of(kind, attr),
+					  .memory = kind };
 	reason = read_flags(domain, flags, req);
 	if (reason == HOOK_CACHEABLE)
 		reason = read_range(attr, req);
@@ -173,27 +183,32 @@ int rgc_hook_write_call(const struct hook_domain *domain, const struct regcache_
 	return rgc_fi_dmabuf_of(req, region, &call->dmabuf);
 }
 
-static bool is_in_device(uintptr_t addr)
+size_t rgc_hook_read_bar_ranges(const struct hook_domain *domain, const struct fi_mr_attr *attr,
+				uint64_t flags, struct regcache_request reqs[HOOK_BAR_RANGES])
 {
-	uint32_t memory;
+	const uint32_t kind = kind_of(domain, attr);
+	struct regcache_request req = { .size = sizeof(req), .flags = REGCACHE_GET_PRIVATE };
+	struct rgc_fi_dmabuf dmabuf;
+	size_t count = 0;
 
-	return !regcache_memory_of((const void *)addr, &memory) && memory;
-}
-
-bool rgc_hook_needs_bar(const struct hook_domain *domain, const struct fi_mr_attr *attr,
-			uint64_t flags)
-{
-	const struct iovec *iov = attr->mr_iov;
-
-	if (!attr->iov_count || !iov)
-		return false;
-	if (is_dmabuf(domain, flags))
-		return true;
-	if (kind_of(domain, attr) == REGCACHE_MEMORY_HOST)
-		return false;
-	for (; iov < attr->mr_iov + attr->iov_count; iov++)
-		if (!is_in_device((uintptr_t)iov->iov_base) ||
-		    !is_in_device((uintptr_t)iov->iov_base + iov->iov_len - 1))
-			return false;
-	return true;
+	if (!kind || kind >= HOOK_KINDS || !attr->iov_count || !attr->mr_iov)
+		return 0;
+	req.space = space_of(kind, attr);
+	if (is_dmabuf(domain, flags)) {
+		memcpy(&dmabuf, attr->mr_iov, sizeof(dmabuf));
+		set_dmabuf(&dmabuf, &req);
+		req.flags = REGCACHE_GET_DMABUF;
+		/* Its address may be made up. */
+		if (regcache_memory_of((const void *)req.addr, &req.memory) || !req.memory)
+			req.memory = REGCACHE_MEMORY(kind, (uint32_t)attr->device.cuda & 0xffffff);
+		reqs[0] = req;
+		return 1;
+	}
+	for (size_t i = 0; i < attr->iov_count && count < HOOK_BAR_RANGES; i++) {
+		req.addr = (uintptr_t)attr->mr_iov[i].iov_base;
+		req.len = attr->mr_iov[i].iov_len;
+		if (!regcache_memory_of(attr->mr_iov[i].iov_base, &req.memory) && req.memory)
+			reqs[count++] = req;
+	}
+	return count;
 }

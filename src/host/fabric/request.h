@@ -36,8 +36,8 @@ enum hook_reason rgc_hook_read_request(const struct hook_domain *domain,
 int rgc_hook_write_call(const struct hook_domain *domain, const struct regcache_request *req,
 			const struct regcache_region *region, struct hook_call *call);
 
-/* Whether a call names a dmabuf, or device memory that is there. Then EFAULT means a full BAR. */
-bool rgc_hook_needs_bar(const struct hook_domain *domain, const struct fi_mr_attr *attr,
-			uint64_t flags);
+/* Fills in a private request for each of a call's first ranges in a device. Returns how many. */
+size_t rgc_hook_read_bar_ranges(const struct hook_domain *domain, const struct fi_mr_attr *attr,
+				uint64_t flags, struct regcache_request reqs[HOOK_BAR_RANGES]);
 
 #endif

@@ -157,7 +157,7 @@ static int module_register(mca_rcache_base_module_t *rcache, void *addr, size_t 
 	if (flags & MCA_RCACHE_FLAGS_CUDA_GPU_MEM) {
 		/* Open MPI names no device, and needs none: their addresses never coincide. */
 		req.memory = REGCACHE_MEMORY(REGCACHE_MEMORY_CUDA, 0);
-		rgc_host_watch_cuda(module->cache, &module->cuda);
+		rgc_host_watch_device(module->cache, REGCACHE_MEMORY_CUDA, &module->cuda);
 	}
 	if (flags & MCA_RCACHE_FLAGS_CACHE_BYPASS)
 		req.flags = REGCACHE_GET_PRIVATE;

@@ -1,57 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "monitor/cuda/driver.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <stdatomic.h>
+#include "runtime/library.h"
 
-/* Written once, through `load_once`. A forked child inherits it. */
+/* Atomics, which a forked child inherits. */
 static struct libcuda_state {
-	pthread_once_t load_once;
-	struct rgc_cuda_driver driver;
-	atomic_bool loaded;
-} libcuda = { .load_once = PTHREAD_ONCE_INIT };
+	void *_Atomic driver;
+	atomic_bool was_missing;
+} libcuda;
 
-static void load_driver(void)
+#define AT(name) offsetof(struct rgc_cuda_driver, name)
+#define REQUIRED(name, symbol, parameters) { #symbol, AT(name), false },
+#define OPTIONAL(name, symbol, parameters) { #symbol, AT(name), true },
+
+static const struct rgc_symbol symbols[] = { RGC_CU_REQUIRED_CALLS(REQUIRED)
+						     RGC_CU_OPTIONAL_CALLS(OPTIONAL) };
+
+const struct rgc_cuda_driver *rgc_cuda_load_driver(void)
 {
-	void *library = dlopen(RGC_CU_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-	bool complete = true;
-
-	if (!library)
-		return;
-#define LOAD(name, symbol, parameters) libcuda.driver.name = dlsym(library, #symbol);
-#define REQUIRE(name, symbol, parameters) complete &= libcuda.driver.name != NULL;
-	RGC_CU_REQUIRED_CALLS(LOAD)
-	RGC_CU_OPTIONAL_CALLS(LOAD)
-	RGC_CU_REQUIRED_CALLS(REQUIRE)
-	/* A symbol that an old driver lacks must not show in the host's next dlerror(). */
-	dlerror();
-	if (!complete)
-		dlclose(library);
-	libcuda.loaded = complete;
+	if (!libcuda.driver && !rgc_library_load(RGC_CU_LIBRARY, symbols, RGC_COUNT(symbols),
+						 sizeof(struct rgc_cuda_driver), &libcuda.driver))
+		libcuda.was_missing = true;
+	return libcuda.driver;
 }
 
 const struct rgc_cuda_driver *rgc_cuda_driver(void)
 {
-	pthread_once(&libcuda.load_once, load_driver);
-	return libcuda.loaded ? &libcuda.driver : NULL;
-}
-
-const struct rgc_cuda_driver *rgc_cuda_driver_if_loaded(void)
-{
-	const struct rgc_cuda_driver *driver;
-	void *library;
-
-	if (libcuda.loaded)
-		return &libcuda.driver;
-	library = dlopen(RGC_CU_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
-	if (!library) {
-		dlerror();
-		return NULL;
-	}
-	driver = rgc_cuda_driver();
-	dlclose(library);
-	return driver;
+	return libcuda.was_missing ? libcuda.driver : rgc_cuda_load_driver();
 }
 
 bool rgc_cuda_is_unknown(int result)

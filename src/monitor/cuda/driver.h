@@ -116,14 +116,10 @@ struct rgc_cuda_driver {
 #undef RGC_CU_MEMBER
 };
 
-/* NULL if there is none. Loaded once, for good, and never initialised by us. */
+/* NULL if there is none. It is loaded for good, and never initialised by us. */
+const struct rgc_cuda_driver *rgc_cuda_load_driver(void);
+/* The same, for a call that may be made at each get: it searches for the library only once. */
 const struct rgc_cuda_driver *rgc_cuda_driver(void);
-
-/*
- * The same, but NULL unless the process has loaded the driver already, as it must have to own any
- * of its memory. Until then each call asks the loader, which is slow.
- */
-const struct rgc_cuda_driver *rgc_cuda_driver_if_loaded(void);
 
 /* Whether a result means that the driver has no such memory, rather than that it failed. */
 bool rgc_cuda_is_unknown(int result);

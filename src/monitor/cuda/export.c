@@ -43,7 +43,7 @@ static int check_exportable(const struct rgc_cuda_driver *driver, rgc_cu_ptr add
 
 int rgc_cuda_export_dmabuf(uintptr_t addr, size_t len, int *fd, uint64_t *offset)
 {
-	const struct rgc_cuda_driver *driver = rgc_cuda_driver_if_loaded();
+	const struct rgc_cuda_driver *driver = rgc_cuda_load_driver();
 	const uintptr_t mask = rgc_page_size() - 1;
 	const uintptr_t last = addr + len - 1, start = addr & ~mask;
 	struct rgc_cuda_borrowed borrowed;

@@ -8,5 +8,5 @@
 /* regcache_cuda_sync_memops(), on a range that is not empty. */
 int rgc_cuda_sync_range(const struct rgc_cuda_driver *driver, rgc_cu_ptr addr, size_t len);
 
-/* After its -EAGAIN: sets the flag of this thread's context. False if it has none either. */
-bool rgc_cuda_sync_own_context(const struct rgc_cuda_driver *driver);
+/* After its -EAGAIN: sets the flag of this thread's context. -EAGAIN: it has none either. */
+int rgc_cuda_sync_own_context(const struct rgc_cuda_driver *driver);

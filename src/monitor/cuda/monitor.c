@@ -15,7 +15,7 @@
 #include "monitor/cuda/chunk.h"
 #include "monitor/cuda/memops.h"
 
-#define ALL_FLAGS (REGCACHE_CUDA_NO_SYNC_MEMOPS | REGCACHE_CUDA_NO_POLL | REGCACHE_CUDA_KEEP_POOLS)
+#define ALL_FLAGS (REGCACHE_CUDA_NO_SYNC_MEMOPS | REGCACHE_CUDA_KEEP_POOLS)
 
 /* It starts where the one before it ends. */
 struct chunk {
@@ -177,7 +177,7 @@ static int cuda_valid_part(void *ctx, uintptr_t addr, size_t len, uint64_t token
 		if (i == watch->count || compare(cuda->driver, &watch->chunks[i], next))
 			return 0;
 	}
-	if (watch->wants_context && rgc_cuda_sync_own_context(cuda->driver))
+	if (watch->wants_context && rgc_cuda_sync_own_context(cuda->driver) != -EAGAIN)
 		watch->wants_context = false;
 	return 1;
 }
@@ -232,11 +232,10 @@ int regcache_cuda_monitor_open(uint32_t flags, struct regcache_monitor **monitor
 		.size = sizeof(ops),
 		.watch = cuda_watch,
 		.unwatch = cuda_unwatch,
-		.valid = cuda_valid_part,
 		.close = free,
 		.name = "cuda",
 		.valid_part = cuda_valid_part,
-		.freed = flags & REGCACHE_CUDA_NO_POLL ? NULL : cuda_freed,
+		.freed = cuda_freed,
 		.extent = cuda_extent,
 	};
 	struct cuda_monitor *cuda;
@@ -244,7 +243,7 @@ int regcache_cuda_monitor_open(uint32_t flags, struct regcache_monitor **monitor
 
 	if (!monitor || flags & ~(uint32_t)ALL_FLAGS)
 		return -EINVAL;
-	if (!rgc_cuda_driver())
+	if (!rgc_cuda_load_driver())
 		return -ENOTSUP;
 
 	cuda = malloc(sizeof(*cuda));

@@ -22,6 +22,10 @@
 #define INTEL_BUILD(number) (0x01030000 + (number))
 #define REPEATS_IDS_FROM INTEL_BUILD(28202)
 #define REPEATS_IDS_UNTIL INTEL_BUILD(30508)
+/* Before 23.17 nothing closed an export's descriptor, or each query made a new one. */
+#define CLOSES_EXPORTS_FROM INTEL_BUILD(26241)
+/* Before 23.43 a query could follow pointers in the record of an allocation that is being freed. */
+#define BEARS_POLLS_FROM INTEL_BUILD(27642)
 
 /* Atomics, which a forked child inherits. It finds `*inside` wiped. */
 static struct drivers_state {
@@ -79,13 +83,20 @@ static void add_device(struct rgc_ze_driver *driver, void *device, uint32_t inde
 		driver->devices[driver->count++] = (struct rgc_ze_device){ subdevices[i], index };
 }
 
-static bool counts_ids(void *handle, uint32_t vendor)
+static void judge_build(struct rgc_ze_driver *driver, void *handle, uint32_t vendor)
 {
 	struct rgc_ze_driver_properties properties = { .stype = RGC_ZE_DRIVER_PROPERTIES };
+	uint32_t version;
 
-	return vendor == INTEL &&
-	       rgc_ze_loader()->driver_properties(handle, &properties) == RGC_ZE_SUCCESS &&
-	       (properties.version < REPEATS_IDS_FROM || properties.version >= REPEATS_IDS_UNTIL);
+	if (vendor != INTEL)
+		return;
+	/* A build from source may have no number. */
+	version = rgc_ze_loader()->driver_properties(handle, &properties) ? INTEL_BUILD(0)
+									  : properties.version;
+	driver->counts_ids = version != INTEL_BUILD(0) &&
+			     (version < REPEATS_IDS_FROM || version >= REPEATS_IDS_UNTIL);
+	driver->leaks_exports = version < CLOSES_EXPORTS_FROM;
+	driver->bears_polls = version >= BEARS_POLLS_FROM;
 }
 
 /* Adds it to the list if it has GPUs. */
@@ -111,7 +122,7 @@ static int add_driver(struct rgc_ze_driver **list, void *handle, uint32_t index)
 		free(driver);
 		return -EIO;
 	}
-	driver->counts_ids = counts_ids(handle, first.vendor);
+	judge_build(driver, handle, first.vendor);
 	driver->index = index;
 	for (uint32_t i = 0; i < count; i++)
 		add_device(driver, devices[i], i);

@@ -10,7 +10,9 @@
 struct rgc_ze_driver {
 	struct rgc_ze_driver *next;
 	void *context;
-	bool counts_ids; /* it is Intel's, in a build that never gives one number twice */
+	bool counts_ids;  /* it is Intel's, in a build that never gives one number twice */
+	bool bears_polls; /* it may be asked about memory that another thread is freeing */
+	bool leaks_exports;
 	uint32_t index;
 	size_t count;
 	struct rgc_ze_device {

@@ -74,7 +74,7 @@ static bool has_id_of(const struct rgc_ze_allocation *allocation, uintptr_t addr
 {
 	struct rgc_ze_allocation_properties now;
 
-	return addr && ask(allocation->context, addr, &now, NULL) == RGC_ZE_SUCCESS &&
+	return addr && ask(allocation->driver->context, addr, &now, NULL) == RGC_ZE_SUCCESS &&
 	       now.type == RGC_ZE_MEMORY_DEVICE && now.id == allocation->id &&
 	       now.page_size == allocation->page_size;
 }
@@ -100,11 +100,11 @@ int rgc_ze_allocation_at(uintptr_t addr, struct rgc_ze_allocation *allocation)
 		return err;
 	if (pointer.properties.type != RGC_ZE_MEMORY_DEVICE)
 		return -ENOTSUP;
-	allocation->context = pointer.driver->context;
+	allocation->driver = pointer.driver;
 	allocation->id = pointer.properties.id;
 	allocation->page_size = pointer.properties.page_size;
 	/* A free part of a pool has a type and an id, but no range. */
-	if (!read_range(allocation->context, addr, &allocation->range))
+	if (!read_range(allocation->driver->context, addr, &allocation->range))
 		return -EFAULT;
 	/* Until September 2021 the id was the address. */
 	allocation->id_is_unique = pointer.driver->counts_ids && allocation->id < NO_ID &&
@@ -121,8 +121,13 @@ bool rgc_ze_is_unchanged(const struct rgc_ze_allocation *allocation, uintptr_t a
 	if (!has_id_of(allocation, addr))
 		return false;
 	return !allocation->pooled ||
-	       (read_range(allocation->context, addr, &now) &&
+	       (read_range(allocation->driver->context, addr, &now) &&
 		now.start == allocation->range.start && now.end == allocation->range.end);
+}
+
+bool rgc_ze_may_be_unchanged(const struct rgc_ze_allocation *allocation, uintptr_t addr)
+{
+	return !allocation->driver->bears_polls || has_id_of(allocation, addr);
 }
 
 /* No call gives a pool's start, but it is the lowest address that has the pool's id. */
@@ -146,7 +151,7 @@ static int borrow_fd(const struct rgc_ze_allocation *allocation)
 	struct rgc_ze_allocation_properties now = { .stype = RGC_ZE_ALLOCATION_PROPERTIES,
 						    .next = &export };
 
-	if (rgc_ze_loader()->allocation_properties(allocation->context,
+	if (rgc_ze_loader()->allocation_properties(allocation->driver->context,
 						   (void *)allocation->range.start, &now, NULL))
 		return -ENOTSUP;
 	if (now.type != RGC_ZE_MEMORY_DEVICE || now.id != allocation->id)
@@ -201,8 +206,8 @@ static bool dmabuf_fits(const struct rgc_ze_allocation *allocation, uintptr_t st
 		return false;
 	/* A mapping of a part of some physical memory does not tell which part. */
 	return (size_t)size == len ||
-	       rgc_ze_loader()->virtual_access(allocation->context, (void *)start, len, &access,
-					       &reserved) != RGC_ZE_SUCCESS;
+	       rgc_ze_loader()->virtual_access(allocation->driver->context, (void *)start, len,
+					       &access, &reserved) != RGC_ZE_SUCCESS;
 }
 
 int rgc_ze_export_dmabuf(uintptr_t addr, size_t len, int *fd, uint64_t *offset)
@@ -215,8 +220,8 @@ int rgc_ze_export_dmabuf(uintptr_t addr, size_t len, int *fd, uint64_t *offset)
 		return err;
 	if (len > allocation.range.end - addr)
 		return rgc_ze_allocation_at(addr + len - 1, &allocation) ?: -ENOTSUP;
-	/* The dmabuf is the whole pool's. */
-	if (allocation.pooled && !allocation.id_is_unique)
+	/* A pool's dmabuf is all of it, and only its id tells where it starts. */
+	if (allocation.driver->leaks_exports || (allocation.pooled && !allocation.id_is_unique))
 		return -ENOTSUP;
 	start = allocation.pooled ? start_of_pool(&allocation) : allocation.range.start;
 

@@ -2,11 +2,11 @@
 /* What Level Zero says of an address. */
 #pragma once
 
-#include "base/base.h"
+#include "monitor/ze/drivers.h"
 
 /* Device memory that is only ever freed whole: an allocation, or one mapping of a reservation. */
 struct rgc_ze_allocation {
-	void *context;
+	const struct rgc_ze_driver *driver;
 	struct rgc_range range;
 	uint64_t id, page_size;
 	bool id_is_unique; /* while an address has this id, it has the same pages */
@@ -20,5 +20,8 @@ int rgc_ze_allocation_at(uintptr_t addr, struct rgc_ze_allocation *allocation);
 
 /* Whether the driver still says the same of `addr`, which is in the allocation. */
 bool rgc_ze_is_unchanged(const struct rgc_ze_allocation *allocation, uintptr_t addr);
+
+/* The same by its id alone, for memory that the host may be freeing. In doubt, true. */
+bool rgc_ze_may_be_unchanged(const struct rgc_ze_allocation *allocation, uintptr_t addr);
 
 int rgc_ze_export_dmabuf(uintptr_t addr, size_t len, int *fd, uint64_t *offset);

@@ -97,12 +97,14 @@ static int ze_valid_part(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 
 static int ze_freed(void *ctx, uintptr_t addr, size_t len, uint64_t token)
 {
-	bool freed;
+	const struct ze_watch *watch = (const struct ze_watch *)(uintptr_t)token;
+	bool freed = false;
 
-	(void)ctx;
+	(void)ctx, (void)len;
 	if (!rgc_ze_enter())
 		return 0;
-	freed = !is_unchanged((const struct ze_watch *)(uintptr_t)token, rgc_range_of(addr, len));
+	for (size_t i = 0; i < watch->count && !freed; addr = watch->allocations[i++].range.end)
+		freed = !rgc_ze_may_be_unchanged(&watch->allocations[i], addr);
 	rgc_ze_leave();
 	return freed;
 }

@@ -208,12 +208,6 @@ CASE(widened_regions_are_exported_whole)
 	for (size_t i = SLICES; i--;)
 		assert_reaches(request(base + i * SLICE + 8, 1000));
 	assert_int_equal(device.regs, 1);
-
-	open_with(true, REGCACHE_MERGE);
-	assert_reaches(request(base + 5000, 2 * SLICE));
-	assert_reaches(request(base + 2 * SLICE, SLICE));
-	assert_int_equal(device.last.iova, base + 5000);
-	assert_reaches(request(base + 5000, 8));
 }
 
 CASE(reused_address_is_exported_again)
@@ -310,11 +304,16 @@ CASE(nic_without_dmabufs_is_asked_once)
 
 CASE(nic_that_gives_no_reason_is_asked_ever_less_often)
 {
-	open_with(true, 0);
-	device.dmabuf_error = EINVAL;
-	for (size_t slice = 0; slice < 64; slice++)
-		assert_int_equal(try_slice(slice), 0);
-	assert_int_equal(device.dmabuf_calls, 7);
+	static const int errors[] = { ENOMEM, EFAULT, EINVAL };
+
+	for (size_t i = 0; i < COUNT(errors); i++) {
+		open_with(true, 0);
+		device.dmabuf_calls = 0;
+		device.dmabuf_error = errors[i];
+		for (size_t slice = 0; slice < 64; slice++)
+			assert_int_equal(try_slice(slice), 0);
+		assert_int_equal(device.dmabuf_calls, 7);
+	}
 
 	/* The pointer's EFAULT reaches the cache, and not the dmabuf's EINVAL. */
 	device.bar = device.bar_used;
@@ -390,23 +389,23 @@ CASE(full_bar_or_nic_is_relieved)
 	}
 }
 
-CASE(no_descriptor_is_a_clear_error_and_costs_no_hit)
+CASE(no_descriptor_means_the_pointer_and_costs_no_hit)
 {
 	struct rlimit usual, none;
-	int missed, hit;
+	int hit, by_pointer;
 
 	open_with(true, 0);
 	assert_int_equal(try_slice(0), 0);
 	assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
 	none = (struct rlimit){ 0, usual.rlim_max };
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &none), 0);
-	missed = try_slice(1);
 	hit = try_slice(0);
+	by_pointer = try_slice(2);
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
-	assert_int_equal(missed, -EMFILE);
 	assert_int_equal(hit, 0);
-	assert_int_equal(device.regs, 1);
-	assert_int_equal(device.live, 1);
+	assert_int_equal(by_pointer, 0);
+	assert_int_equal(device.pointer_calls, 1);
+	assert_int_equal(device.regs, 2);
 	assert_reaches(request(base + SLICE, SLICE));
 }
 
@@ -534,7 +533,7 @@ int main(int argc, char **argv)
 		DMABUF_TEST(widened_regions_are_exported_whole),
 		DMABUF_TEST(reused_address_is_exported_again),
 		DMABUF_TEST(given_dmabuf_is_kept_by_its_address_and_not_its_number),
-		DMABUF_TEST(no_descriptor_is_a_clear_error_and_costs_no_hit),
+		DMABUF_TEST(no_descriptor_means_the_pointer_and_costs_no_hit),
 	};
 	const struct CMUnitTest for_every_transport[] = {
 		DMABUF_TEST(region_is_not_widened_past_its_dmabuf),

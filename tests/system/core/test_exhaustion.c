@@ -421,6 +421,21 @@ static void a_full_bar_is_relieved_by_its_own_idle_regions(void)
 	assert_int_equal(regcache_get_ex(cache, &req, &again), 0);
 }
 
+static void a_full_bar_is_relieved_though_regions_share_its_pages(void)
+{
+	struct regcache *cache = open_vague(REGCACHE_BACKEND_VAGUE_ERRORS, true);
+	const size_t len = BAR_PAGE / 2;
+	uint64_t random = 1;
+
+	vague.bar_pages = GPU_PAGES / 2;
+	for (size_t i = 0; i < 20000; i++) {
+		const size_t place = (next_random(&random) >> 32) % (GPU_PAGES * BAR_PAGE / len);
+
+		assert_int_equal(try_get(cache, GPU, GPU_BASE + place * len, len, 0), 0);
+	}
+	assert_true(vague.mapped > vague.bar_pages * 9 / 10);
+}
+
 static void a_new_working_set_displaces_the_old_from_a_full_bar(void)
 {
 	struct regcache *cache = open_vague(REGCACHE_BACKEND_VAGUE_ERRORS, true);
@@ -645,6 +660,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_nic_that_is_full_of_bytes_makes_room_for_a_long_request, UNDER_AUTO),
 		SCENARIO(a_nic_full_of_held_regions_says_einval_until_one_is_put, UNDER_AUTO),
 		SCENARIO(a_full_bar_is_relieved_by_its_own_idle_regions, UNDER_AUTO),
+		SCENARIO(a_full_bar_is_relieved_though_regions_share_its_pages, UNDER_AUTO),
 		SCENARIO(a_new_working_set_displaces_the_old_from_a_full_bar, UNDER_AUTO),
 		SCENARIO(another_cache_gives_way_on_a_nic_that_says_einval, UNDER_AUTO),
 		SCENARIO(threads_that_compete_for_a_vague_device_all_succeed, UNDER_AUTO),

@@ -5,11 +5,13 @@ foreach name : ['libcuda.so.1', 'libhsa-runtime64.so.1', 'libze_loader.so.1']
   configure_file(output: name, configuration: {})
 endforeach
 no_runtimes_dir = meson.current_build_dir()
-test('any-vendor', executable('test_device', 'test_device.c', 'rig.c', dependencies: [
-    regcache_dep, support_dep, dl_dep, rocm_standin_dep.partial_dependency(includes: true),
-    ze_standin_dep.partial_dependency(includes: true)]),
-  args: [cuda_standin, rocm_standin, ze_standin],
-  env: {'LD_LIBRARY_PATH': no_runtimes_dir}, suite: 'device', timeout: 120)
+any_vendor_test = executable('test_device', 'test_device.c', 'rig.c', dependencies: [
+  regcache_dep, support_dep, dl_dep, rocm_standin_dep.partial_dependency(includes: true),
+  ze_standin_dep.partial_dependency(includes: true)])
+# Through env, or Meson would put the stand-ins' folders in front of that one.
+test('any-vendor', find_program('env'), suite: 'device', timeout: 120,
+  args: ['LD_LIBRARY_PATH=' + no_runtimes_dir, any_vendor_test, cuda_standin, rocm_standin,
+         ze_standin])
 
 if not sanitized
   test('vendor-runtimes', executable('test_runtimes', 'test_runtimes.c', 'rig.c',

@@ -77,8 +77,7 @@ static void without_runtimes_all_memory_is_the_hosts(void **state)
 	(void)state;
 	assert_int_equal(memory_of(&monitor), REGCACHE_MEMORY_HOST);
 	for (uint32_t kind = 0; kind <= REGCACHE_MEMORY_NEURON; kind++) {
-		if (kind != REGCACHE_MEMORY_CUDA)
-			assert_int_equal(regcache_device_monitor_open(kind, &monitor), -ENOTSUP);
+		assert_int_equal(regcache_device_monitor_open(kind, &monitor), -ENOTSUP);
 		assert_int_equal(refused_export(kind, &monitor, 8), -ENOTSUP);
 	}
 	assert_null(monitor);

@@ -228,7 +228,7 @@ CASE(dmabufs_with_no_true_address_pass_through)
 		assert_reaches(second, other_seed, other);
 		assert_int_equal(fake.live, 0);
 	}
-	assert_reports(" passed=8 passed_dmabuf=8\n");
+	assert_reports(" passed=8 passed_flags=8\n");
 	close(first.dmabuf.fd);
 	close(second.dmabuf.fd);
 	unmap_fenced(host, ALLOCATION);
@@ -249,7 +249,7 @@ CASE(memory_of_another_kind_than_was_said_passes_through)
 	release(reg(dmabuf));
 	assert_int_equal(fake.regs, 5);
 	assert_int_equal(fake.live, 2);
-	assert_reports(" passed=3 passed_device=1 passed_dmabuf=2\n");
+	assert_reports(" passed=3 passed_device=1 passed_flags=2\n");
 	close(dmabuf.dmabuf.fd);
 }
 
@@ -389,7 +389,7 @@ CASE(provider_that_keeps_the_descriptor_gets_the_programs_call)
 	open_domain();
 	release(reg(call));
 	assert_int_equal(fake.live, 0);
-	assert_reports(" passed=1 passed_dmabuf=1\n");
+	assert_reports(" passed=1 passed_flags=1\n");
 	close(call.dmabuf.fd);
 }
 
@@ -401,13 +401,14 @@ CASE(idle_regions_leave_the_bar_to_what_passes_through_but_not_to_a_bad_pointer)
 
 	calls[0].all.attr.auth_key_size = 8;
 	calls[1].dmabuf.base_addr = NULL;
-	fake.bar = 4 * SLICE;
+	fake.bar = MIB;
 	for (size_t i = 0; i < COUNT(calls); i++) {
-		for (size_t slice = 0; slice < 4; slice++)
+		for (size_t slice = 0; slice < MIB / SLICE; slice++)
 			release(reg(by_pointer(base + slice * SLICE, SLICE)));
 		assert_int_equal(try_call(bad, &mr), -EFAULT);
-		assert_int_equal(fake.live, 4);
+		assert_int_equal(fake.live, MIB / SLICE);
 		release(reg(calls[i]));
+		assert_true(fake.live > MIB / SLICE / 2);
 	}
 	fake_close();
 	close(calls[1].dmabuf.fd);

@@ -24,8 +24,10 @@ void op_limits(struct worker *w)
 		limits.max_bytes = soak.page * (1 + (draw(w, KEPT_PAGES) >> draw(w, 6)));
 	if (!one_in(w, 3))
 		limits.max_idle_ms = one_in(w, 3) ? UINT64_MAX : 1 + draw(w, LONGEST_AGE_MS);
-	record(w, 0, "set limits(%zu, %zu, %lld ms)", limits.max_regions,
-	       limits.max_bytes / soak.page, (long long)limits.max_idle_ms);
+	limits.max_device_regions = draw(w, 3);
+	record(w, 0, "set limits(%zu, %zu, %lld ms, %zu)", limits.max_regions,
+	       limits.max_bytes / soak.page, (long long)limits.max_idle_ms,
+	       limits.max_device_regions);
 	if (soak.side == CACHED)
 		set_limits(limits);
 }

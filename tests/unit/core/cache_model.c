@@ -366,7 +366,8 @@ static bool is_whole(struct model *model, const struct record *fresh,
 	const bool whole = fresh->start == (req->addr & ~mask) &&
 			   fresh->end == ((req->addr + req->len - 1) | mask) + 1;
 
-	if (!(model->config.flags & REGCACHE_WHOLE_ALLOCATIONS) || fresh->monitor != model->gpus)
+	if (!(model->config.flags & REGCACHE_WHOLE_ALLOCATIONS) ||
+	    model->config.flags & REGCACHE_NO_IDLE || fresh->monitor != model->gpus)
 		return false;
 	REQUIRE(model, whole || model->was_limited || model->refuse_wide ||
 			       model->capacity != MAX_RECORDS ||

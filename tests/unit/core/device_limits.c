@@ -168,6 +168,49 @@ static void a_full_bar_loses_freed_memory_before_any_other(void **state)
 	assert_int_equal(count_gpu_hits(rig, GPU(0), 0, 77), 77);
 }
 
+static void a_full_bar_makes_room_for_what_is_not_kept_too(void **state)
+{
+	struct regcache_request reqs[] = { gpu_request(GPU(0), 200, 0, PAGE),
+					   gpu_request(GPU(0), 100, 0, PAGE) };
+	struct rig *rig = *state;
+
+	reqs[1].flags = REGCACHE_GET_PRIVATE;
+	gpu.first_unkept = 200;
+	gpu.bar = 100 * PAGE;
+	for (size_t i = 0; i < 2 * COUNT(reqs); i++) {
+		rig->backend.flags = i / 2 ? REGCACHE_BACKEND_VAGUE_ERRORS : 0;
+		gpu_open(rig);
+		count_gpu_hits(rig, GPU(0), 0, 100);
+		assert_int_equal(try_get(rig, reqs[i % 2]), 0);
+	}
+}
+
+static void one_devices_refusals_do_not_hinder_another(void **state)
+{
+	struct rig *rig = *state;
+
+	gpu.first_refused = 1000;
+	gpu_open(rig);
+	count_gpu_hits(rig, GPU(0), 0, 100);
+	for (size_t i = 0; i < 10; i++)
+		assert_int_equal(try_get(rig, gpu_request(GPU(0), 1000 + i, 0, PAGE)), -EFAULT);
+	gpu.bar = gpu.pinned + 10 * PAGE;
+	count_gpu_hits(rig, GPU(1), 100, 100);
+}
+
+static void a_device_that_says_enomem_costs_the_host_few_regions(void **state)
+{
+	struct rig *rig = *state;
+
+	gpu.when_full = -ENOMEM;
+	gpu.bar = 4 * ALLOCATION;
+	gpu_open(rig);
+	count_gpu_hits(rig, 0, 0, 5000);
+	for (size_t i = 0; i < 20; i++)
+		assert_int_equal(try_get(rig, gpu_request(GPU(0), i, 0, ALLOCATION)), 0);
+	assert_true(registered(rig) > 4950);
+}
+
 static void a_bad_pointer_evicts_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -210,6 +253,9 @@ int main(void)
 		GPU_TEST(further_devices_share_the_last_ones_limit),
 		GPU_TEST(a_full_bar_evicts_from_that_device_alone),
 		GPU_TEST(a_full_bar_loses_freed_memory_before_any_other),
+		GPU_TEST(a_full_bar_makes_room_for_what_is_not_kept_too),
+		GPU_TEST(one_devices_refusals_do_not_hinder_another),
+		GPU_TEST(a_device_that_says_enomem_costs_the_host_few_regions),
 		GPU_TEST(a_bad_pointer_evicts_nothing),
 		GPU_TEST(memory_that_is_always_refused_costs_little),
 	};

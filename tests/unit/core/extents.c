@@ -90,14 +90,43 @@ static void an_allocation_past_the_limit_is_kept_in_slices(void **state)
 
 static void allocations_that_do_not_fit_together_do_not_thrash(void **state)
 {
+	const int errors[] = { 0, -ENOMEM, -EFAULT }; /* 0: the cache's own limit is met */
+	const size_t room = 8 * ALLOCATION + ALLOCATION / 2, count = 100;
 	struct rig *rig = *state;
-	size_t found = 0;
 
-	rig->config.max_device_bytes = ALLOCATION + ALLOCATION / 2;
+	for (size_t i = 0; i < COUNT(errors); i++) {
+		size_t found = 0;
+
+		gpu.when_full = errors[i];
+		gpu.bar = errors[i] ? room : SIZE_MAX;
+		rig->config.max_device_bytes = errors[i] ? SIZE_MAX : room;
+		open_whole(rig);
+		for (size_t round = 0; round < 100 && found < count; round++)
+			found = count_gpu_hits(rig, GPU(0), 0, count);
+		assert_int_equal(found, count);
+	}
+}
+
+static void a_refused_allocation_is_tried_again_only_later(void **state)
+{
+	struct rig *rig = *state;
+
+	gpu.bar = ALLOCATION - 1;
 	open_whole(rig);
-	for (size_t round = 0; round < 10; round++)
-		found = count_gpu_hits(rig, GPU(0), 0, 3);
-	assert_int_equal(found, 3);
+	count_gpu_hits(rig, GPU(0), 0, 50);
+	assert_in_range(gpu.reg_calls, 51, 75);
+	gpu.bar = SIZE_MAX;
+	sleep(1);
+	assert_int_equal(count_slice_misses(rig, 50), 1);
+}
+
+static void a_cache_that_keeps_nothing_idle_does_not_widen(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->config.flags = REGCACHE_NO_IDLE;
+	open_whole(rig);
+	assert_region(rig, gpu_request(GPU(0), 0, PAGE, PAGE), PAGE, PAGE);
 }
 
 static void a_refused_allocation_falls_back_and_evicts_nothing(void **state)
@@ -250,6 +279,8 @@ int main(void)
 		GPU_TEST(an_allocation_past_max_len_is_cut_at_fixed_places),
 		GPU_TEST(an_allocation_past_the_limit_is_kept_in_slices),
 		GPU_TEST(allocations_that_do_not_fit_together_do_not_thrash),
+		GPU_TEST(a_refused_allocation_is_tried_again_only_later),
+		GPU_TEST(a_cache_that_keeps_nothing_idle_does_not_widen),
 		GPU_TEST(a_refused_allocation_falls_back_and_evicts_nothing),
 		GPU_TEST(an_extent_that_does_not_hold_the_address_is_ignored),
 		GPU_TEST(a_hit_checks_its_own_part_and_a_check_all_of_it),

@@ -35,6 +35,8 @@ static int watch(void *ctx, uintptr_t addr, size_t len, uint64_t *token)
 	(void)ctx;
 	if (!exists(addr, len))
 		return -EFAULT;
+	if (first >= gpu.first_unkept)
+		return -ENOTSUP;
 	made = malloc(sizeof(*made) + count * sizeof(made->frees[0]));
 	made->first = first;
 	for (size_t i = 0; i < count; i++)
@@ -85,7 +87,7 @@ static int extent(void *ctx, uintptr_t addr, uintptr_t *start, size_t *len)
 	(void)ctx;
 	*start = (uintptr_t)buffer(number_of(addr));
 	*len = ALLOCATION;
-	return exists(addr, 1) ? 0 : -EFAULT;
+	return !exists(addr, 1) ? -EFAULT : number_of(addr) >= gpu.first_unkept ? -ENOTSUP : 0;
 }
 
 static int reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
@@ -94,8 +96,10 @@ static int reg(void *ctx, const struct regcache_request *req, struct regcache_re
 
 	gpu.reg_calls++;
 	if (req->memory) {
-		if (!exists(region->addr, region->len) || gpu.pinned + region->len > gpu.bar)
+		if (number_of(region->addr + region->len - 1) >= gpu.first_refused)
 			return -EFAULT;
+		if (gpu.pinned + region->len > gpu.bar)
+			return gpu.when_full;
 		*made = (struct registration){ gpu.frees[number_of(region->addr)], region->len };
 		gpu.pinned += region->len;
 	}
@@ -122,6 +126,8 @@ int gpu_set_up(void **state)
 	rig->backend.data_size = sizeof(struct registration);
 	memset(&gpu, 0, sizeof(gpu));
 	gpu.bar = SIZE_MAX;
+	gpu.when_full = -EFAULT;
+	gpu.first_unkept = gpu.first_refused = ALLOCATIONS;
 	gpu.ops = (struct regcache_monitor_ops){ .size = sizeof(gpu.ops),
 						 .watch = watch,
 						 .unwatch = unwatch,

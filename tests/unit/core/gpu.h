@@ -13,6 +13,7 @@ extern struct gpu {
 	struct regcache_monitor_ops ops; /* a test may change them before gpu_open() */
 	struct regcache_monitor *monitor;
 	atomic_uint frees[ALLOCATIONS];
+	size_t first_unkept, first_refused; /* by the monitor, and by the backend */
 	atomic_long watches, polls;
 	_Atomic uintptr_t checked_addr; /* by the last valid_part() */
 	_Atomic size_t checked_len;
@@ -20,6 +21,7 @@ extern struct gpu {
 
 	/* The backend's */
 	_Atomic size_t pinned, bar; /* device memory that is registered, and the most that can be */
+	int when_full;
 	atomic_ulong reg_calls;
 } gpu;
 

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/base.h"
+#include "core/poll.h"
 #include "gpu.h"
 
 #define PATIENCE_MS 30000
@@ -34,6 +34,15 @@ static void open_question(void)
 	question.may_end = false;
 	gpu.in_poll = wait_in_poll;
 	AWAIT(question.is_open);
+}
+
+/* Returns how many regions were deregistered. */
+static int poll_and_flush(struct regcache *cache)
+{
+	rgc_cancel_off();
+	rgc_poll_and_wait(cache, UINT32_MAX);
+	rgc_cancel_restore();
+	return regcache_flush(cache, REGCACHE_FLUSH_DEAD);
 }
 
 static void freed_memory_is_deregistered_with_no_call(void **state)
@@ -79,14 +88,14 @@ static void a_held_region_loses_its_key_and_goes_at_its_put(void **state)
 	gpu_open(rig);
 	held = get_request(rig, gpu_request(GPU(0), 0, 0, PAGE));
 	gpu_reuse(0);
-	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_DEAD), 0);
+	assert_int_equal(poll_and_flush(rig->cache), 0);
 	assert_int_equal(regcache_get_key(rig->cache, held->rkey, held->iova, 1, 0, &found),
 			 -ENOENT);
 	regcache_put(rig->cache, held);
 	assert_int_equal(registered(rig), 0);
 }
 
-static void a_flush_of_the_dead_finds_all_that_was_freed(void **state)
+static void one_round_finds_all_that_was_freed(void **state)
 {
 	struct rig *rig = *state;
 
@@ -94,7 +103,7 @@ static void a_flush_of_the_dead_finds_all_that_was_freed(void **state)
 	count_gpu_hits(rig, GPU(0), 0, 2000);
 	for (size_t i = 0; i < 2000; i += 4)
 		gpu_reuse(i);
-	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_DEAD), 500);
+	assert_int_equal(poll_and_flush(rig->cache), 500);
 }
 
 static void misses_keep_freed_memory_from_piling_up(void **state)
@@ -107,6 +116,58 @@ static void misses_keep_freed_memory_from_piling_up(void **state)
 		gpu_reuse(i);
 	}
 	assert_true(registered(rig) < 100);
+}
+
+static void the_poll_can_be_switched_off(void **state)
+{
+	struct rig *rig = *state;
+
+	assert_int_equal(setenv("REGCACHE_NO_POLL", "1", 1), 0);
+	gpu_open(rig);
+	unsetenv("REGCACHE_NO_POLL");
+	count_gpu_hits(rig, GPU(0), 0, 10);
+	gpu_reuse(0);
+	assert_int_equal(poll_and_flush(rig->cache), 0);
+	assert_int_equal(count_gpu_hits(rig, GPU(0), 0, 10), 9);
+	assert_int_equal(gpu.polls, 0);
+}
+
+static _Thread_local bool has_asked;
+
+static void note_asking(void)
+{
+	has_asked = true;
+}
+
+static int refuse(void *ctx, const struct regcache_request *req, struct regcache_region *region)
+{
+	return req->memory ? counting_backend(ctx).reg(ctx, req, region) : -ENOMEM;
+}
+
+static void the_hosts_gets_and_a_flush_ask_nothing(void **state)
+{
+	const struct regcache_region *region;
+	struct rig *rig = *state;
+
+	rig->backend.reg = refuse;
+	gpu_open(rig);
+	count_gpu_hits(rig, GPU(0), 0, 10);
+	gpu.in_poll = note_asking;
+	assert_int_equal(regcache_flush(rig->cache, REGCACHE_FLUSH_DEAD), 0);
+	assert_int_equal(regcache_get(rig->cache, buffer(0), PAGE, 0, &region), -ENOMEM);
+	assert_false(has_asked);
+}
+
+static void a_full_device_waits_for_an_open_question_but_not_for_ever(void **state)
+{
+	struct rig *rig = *state;
+
+	gpu_open(rig);
+	count_gpu_hits(rig, GPU(0), 0, 10);
+	gpu.bar = gpu.pinned;
+	open_question();
+	assert_int_equal(count_gpu_hits(rig, GPU(0), 10, 1), 0);
+	question.may_end = true;
 }
 
 static void a_region_may_go_while_it_is_asked_about(void **state)
@@ -185,7 +246,7 @@ static void a_child_forked_during_a_question_can_ask_its_own(void **state)
 		alarm(PATIENCE_MS / 1000);
 		count_gpu_hits(rig, GPU(0), 1, 1);
 		gpu_reuse(1);
-		_exit(regcache_flush(rig->cache, REGCACHE_FLUSH_DEAD) != 1);
+		_exit(poll_and_flush(rig->cache) != 1);
 	}
 	assert_exits_cleanly(child);
 }
@@ -239,9 +300,10 @@ static void *use_and_free(void *arg)
 			get_request(race.rig, gpu_request(GPU(bits >> 4 & 1), number, 0, PAGE));
 
 		race.stale += gpu_frees_at_reg(region) != gpu.frees[number];
-		if (bits >> 8 & 1)
-			regcache_flush(cache, (bits >> 9) % 8 ? REGCACHE_FLUSH_OLDEST
-							      : REGCACHE_FLUSH_DEAD);
+		if ((bits >> 8) % 16 == 0)
+			poll_and_flush(cache);
+		else if (bits >> 8 & 1)
+			regcache_flush(cache, REGCACHE_FLUSH_OLDEST);
 		race.lost_keys += regcache_check(cache, region) != 0;
 		regcache_put(cache, region);
 		if (bits >> 16 & 1)
@@ -279,8 +341,11 @@ int main(void)
 		GPU_TEST(freed_memory_is_deregistered_with_no_call),
 		GPU_TEST(a_backend_of_one_thread_is_left_to_the_next_call),
 		GPU_TEST(a_held_region_loses_its_key_and_goes_at_its_put),
-		GPU_TEST(a_flush_of_the_dead_finds_all_that_was_freed),
+		GPU_TEST(one_round_finds_all_that_was_freed),
 		GPU_TEST(misses_keep_freed_memory_from_piling_up),
+		GPU_TEST(the_poll_can_be_switched_off),
+		GPU_TEST(the_hosts_gets_and_a_flush_ask_nothing),
+		GPU_TEST(a_full_device_waits_for_an_open_question_but_not_for_ever),
 		GPU_TEST(a_region_may_go_while_it_is_asked_about),
 		GPU_TEST(close_and_suspend_wait_for_the_answer),
 		GPU_TEST(a_child_forked_during_a_question_can_ask_its_own),

@@ -143,6 +143,7 @@ static void plain_memory_freed_in_stream_order_needs_the_poll_off(void **state)
 {
 	struct watched watched;
 	unsigned long before;
+	rgc_cu_ptr ptr, other;
 
 	(void)state;
 	need_standin();
@@ -154,8 +155,15 @@ static void plain_memory_freed_in_stream_order_needs_the_poll_off(void **state)
 	assert_int_equal(cu.standin_cuda_undefined_queries(), before + 1);
 	unwatch(watched);
 
-	reopen(REGCACHE_CUDA_NO_POLL, 0, 0);
-	assert_null(monitor->ops.freed);
+	/* Each miss would poll. */
+	reopen(0, REGCACHE_NO_POLL, 0);
+	other = allocate(CHUNK);
+	ptr = allocate(CHUNK);
+	cached_key_of(ptr, CHUNK);
+	release_async(ptr);
+	cached_key_of(other, CHUNK);
+	assert_int_equal(cu.standin_cuda_undefined_queries(), before + 1);
+	release(other);
 }
 
 static atomic_bool stop;

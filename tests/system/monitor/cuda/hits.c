@@ -194,7 +194,7 @@ static void replaced_chunk_misses_from_its_first_byte_to_its_last(void **state)
 
 	(void)state;
 	/* The poll would end the region too, at a time of its own. */
-	reopen(REGCACHE_CUDA_NO_POLL, 0, 0);
+	reopen(0, REGCACHE_NO_POLL, 0);
 	for (size_t i = 0; i < COUNT(requests); i++) {
 		uint64_t key = cached_key_of(base, CHUNKS * CHUNK);
 

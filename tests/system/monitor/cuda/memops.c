@@ -79,6 +79,19 @@ static void mapping_sets_the_callers_context_and_the_primary_one(void **state)
 	unmap_chunks(base, 2);
 }
 
+static void context_that_refuses_the_flag_is_an_error(void **state)
+{
+	rgc_cu_ptr base;
+
+	(void)state;
+	need_standin();
+	need_context_flag();
+	base = map_chunks(1);
+	cu.standin_cuda_set(STANDIN_CUDA_FIXED_FLAGS, 1);
+	assert_int_equal(regcache_cuda_sync_memops((void *)(uintptr_t)base, CHUNK), -EIO);
+	unmap_chunks(base, 1);
+}
+
 static void thread_without_a_context_sets_the_primary_one(void **state)
 {
 	const rgc_cu_ptr base = map_chunks(1);
@@ -189,6 +202,7 @@ int test_memops(void)
 		TEST(allocation_is_set_and_its_context_is_not),
 		TEST(nothing_is_set_if_the_host_declines),
 		TEST(mapping_sets_the_callers_context_and_the_primary_one),
+		TEST(context_that_refuses_the_flag_is_an_error),
 		TEST(thread_without_a_context_sets_the_primary_one),
 		TEST(borrowed_primary_context_is_given_back),
 		TEST(no_context_is_made_and_a_later_hit_sets_the_hosts_own),

@@ -14,6 +14,7 @@
 #include "ze_calls.h"
 
 #define LARGE (4 * MIB)
+#define INTEL_BUILD(number) (0x01030000 + (number))
 #define GPU(driver, device) REGCACHE_MEMORY(REGCACHE_MEMORY_ZE, REGCACHE_ZE_DEVICE(driver, device))
 
 static struct rig rig;
@@ -124,17 +125,14 @@ static void a_held_key_ends_with_its_allocation(void **state)
 
 static void freed_memory_goes_with_no_lookup(void **state)
 {
-	char *large = allocate(LARGE), *pooled = allocate(100), *stays = allocate(LARGE);
+	char *large = allocate(LARGE), *stays = allocate(LARGE);
 	uint64_t key;
 
 	(void)state;
-	restart(REGCACHE_ZE_KEEP_POOLED, 0);
 	key = kept_key_of(&rig, stays, LARGE);
 	kept_key_of(&rig, large + MIB, MIB);
-	kept_key_of(&rig, pooled, 100);
 	release(large);
-	release(pooled);
-	await_deregs(&rig, 2);
+	await_deregs(&rig, 1);
 	assert_int_equal(key_of(&rig, stays, LARGE), key);
 	release(stays);
 }
@@ -419,10 +417,11 @@ static int exit_while_the_driver_is_being_asked(void)
 static int with_a_current_driver(void)
 {
 	const struct CMUnitTest tests[] = {
+		/* First, while no pool lies between its mappings. */
+		TEST(a_hit_checks_only_the_mappings_that_it_asks_for),
 		TEST(get_after_reuse_has_the_new_pages),
 		TEST(a_held_key_ends_with_its_allocation),
 		TEST(freed_memory_goes_with_no_lookup),
-		TEST(a_hit_checks_only_the_mappings_that_it_asks_for),
 		TEST(slices_of_a_whole_allocation_share_a_region),
 		TEST(pooled_memory_is_kept_only_on_request),
 		TEST(host_and_shared_memory_are_not_kept),
@@ -452,6 +451,32 @@ static int with_odd_ids(void)
 	return cmocka_run_group_tests(of_mappings, NULL, NULL);
 }
 
+static void a_build_that_leaks_or_races_is_neither_exported_from_nor_polled(void **state)
+{
+	const bool has_number = standin_ze.version != INTEL_BUILD(0);
+	char *first = allocate(LARGE), *second = allocate(LARGE);
+
+	(void)state;
+	assert_int_equal(refused_export(rig.memory, first, 8), -ENOTSUP);
+	if (has_number)
+		kept_key_of(&rig, first, LARGE);
+	else
+		assert_unkept(&rig, first, LARGE);
+	release(first);
+	key_of(&rig, second, LARGE); /* a miss polls */
+	assert_int_equal(stats_of(rig.cache).invalidations, 0);
+	release(second);
+}
+
+static int with_an_old_build(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_build_that_leaks_or_races_is_neither_exported_from_nor_polled),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
 static int with_strict_contexts(void)
 {
 	const struct CMUnitTest tests[] = { TEST(memory_that_our_context_cannot_see_is_not_kept) };
@@ -477,6 +502,11 @@ int main(void)
 	passed &= succeeds_in_child(with_strict_contexts);
 	passed &= succeeds_in_child(with_a_late_start);
 	passed &= succeeds_in_child(exit_while_the_driver_is_being_asked);
+	standin_ze.version = INTEL_BUILD(24595);
+	passed &= succeeds_in_child(with_an_old_build);
+	standin_ze.version = INTEL_BUILD(0);
+	passed &= succeeds_in_child(with_an_old_build);
+	standin_ze.version = 0;
 	while (standin_ze.ids++ < STANDIN_ZE_IDS_FOREIGN)
 		passed &= succeeds_in_child(with_odd_ids);
 	return !passed;

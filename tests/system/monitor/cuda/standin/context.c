@@ -209,7 +209,7 @@ int cuCtxSetFlags(unsigned flags)
 
 	if (ret)
 		return ret;
-	if (flags & ~(unsigned)TEST_CU_CTX_FLAGS)
+	if (flags & ~(unsigned)TEST_CU_CTX_FLAGS || option(STANDIN_CUDA_FIXED_FLAGS))
 		return end_call(RGC_CU_INVALID_VALUE);
 	current_context()->flags = flags;
 	return end_call(RGC_CU_SUCCESS);

@@ -34,6 +34,7 @@ enum standin_cuda_option {
 	STANDIN_CUDA_COUNT_UNDEFINED, /* an undefined query is counted, and does not abort */
 	STANDIN_CUDA_FAIL_QUERIES,    /* pointer queries fail with this CUresult */
 	STANDIN_CUDA_NEEDS_CONTEXT,   /* they fail on a thread with no context */
+	STANDIN_CUDA_FIXED_FLAGS,     /* a context refuses new flags */
 	STANDIN_CUDA_OPTIONS
 };
 

@@ -9,6 +9,7 @@ enum {
 	STANDIN_HSA_INVALID_AGENT = 0x1004,
 	STANDIN_HSA_OUT_OF_RESOURCES = 0x1008,
 	STANDIN_HSA_DEVICE_CPU = 0,
+	STANDIN_HSA_POOL_ALLOC_ALLOWED = 5,
 };
 
 struct standin_hsa_pool {
@@ -23,6 +24,10 @@ struct standin_hsa_pool {
 	X(hsa_agent_get_info, (struct rgc_hsa_agent agent, uint32_t attribute, void *value)) \
 	X(hsa_amd_memory_pool_allocate, \
 	  (struct standin_hsa_pool pool, size_t len, uint32_t flags, void **ptr)) \
+	X(hsa_amd_agent_iterate_memory_pools, (struct rgc_hsa_agent agent, \
+	   uint32_t (*visit)(struct standin_hsa_pool, void *), void *arg)) \
+	X(hsa_amd_memory_pool_get_info, \
+	  (struct standin_hsa_pool pool, uint32_t attribute, void *value)) \
 	X(hsa_amd_memory_pool_free, (void *ptr)) \
 	X(hsa_amd_memory_lock, \
 	  (void *host, size_t len, struct rgc_hsa_agent *agents, int count, void **ptr)) \

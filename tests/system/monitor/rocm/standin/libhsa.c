@@ -214,6 +214,21 @@ uint32_t hsa_agent_get_info(struct rgc_hsa_agent agent, uint32_t attribute, void
 	return RGC_HSA_SUCCESS;
 }
 
+uint32_t hsa_amd_agent_iterate_memory_pools(struct rgc_hsa_agent agent,
+					    uint32_t (*visit)(struct standin_hsa_pool, void *),
+					    void *arg)
+{
+	return visit((struct standin_hsa_pool){ agent.handle }, arg);
+}
+
+uint32_t hsa_amd_memory_pool_get_info(struct standin_hsa_pool pool, uint32_t attribute, void *value)
+{
+	if (!pool.handle || attribute != STANDIN_HSA_POOL_ALLOC_ALLOWED)
+		return STANDIN_HSA_INVALID_ARGUMENT;
+	*(bool *)value = true;
+	return RGC_HSA_SUCCESS;
+}
+
 uint32_t hsa_amd_memory_pool_allocate(struct standin_hsa_pool pool, size_t len, uint32_t flags,
 				      void **ptr)
 {

@@ -103,7 +103,9 @@ uint32_t zeDriverGetProperties(void *driver, struct rgc_ze_driver_properties *pr
 		return STANDIN_ZE_INVALID_ARGUMENT;
 	properties->version = 0x01030000 + (standin_ze.ids == STANDIN_ZE_IDS_COUNTED	? 33276
 					    : standin_ze.ids == STANDIN_ZE_IDS_REPEATED ? 29735
-											: 20389);
+											: 27642);
+	if (standin_ze.version)
+		properties->version = standin_ze.version;
 	return RGC_ZE_SUCCESS;
 }
 

@@ -59,6 +59,7 @@ enum standin_ze_ids {
 struct standin_ze {
 	/* To be set before zeInit() */
 	enum standin_ze_ids ids;
+	uint32_t version;     /* the driver's; 0: one that has such ids */
 	bool vpu_first;	      /* another driver comes before the GPU's */
 	bool strict_contexts; /* a context knows only its own memory, as the header allows */
 
