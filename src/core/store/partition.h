@@ -26,8 +26,10 @@ struct rgc_partitions {
 	uint32_t draws; /* for rgc_partition_draw() */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `part` is declared */
 #define RGC_FOR_EACH_PARTITION(part, all)                                                          \
 	for (__typeof__(&(all)->of[0]) part = (all)->of; part <= &(all)->of[(all)->devices]; part++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Of all the partitions together */
 struct rgc_totals {

@@ -8,7 +8,9 @@ SUBJECTS = ("regcache", "ucx", "ompi", "none", "floor")
 OTHER = "other"  # regcache's worker on another build of the library
 PEERS = ("ucx", "ompi")
 COUNTS = ("ops", "regs", "deregs")
-INTERRUPTIONS = "interruptions"  # a second; every other noted figure has its workload's unit
+INTERRUPTIONS = "interruptions"
+# Every other noted figure has its workload's unit.
+NOTED_UNITS = {INTERRUPTIONS: "a second", "driver_calls": "a hit"}
 
 
 @dataclass

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A run as text."""
 
-from results import INTERRUPTIONS, OTHER, Run, Workload, show, three_digits
+from results import NOTED_UNITS, OTHER, Run, Workload, show, three_digits
 from targets import SET_AGAINST, Verdict
 
 
@@ -52,7 +52,7 @@ def remarks(run: Run) -> list[str]:
             if series.status != "ok":
                 lines.append(f"{name}, {subject}: {series.status}: {series.reason}")
             elif (more := series.other_figures()) and ("lru" not in more or subject == "regcache"):
-                units = {key: "a second" if key == INTERRUPTIONS else workload.unit for key in more}
+                units = {key: NOTED_UNITS.get(key, workload.unit) for key in more}
                 text = ", ".join(f"{key} {show(more[key], units[key])}" for key in more)
                 lines.append(f"{name}, {subject}: {text}")
         if (other := workload.companion) and (other.series.samples or other.series.reason):

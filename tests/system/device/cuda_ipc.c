@@ -104,9 +104,11 @@ static struct buffer imported(size_t size)
 static mapping_t hold(const struct buffer *buffer, rgc_cu_ptr *addr)
 {
 	mapping_t mapping = NULL;
-	rgc_cu_ptr unused;
+	rgc_cu_ptr local = 0;
 
-	assert_int_equal(map_in(ipc, buffer, &mapping, addr ? addr : &unused), 0);
+	assert_int_equal(map_in(ipc, buffer, &mapping, &local), 0);
+	if (addr)
+		*addr = local;
 	return mapping;
 }
 

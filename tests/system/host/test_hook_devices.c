@@ -408,7 +408,7 @@ CASE(idle_regions_leave_the_bar_to_what_passes_through_but_not_to_a_bad_pointer)
 		assert_int_equal(try_call(bad, &mr), -EFAULT);
 		assert_int_equal(fake.live, MIB / SLICE);
 		release(reg(calls[i]));
-		assert_true(fake.live > MIB / SLICE / 2);
+		assert_in_range(fake.live, MIB / SLICE / 2, MIB / SLICE);
 	}
 	fake_close();
 	close(calls[1].dmabuf.fd);

@@ -7,8 +7,10 @@ static char pools[STANDIN_CUDA_DEVICES];
 
 static int look_up(rgc_cu_ptr ptr, struct span **span)
 {
-	if (option(STANDIN_CUDA_FAIL_QUERIES))
-		return option(STANDIN_CUDA_FAIL_QUERIES);
+	const int failure = option(STANDIN_CUDA_FAIL_QUERIES);
+
+	if (failure)
+		return failure;
 	*span = first_span(ptr, ptr + 1);
 	if (!current_context() && (!*span || option(STANDIN_CUDA_NEEDS_CONTEXT)))
 		return RGC_CU_INVALID_CONTEXT;
