@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,17 +43,6 @@ size_t count_vmas(void)
 		lines += c == '\n';
 	fclose(maps);
 	return lines;
-}
-
-size_t count_descriptors(void)
-{
-	size_t entries;
-	glob_t found;
-
-	assert_int_equal(glob("/proc/self/fd/*", 0, NULL, &found), 0);
-	entries = found.gl_pathc;
-	globfree(&found);
-	return entries;
 }
 
 long process_status(const char *field)

@@ -11,7 +11,6 @@ void record_log(void *arg, int level, const char *message);
 unsigned times_logged(const char *text);
 
 size_t count_vmas(void);
-size_t count_descriptors(void);
 /* A number from /proc/self/status, such as "RssAnon" (in KiB) or "Threads". It does not allocate.
  */
 long process_status(const char *field);

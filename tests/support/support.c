@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "support.h"
 
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,6 +94,17 @@ struct regcache_backend counting_backend(struct counter *counter)
 		.dereg = count_dereg,
 		.close = count_close,
 	};
+}
+
+size_t count_descriptors(void)
+{
+	size_t entries;
+	glob_t found;
+
+	assert_int_equal(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+	entries = found.gl_pathc;
+	globfree(&found);
+	return entries;
 }
 
 bool linux_is_at_least(unsigned major, unsigned minor)

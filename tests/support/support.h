@@ -63,6 +63,8 @@ static inline uint64_t cycle(struct regcache *cache, const void *addr, size_t le
 	return rkey;
 }
 
+size_t count_descriptors(void);
+
 bool linux_is_at_least(unsigned major, unsigned minor);
 bool kernel_has_quirk(uint64_t quirk);
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rig.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -176,18 +175,6 @@ int refused_export(uint32_t memory, const void *addr, size_t len)
 	assert_int_equal(fd, -7);
 	assert_int_equal(offset, 7);
 	return err;
-}
-
-size_t open_descriptors(void)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	size_t count = 0;
-
-	assert_non_null(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
 }
 
 static void *trade_on(void *arg)

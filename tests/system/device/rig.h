@@ -37,7 +37,6 @@ uint32_t memory_of(const void *addr);
 uint64_t checked_export(uint32_t memory, char *addr, size_t len);
 /* The error of an export that must fail. */
 int refused_export(uint32_t memory, const void *addr, size_t len);
-size_t open_descriptors(void);
 
 /* Threads allocate, use and free memory of mixed sizes. No get may have old pages. */
 void trade_addresses(struct rig *rig, void *(*allocate)(size_t len), void (*release)(void *ptr));

@@ -133,9 +133,9 @@ static void each_kind_has_a_monitor_and_exports(void **state)
 		assert_int_equal(regcache_monitor_query(rig.monitor, &info), 0);
 		assert_string_equal(info.name, vendors[i].name);
 		rig_open(&rig, 0);
-		before = open_descriptors();
+		before = count_descriptors();
 		kept_key_of(&rig, vendors[i].ptr, LARGE);
-		assert_true(open_descriptors() > before);
+		assert_true(count_descriptors() > before);
 		assert_unkept(&rig, vendors[(i + 1) % COUNT(vendors)].ptr, LARGE);
 		rig_close(&rig);
 		assert_int_equal(regcache_monitor_close(rig.monitor), 0);

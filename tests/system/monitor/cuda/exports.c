@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* regcache_export_dmabuf() on CUDA memory. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,18 +14,6 @@ static void need_dmabufs(void)
 
 	if (cu.cuDeviceGetAttribute(&supported, RGC_CU_DMABUF_SUPPORTED, 0) || !supported)
 		skip_because("this device exports no dmabufs");
-}
-
-static size_t count_descriptors(void)
-{
-	DIR *dir = opendir("/proc/self/fd");
-	size_t count = 0;
-
-	assert_non_null(dir);
-	while (readdir(dir))
-		count++;
-	closedir(dir);
-	return count;
 }
 
 /* Only the stand-in's exports can be read. */

@@ -64,7 +64,7 @@ static int set_up(void **state)
 {
 	(void)state;
 	start(&rig, 0);
-	descriptors = open_descriptors();
+	descriptors = count_descriptors();
 	return (int)hsa_init();
 }
 
@@ -77,7 +77,7 @@ static int tear_down(void **state)
 	assert_int_equal(standin_hsa.exports, 0);
 	assert_int_equal(standin_hsa.references, 1);
 	assert_int_equal(hsa_shut_down(), 0);
-	assert_int_equal(open_descriptors(), descriptors);
+	assert_int_equal(count_descriptors(), descriptors);
 	stop(&rig);
 	return 0;
 }

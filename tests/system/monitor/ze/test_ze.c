@@ -255,7 +255,7 @@ static void a_subdevice_has_its_parents_number(void **state)
 static void exports_have_the_right_offsets_and_leak_nothing(void **state)
 {
 	static const size_t sizes[] = { 100, 5000, MIB, 777 * KIB, 8 };
-	size_t before = open_descriptors();
+	size_t before = count_descriptors();
 	char *large = allocate(LARGE), *mapped = map(LARGE, 0), *parts[COUNT(sizes)];
 
 	(void)state;
@@ -264,7 +264,7 @@ static void exports_have_the_right_offsets_and_leak_nothing(void **state)
 	assert_int_equal(checked_export(GPU(0, 0), mapped + MIB, 100), MIB);
 	release(large);
 	release(mapped);
-	assert_int_equal(open_descriptors(), before);
+	assert_int_equal(count_descriptors(), before);
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		parts[i] = allocate_on(gpus[1], sizes[i]);
@@ -274,12 +274,12 @@ static void exports_have_the_right_offsets_and_leak_nothing(void **state)
 	release(parts[0]);
 	assert_int_equal(checked_export(GPU(0, 1), parts[3] + 9, 100), parts[3] + 9 - parts[0]);
 	/* The pool, and the driver's export of it */
-	assert_int_equal(open_descriptors(), before + 2);
+	assert_int_equal(count_descriptors(), before + 2);
 }
 
 static void a_dmabuf_whose_offset_is_unknown_is_refused(void **state)
 {
-	size_t before = open_descriptors();
+	size_t before = count_descriptors();
 	char *first = allocate(LARGE), *part = map(LARGE, MIB);
 
 	(void)state;
@@ -292,7 +292,7 @@ static void a_dmabuf_whose_offset_is_unknown_is_refused(void **state)
 	assert_int_equal(refused_export(GPU(0, 0), first, 100), -ENOTSUP);
 	standin_ze.split_over_tiles = false;
 	release(first);
-	assert_int_equal(open_descriptors(), before);
+	assert_int_equal(count_descriptors(), before);
 }
 
 static void free_a_neighbour_and_open_a_file(void)
