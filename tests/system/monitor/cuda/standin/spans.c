@@ -8,7 +8,7 @@
 
 #include "internal.h"
 
-#define FIRST_ADDRESS 0x300000000000ULL
+#define FIRST_ADDRESS 0x480000000000ULL
 
 /* In order of address. None overlap. */
 struct span_list {
