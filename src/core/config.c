@@ -190,7 +190,7 @@ static void inherit(struct setting *device, const struct setting *host)
 	if (device->origin || !host->origin)
 		return;
 	device->value = host->value;
-	device->origin = host->origin;
+	device->origin = "default";
 }
 
 static void resolve(const struct regcache_config *config, struct setting settings[SETTINGS])
