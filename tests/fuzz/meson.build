@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 # The targets bring their own compiler and sanitizers, so one build of them is enough.
-if sanitized or meson.is_cross_build()
+if sanitized or meson.is_cross_build() or get_option('assertions') == 'false' or not get_option('reloc')
   subdir_done()
 endif
 

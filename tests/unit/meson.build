@@ -16,8 +16,12 @@ foreach path : ['base/tree', 'os/assertions', 'os/uapi', 'monitor/track/report',
   program = executable(name, path + '.c', include_directories: private_inc, link_with: unit_lib,
     dependencies: [regcache_static_dep, name == 'exclusive' ? scenario_dep : support_dep])
   unit_tests += program
-  test(name, program, suite: 'unit', timeout: 300)
-  if name == 'threads'
+  # ThreadSanitizer learns nothing from one thread, and its build has no rseq.
+  under_tsan = get_option('b_sanitize') == 'thread'
+  if not (under_tsan and name in ['index', 'eviction'])
+    test(name, program, suite: 'unit', timeout: 300)
+  endif
+  if name == 'threads' and not under_tsan
     test('threads_without_rseq', program, env: {'GLIBC_TUNABLES': 'glibc.pthread.rseq=0'},
       suite: 'unit', timeout: 300)
   endif
