@@ -30,7 +30,8 @@ endforeach
 # A sanitizer's functions stand in front of libc's.
 if hooks_cpu == 'x86_64' and not sanitized
   program = executable('sites', 'monitor/hooks/sites.c', include_directories: private_inc,
-    link_args: '-Wl,--wrap=rgc_sync_cores', dependencies: [regcache_static_dep, scenario_dep])
+    link_args: '-Wl,--wrap=rgc_sync_cores,--wrap=rgc_map_anonymous',
+    dependencies: [regcache_static_dep, scenario_dep])
   unit_tests += program
   test('sites', program, suite: 'unit', timeout: 300)
   test('sites_low_addresses', program, args: 'an_executable_mapping*', suite: 'unit',

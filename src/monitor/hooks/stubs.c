@@ -9,7 +9,9 @@
 
 #define AREA_SIZE rgc_max((size_t)16 << 10, rgc_page_size())
 #define LOWEST ((uintptr_t)1 << 20)
-#define TRIES 8
+#define TRIES 16
+/* Other threads' mmap() takes the top of a gap too, so every second try stays so far below it. */
+#define MARGIN ((size_t)4 << 20)
 
 #define MOST_STACK ((uintptr_t)1 << 30)
 #define STACK_GUARD ((uintptr_t)16 << 20)
@@ -48,6 +50,7 @@ const uint8_t *rgc_stubs_site(size_t index)
 
 struct gap_search {
 	uintptr_t near, best, gap_start;
+	size_t margin;
 };
 
 static uintptr_t distance(uintptr_t a, uintptr_t b)
@@ -69,10 +72,10 @@ static bool consider_gap(void *arg, const struct rgc_vma *vma)
 {
 	struct gap_search *search = arg;
 	struct rgc_range gap = { rgc_max(search->gap_start, LOWEST), vma->range.start };
-	uintptr_t addr = gap.end - AREA_SIZE;
+	uintptr_t addr = gap.end - AREA_SIZE - search->margin;
 
 	search->gap_start = vma->range.end;
-	if (gap.end < gap.start + AREA_SIZE)
+	if (gap.end < gap.start + AREA_SIZE + search->margin)
 		return false;
 	if (vma->is_stack) {
 		if (rgc_range_len(gap) < stack_room())
@@ -87,13 +90,15 @@ static bool consider_gap(void *arg, const struct rgc_vma *vma)
 static int map_area(const uint8_t *near)
 {
 	for (int i = 0; i < TRIES; i++) {
-		struct gap_search search = { .near = (uintptr_t)near, .best = UINTPTR_MAX };
+		struct gap_search search = { .near = (uintptr_t)near,
+					     .best = UINTPTR_MAX,
+					     .margin = i % 2 ? MARGIN : 0 };
 		long addr = rgc_vma_walk(consider_gap, &search);
 
 		if (addr)
 			return (int)addr;
 		if (distance(search.best, search.near) > rgc_cpu->reach / 8 * 7)
-			break;
+			continue;
 		addr = rgc_map_anonymous(search.best, AREA_SIZE, PROT_READ | PROT_EXEC,
 					 RGC_MAP_FIXED_NOREPLACE);
 		if (addr == (long)search.best) {

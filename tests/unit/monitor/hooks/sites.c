@@ -2,6 +2,7 @@
 /* Finds and patches the sites of made-up x86-64 functions, and of this libc's. */
 #include "monitor/hooks/sites.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,6 +73,29 @@ void sync_cores_slowly(void)
 	usleep(200);
 	if (at_each_step)
 		at_each_step();
+}
+
+/* And here, where another thread may have been quicker to take the top of a gap. */
+long map_anonymous(uintptr_t addr, size_t size, int prot,
+		   int flags) __asm__("__real_rgc_map_anonymous");
+long map_among_threads(uintptr_t addr, size_t size, int prot,
+		       int flags) __asm__("__wrap_rgc_map_anonymous");
+
+static bool tops_are_taken;
+
+long map_among_threads(uintptr_t addr, size_t size, int prot, int flags)
+{
+	if (tops_are_taken && addr && msync((void *)(addr + size), 1, MS_ASYNC) == 0)
+		return -EEXIST;
+	return map_anonymous(addr, size, prot, flags);
+}
+
+static void stubs_find_room_beside_threads_that_keep_mapping(void)
+{
+	struct regcache_monitor *monitor;
+
+	tops_are_taken = true;
+	assert_int_equal(regcache_monitor_open("hooks", &monitor), 0);
 }
 
 static long count_call(const struct rgc_call *call, const struct rgc_call_handler *self)
@@ -606,6 +630,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_guessed_size_does_not_lead_into_the_next_function, UNDER_DEFAULT),
 		SCENARIO(a_function_with_anything_doubtful_has_no_site, UNDER_DEFAULT),
 		SCENARIO(each_function_of_this_libc_has_a_site, UNDER_DEFAULT),
+		SCENARIO(stubs_find_room_beside_threads_that_keep_mapping, UNDER_DEFAULT),
 		SCENARIO(an_executable_mapping_is_hooked, UNDER_DEFAULT),
 		SCENARIO(a_child_finishes_the_patch_that_was_under_way, UNDER_DEFAULT),
 		SCENARIO(every_byte_that_the_hooks_change_is_guarded, UNDER_DEFAULT),
