@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -226,6 +227,16 @@ static int a_short_hugetlb_mapping_replaces_a_whole_huge_page(void *monitor)
 	return 0;
 }
 
+/* Under QEMU 7.2 a CPU that has just run some code may miss its patch, and fail the self-test. */
+static void move_to_cpu(size_t cpu)
+{
+	cpu_set_t set = { 0 };
+
+	CPU_SET(cpu, &set);
+	if (getenv("PATCH_FROM_OWN_CPU"))
+		REQUIRE(sched_setaffinity(0, sizeof(set), &set) == 0);
+}
+
 static void *make_calls(void *rounds)
 {
 	while (!stop) {
@@ -247,10 +258,12 @@ static int patch_among_threads(void *monitor)
 	pthread_t threads[THREADS];
 	atomic_ulong rounds = 0;
 
+	move_to_cpu(1);
 	for (int i = 0; i < THREADS; i++)
 		REQUIRE(pthread_create(&threads[i], NULL, make_calls, &rounds) == 0);
 	while (atomic_load(&rounds) < 10)
 		usleep(100);
+	move_to_cpu(0);
 	open_cache(monitor);
 	rounds = 0;
 	while (atomic_load(&rounds) < 100)
