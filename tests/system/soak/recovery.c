@@ -4,8 +4,12 @@
  * more than the plain one. The main thread runs it for all, while the others wait.
  */
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "runtime/jobs.h"
 #include "soak.h"
 
 #define REUSED_BLOCKS 8
@@ -13,12 +17,19 @@
 #define HIGHEST_FD 1024
 
 /* What the library may add. A leak passes any of these in time, as they hold for every round. */
-#define EXTRA_VMAS 64
+#define EXTRA_VMAS 60
 #define EXTRA_DESCRIPTORS 2
 #define EXTRA_THREADS 2
 #define EXTRA_KIB 4096
 /* libc keeps the stack and guard of the second cache's reaper. */
 #define SPARE_STACK_VMAS 2
+/*
+ * glibc keeps an arena for each thread that allocates, as pthread_create() does, and hands it on
+ * when the thread ends. So there are as many as workers and reapers have happened to run at once.
+ */
+#define EXTRA_ARENAS (RGC_MAX_WORKERS + 2)
+#define ARENA_SIZE (64 * MIB)
+#define VMAS_PER_ARENA 2
 
 struct buffer {
 	struct worker *owner;
@@ -166,9 +177,33 @@ void check_bound(const char *what, long (*excess)(void), long allowed)
 	}
 }
 
+/* An arena is aligned to its size, and what it has not used yet is inaccessible. */
+static size_t count_arenas(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	size_t count = 0;
+	char line[512];
+
+	assert_non_null(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		char *rest;
+		uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
+
+		count += strncmp(rest, " ---p", 5) == 0 && end % ARENA_SIZE == 0 &&
+			 end - start > ARENA_SIZE / 2;
+	}
+	fclose(maps);
+	return count;
+}
+
+static long extra_arenas(void)
+{
+	return (long)count_arenas() - (long)journal()->arenas;
+}
+
 static long extra_vmas(void)
 {
-	return (long)count_vmas() - (long)journal()->vmas;
+	return (long)count_vmas() - (long)journal()->vmas - VMAS_PER_ARENA * extra_arenas();
 }
 
 /* Gaps split VMAs on purpose, and a fork joins them again. Any that cannot be joined has leaked. */
@@ -215,6 +250,7 @@ void check_bounds(void)
 {
 	if (soak.side == PLAIN) {
 		journal()->vmas = count_vmas();
+		journal()->arenas = count_arenas();
 		journal()->anonymous_kib = process_status("RssAnon");
 		return;
 	}
@@ -226,6 +262,7 @@ void check_bounds(void)
 		return;
 	check_bound("threads than the host's", extra_threads, EXTRA_THREADS);
 	close_gaps();
+	check_bound("arenas than with no cache", extra_arenas, EXTRA_ARENAS);
 	check_bound("VMAs than with no cache", extra_vmas, EXTRA_VMAS + SPARE_STACK_VMAS);
 	check_bound("KiB than with no cache", extra_kib, EXTRA_KIB);
 }

@@ -93,7 +93,7 @@ struct journal_entry {
 /* What the plain process did in one round, and what it had afterwards. */
 struct journal {
 	struct journal_entry entries[WORKERS][JOURNAL_ENTRIES];
-	size_t vmas;
+	size_t vmas, arenas;
 	long anonymous_kib;
 };
 
