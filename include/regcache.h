@@ -284,6 +284,11 @@ REGCACHE_API int regcache_region_scope(const struct regcache_region *region, uin
 				       uint32_t *memory);
 /* Makes regcache_region_data(&part->region) return `data`, which has an even address. */
 REGCACHE_API void regcache_region_part_init(struct regcache_region_part *part, void *data);
+/*
+ * Since 1.1. Non-zero while this thread runs reg() or dereg() for any cache. A cache in a lower
+ * layer should then stand aside, so that nothing is kept twice.
+ */
+REGCACHE_API int regcache_in_callback(void);
 /* 0 if gets may hit a held region and its pages are known to be unchanged, else -ESTALE. */
 REGCACHE_API int regcache_check(struct regcache *cache, const struct regcache_region *region);
 

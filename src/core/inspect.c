@@ -8,12 +8,18 @@
 #include "base/sized.h"
 #include "core/invalidate.h"
 #include "os/syscall.h"
+#include "runtime/thread.h"
 
 #define STATS_SIZE_1_0 RGC_SIZE_THROUGH(struct regcache_stats, hits)
 
 const char *regcache_version(void)
 {
 	return RGC_VERSION;
+}
+
+int regcache_in_callback(void)
+{
+	return rgc_thread.callbacks != 0;
 }
 
 /* Takes the lock, once the changes that have returned have reached the cache. */
