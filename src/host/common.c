@@ -33,18 +33,37 @@ uint32_t rgc_host_backend_flags(void)
 	return rgc_ibverbs_fork_harms(has_verbs_device) ? REGCACHE_BACKEND_FLUSH_ON_FORK : 0;
 }
 
-static void find_stats(void *arg, const struct regcache_setting *setting)
+struct question {
+	const char *name;
+	bool is_set, is_on;
+};
+
+static void answer(void *arg, const struct regcache_setting *setting)
 {
-	if (!strcmp(setting->name, "REGCACHE_STATS") && !setting->problem)
-		*(bool *)arg = !strcmp(setting->value, "on");
+	struct question *question = arg;
+
+	if (strcmp(setting->name, question->name) != 0 || setting->problem)
+		return;
+	question->is_set = strcmp(setting->origin, "default") != 0;
+	question->is_on = !strcmp(setting->value, "on");
+}
+
+static struct question ask(const char *name)
+{
+	struct question question = { .name = name };
+
+	regcache_list_settings(NULL, answer, &question);
+	return question;
+}
+
+bool rgc_host_setting_is_set(const char *name)
+{
+	return ask(name).is_set;
 }
 
 bool rgc_host_wants_stats(void)
 {
-	bool on = false;
-
-	regcache_list_settings(NULL, find_stats, &on);
-	return on;
+	return ask("REGCACHE_STATS").is_on;
 }
 
 static int open_monitor(uint32_t kind, struct regcache_monitor **monitor)

@@ -13,6 +13,9 @@
 
 #define RGC_HOST_NAME_SIZE 64
 
+/* The kinds of memory that have a monitor are those below this. */
+#define RGC_HOST_KINDS (REGCACHE_MEMORY_ZE + 1)
+
 #ifndef container_of
 #define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 #endif
@@ -21,6 +24,8 @@
 void rgc_host_name(const char *transport, const char *device, char name[RGC_HOST_NAME_SIZE]);
 /* For regcache_backend.flags. */
 uint32_t rgc_host_backend_flags(void);
+/* Whether the user has given this variable a value. */
+bool rgc_host_setting_is_set(const char *name);
 /* Whether REGCACHE_STATS is on, however that was spelt. */
 bool rgc_host_wants_stats(void);
 /*

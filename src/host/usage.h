@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How the adapters tell `regcache-run --stats` whether a program used them. */
+/* What the adapters tell the libraries that `regcache-run --stats` and `--report` preload. */
 #ifndef RGC_HOST_USAGE_H
 #define RGC_HOST_USAGE_H
 
@@ -9,7 +9,8 @@ enum rgc_usage {
 	RGC_USAGE_SERVED = 1 << 2,  /* a registration went through it */
 };
 
-/* Defined by the library that regcache-run preloads, and otherwise absent. */
+/* Each is absent unless its library is there. `reason` must last as long as the process. */
 __attribute__((weak, visibility("default"))) void rgc_run_note(enum rgc_usage usage);
+__attribute__((weak, visibility("default"))) void rgc_record_passed(const char *reason);
 
 #endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "os/limits.h"
 
-#include <linux/capability.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -9,6 +8,7 @@
 
 #include "base/parse.h"
 #include "base/text.h"
+#include "os/memlock.h"
 #include "os/syscall.h"
 
 #define TEXT_SIZE 2048
@@ -80,9 +80,5 @@ size_t rgc_memlock_limit(void)
 
 bool rgc_exceeds_memlock(size_t len)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return len > rgc_memlock_limit() && RGC_SYSCALL(SYS_capget, &header, sets) == 0 &&
-	       !(sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
+	return len > rgc_memlock_limit() && len > rgc_lockable();
 }

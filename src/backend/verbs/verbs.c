@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Regions as memory regions of a protection domain. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include <regcache/verbs.h>
 
 #include "backend/describe.h"
 #include "backend/export.h"
 #include "internal.h"
+#include "mr.h"
 
 #define VERBS_FLAGS                                                                                \
 	((uint32_t)(REGCACHE_VERBS_RELAXED_ORDERING | REGCACHE_VERBS_ON_DEMAND |                   \
@@ -20,40 +20,20 @@ struct verbs_domain {
 	struct rgc_exports exports;
 };
 
-static unsigned access_flags(uint32_t rights)
-{
-	unsigned flags = 0;
-
-	if (rights & REGCACHE_LOCAL_WRITE)
-		flags |= IBV_ACCESS_LOCAL_WRITE;
-	if (rights & REGCACHE_REMOTE_READ)
-		flags |= IBV_ACCESS_REMOTE_READ;
-	/* Verbs grants these two only together with local write. */
-	if (rights & REGCACHE_REMOTE_WRITE)
-		flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
-	if (rights & REGCACHE_REMOTE_ATOMIC)
-		flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
-	return flags;
-}
-
 static struct ibv_mr *reg_dmabuf(struct ibv_pd *pd, const struct regcache_request *req,
 				 const struct regcache_region *region, unsigned flags)
 {
-	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-	uint64_t widened = req->addr - region->addr;
+	uint64_t offset;
 
-	if ((req->fd_offset ^ req->addr) % page || req->fd_offset < widened) {
-		errno = EINVAL;
+	if (!rgc_ibverbs_dmabuf_offset(req, region, &offset))
 		return NULL;
-	}
-	return ibv_reg_dmabuf_mr(pd, req->fd_offset - widened, region->len, region->iova, req->fd,
-				 (int)flags);
+	return ibv_reg_dmabuf_mr(pd, offset, region->len, region->iova, req->fd, (int)flags);
 }
 
 static int verbs_reg(void *ctx, const struct regcache_request *req, struct regcache_region *region)
 {
 	const struct verbs_domain *domain = ctx;
-	unsigned flags = access_flags(region->access) | domain->ordering;
+	unsigned flags = rgc_ibverbs_access(region->access) | domain->ordering;
 	void *addr = (void *)region->addr;
 	struct ibv_mr *mr;
 
@@ -65,12 +45,7 @@ static int verbs_reg(void *ctx, const struct regcache_request *req, struct regca
 		mr = ibv_reg_mr(domain->pd, addr, region->len, flags);
 	else /* Never pinned instead: the cache may be watching nothing. */
 		mr = ibv_reg_mr(domain->pd, addr, region->len, flags | domain->paging);
-	if (!mr)
-		return errno ? -abs(errno) : -EIO;
-	region->lkey = mr->lkey;
-	region->rkey = mr->rkey;
-	region->desc = mr;
-	return 0;
+	return rgc_ibverbs_take_mr(mr, region);
 }
 
 static int verbs_reg_exporting(void *ctx, const struct regcache_request *req,
@@ -133,9 +108,7 @@ int regcache_verbs_backend(struct ibv_pd *pd, uint32_t flags, struct regcache_ba
 		.reg = flags & REGCACHE_VERBS_EXPORT_DMABUF ? verbs_reg_exporting : verbs_reg,
 		.dereg = verbs_dereg,
 		.close = free,
-		/* Until Linux 6.2 made it needless, the kernel pinned all of these for writing. */
-		.flags = REGCACHE_BACKEND_ANY_THREAD | REGCACHE_BACKEND_FOLLOWS_WRITES |
-			 REGCACHE_BACKEND_VAGUE_ERRORS,
+		.flags = RGC_IBVERBS_BACKEND_FLAGS,
 	};
 	struct verbs_domain *domain;
 	int err;

@@ -7,17 +7,6 @@
 
 #include "request.h"
 
-/*
- * Set during a miss. A layered provider then registers with the domain below, and counts on
- * getting a key of its own: rxm files its regions by key.
- */
-static _Thread_local bool in_miss;
-
-bool rgc_hook_in_miss(void)
-{
-	return in_miss;
-}
-
 static int provider_reg(struct hook_domain *domain, const struct regcache_request *req,
 			const struct regcache_region *region, struct fid_mr **mr)
 {
@@ -38,13 +27,9 @@ static int backend_reg(void *ctx, const struct regcache_request *req,
 		       struct regcache_region *region)
 {
 	struct hook_domain *domain = ctx;
-	const bool was_in_miss = in_miss;
 	struct fid_mr *mr;
-	int ret;
+	int ret = provider_reg(domain, req, region, &mr);
 
-	in_miss = true;
-	ret = provider_reg(domain, req, region, &mr);
-	in_miss = was_in_miss;
 	if (ret)
 		return ret == -FI_ENOKEY ? -ENOSPC : ret;
 
@@ -125,7 +110,7 @@ bool rgc_hook_close_cache(struct hook_domain *domain)
 {
 	if (domain->cache && regcache_close(domain->cache))
 		return false;
-	for (size_t kind = 0; kind < HOOK_KINDS; kind++)
+	for (size_t kind = 0; kind < RGC_HOST_KINDS; kind++)
 		if (domain->monitors[kind])
 			regcache_monitor_close(domain->monitors[kind]);
 	return true;
@@ -157,7 +142,7 @@ bool rgc_hook_made_room(struct hook_domain *domain, int ret, bool *tested)
 {
 	if (!domain->cache)
 		return false;
-	if (ret == -FI_EINVAL && !*tested && !in_miss) {
+	if (ret == -FI_EINVAL && !*tested && !regcache_in_callback()) {
 		*tested = true;
 		return register_scratch(domain->cache);
 	}
@@ -172,7 +157,7 @@ bool rgc_hook_made_room_in_bar(struct hook_domain *domain, const struct regcache
 	const struct regcache_region *regions[HOOK_BAR_RANGES];
 	size_t held = 0;
 
-	if (!domain->cache || in_miss)
+	if (!domain->cache || regcache_in_callback())
 		return false;
 	while (held < count && !regcache_get_ex(domain->cache, &reqs[held], &regions[held]))
 		held++;

@@ -19,6 +19,7 @@
 #include <regcache.h>
 
 #include "common.h"
+#include "passed.h"
 
 /* Why a registration goes to the provider untouched. */
 enum hook_reason {
@@ -35,14 +36,11 @@ enum hook_reason {
 	HOOK_FLAGS,
 	HOOK_ATTRIBUTES,
 	HOOK_FAILED,
-	HOOK_NESTED, /* a layered provider's, during a miss. It is not counted */
+	HOOK_NESTED, /* another cache's miss. It is not counted */
 	HOOK_REASONS,
 };
 
 #define HOOK_BAR_RANGES 8
-
-/* The kinds of memory that have a monitor are those below this. */
-#define HOOK_KINDS (REGCACHE_MEMORY_ZE + 1)
 
 struct hook_domain {
 	/* The copies that the fid points at, and the provider's own tables. */
@@ -62,15 +60,15 @@ struct hook_domain {
 
 	/* Opened at the first cacheable registration: many domains never make one. */
 	struct regcache *_Atomic cache;
-	struct regcache_monitor *_Atomic monitors[HOOK_KINDS]; /* of devices; opened as needed */
+	struct regcache_monitor
+		*_Atomic monitors[RGC_HOST_KINDS]; /* of devices; opened as needed */
 	pthread_mutex_t open_lock;
 	bool open_failed; /* under open_lock */
 
 	unsigned int opens;	      /* under rgc_hook_lock */
 	LIST_ENTRY(hook_domain) link; /* under rgc_hook_lock */
-	pid_t reporter;		      /* 0: no statistics were asked for */
 	char name[RGC_HOST_NAME_SIZE];
-	atomic_ulong passed[HOOK_REASONS];
+	struct rgc_passed passed;
 };
 
 /* Guards the editing of fids. Never held across a call to a provider, which may open another. */
@@ -82,7 +80,6 @@ void rgc_hook_domain(struct fid_domain *fid, const struct fi_info *info, const c
 		     uint32_t api_version);
 
 /* cache.c */
-bool rgc_hook_in_miss(void);
 /* `req` names a kind of memory, and gets its device. */
 enum hook_reason rgc_hook_get(struct hook_domain *domain, struct regcache_request *req,
 			      const struct regcache_region **region);

@@ -31,13 +31,12 @@ static enum hook_reason serve(struct hook_domain *domain, const struct fi_mr_att
 {
 	enum hook_reason reason;
 
-	if (rgc_hook_in_miss())
+	/* A layered provider's miss needs a key of its own too: rxm files its regions by key. */
+	if (regcache_in_callback() && domain->reason == HOOK_CACHEABLE)
 		return HOOK_NESTED;
 	reason = get_handle(domain, attr, tail, flags, mr);
-	if (reason != HOOK_CACHEABLE && domain->reporter) {
-		domain->passed[reason]++;
-		rgc_host_note(RGC_USAGE_PASSED);
-	}
+	if (reason != HOOK_CACHEABLE)
+		rgc_passed_count(&domain->passed, reason);
 	return reason;
 }
 

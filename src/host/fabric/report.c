@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* With REGCACHE_STATS: what each domain passed through. The cache reports the rest itself. */
-#include <stdio.h>
-#include <unistd.h>
-
 #include "hook.h"
 
 static const char *const reason_names[HOOK_REASONS] = {
@@ -20,42 +17,21 @@ static const char *const reason_names[HOOK_REASONS] = {
 	[HOOK_FAILED] = "failed",
 };
 
+_Static_assert(HOOK_REASONS <= RGC_PASSED_REASONS, "each reason has a count");
+
 pthread_mutex_t rgc_hook_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, hook_domain) open_domains; /* under rgc_hook_lock */
 
-static void report(struct hook_domain *domain)
-{
-	char reasons[HOOK_REASONS * sizeof(" passed_caller_keys=18446744073709551615")];
-	unsigned long total = 0;
-	size_t used = 0;
-
-	/* A forked child's copy of the counts is its parent's to report. */
-	if (domain->reporter != getpid())
-		return;
-	for (int reason = HOOK_CACHEABLE + 1; reason < HOOK_REASONS; reason++) {
-		unsigned long count = atomic_exchange(&domain->passed[reason], 0);
-
-		if (count)
-			used += (size_t)snprintf(reasons + used, sizeof(reasons) - used,
-						 " passed_%s=%lu", reason_names[reason], count);
-		total += count;
-	}
-	if (total)
-		dprintf(STDERR_FILENO, "regcache: name=%s pid=%d passed=%lu%s\n", domain->name,
-			domain->reporter, total, reasons);
-}
-
 void rgc_hook_report_open(struct hook_domain *domain)
 {
-	if (rgc_host_wants_stats())
-		domain->reporter = getpid();
+	rgc_passed_init(&domain->passed, reason_names);
 	LIST_INSERT_HEAD(&open_domains, domain, link);
 }
 
 void rgc_hook_report_close(struct hook_domain *domain)
 {
 	LIST_REMOVE(domain, link);
-	report(domain);
+	rgc_passed_print(&domain->passed, domain->name);
 }
 
 void rgc_hook_report_exit(void)
@@ -64,6 +40,6 @@ void rgc_hook_report_exit(void)
 	if (pthread_mutex_trylock(&rgc_hook_lock))
 		return;
 	for (struct hook_domain *d = LIST_FIRST(&open_domains); d; d = LIST_NEXT(d, link))
-		report(d);
+		rgc_passed_print(&d->passed, d->name);
 	pthread_mutex_unlock(&rgc_hook_lock);
 }

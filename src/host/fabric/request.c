@@ -143,7 +143,7 @@ enum hook_reason rgc_hook_read_request(const struct hook_domain *domain,
 	if (domain->api_version >= FI_VERSION(1, 5) && attr->auth_key_size)
 		return HOOK_AUTH_KEY;
 	/* Providers keep hmem_data with the region, and its owner may free it after fi_close(). */
-	if (kind >= HOOK_KINDS || (domain->has_hmem && tail->hmem_data))
+	if (kind >= RGC_HOST_KINDS || (domain->has_hmem && tail->hmem_data))
 		return HOOK_DEVICE;
 	if (tail->page_size || tail->base_mr || tail->sub_mr_cnt)
 		return HOOK_ATTRIBUTES;
@@ -191,7 +191,7 @@ size_t rgc_hook_read_bar_ranges(const struct hook_domain *domain, const struct f
 	struct rgc_fi_dmabuf dmabuf;
 	size_t count = 0;
 
-	if (!kind || kind >= HOOK_KINDS || !attr->iov_count || !attr->mr_iov)
+	if (!kind || kind >= RGC_HOST_KINDS || !attr->iov_count || !attr->mr_iov)
 		return 0;
 	req.space = space_of(kind, attr);
 	if (is_dmabuf(domain, flags)) {
