@@ -18,8 +18,8 @@
 		    REGCACHE_KEEP_SHARED | REGCACHE_FI_ENV | REGCACHE_TIME_REG |                   \
 		    REGCACHE_LAZY_DEREG | REGCACHE_WHOLE_ALLOCATIONS | REGCACHE_NO_POLL))
 
-/* regcache-run tells the command's own process from its children by this. */
-#define RUN_PID PREFIX "RUN_PID"
+/* Those by which regcache-run speaks to the libraries that it preloads */
+#define RUN_PREFIX PREFIX "RUN_"
 
 enum {
 	LOG,
@@ -235,7 +235,7 @@ static const char *next_unknown(char ***at, char *name, size_t size)
 	while (*at && **at && !getauxval(AT_SECURE)) {
 		const char *assignment = *(*at)++;
 		size_t len = strcspn(assignment, "=");
-		bool known = is_named(assignment, len, RUN_PID);
+		bool known = strncmp(assignment, RUN_PREFIX, strlen(RUN_PREFIX)) == 0;
 
 		for (int i = 0; i < SETTINGS; i++)
 			known |= is_named(assignment, len, variables[i].name);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "utf8.h"
+
 #define FACT_WIDTH 12
 
 static struct {
@@ -15,28 +17,6 @@ static struct {
 	int width;
 } report;
 
-/* The length of the well-formed UTF-8 character at `text`, or 0. */
-static size_t decode(const unsigned char *text, uint32_t *code)
-{
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	size_t len = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
-
-	*code = *text;
-	if (*text < 0x80)
-		return 1;
-	if (*text < 0xc0 || *text > 0xf4)
-		return 0;
-	*code &= 0x7fu >> len;
-	for (size_t i = 1; i < len; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		*code = *code << 6 | (text[i] & 0x3fu);
-	}
-	if (*code < least[len] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
-		return 0;
-	return len;
-}
-
 /* Values come from the environment: no byte of one may end a string or steer a terminal. */
 static int put_escaped(const char *string)
 {
@@ -45,7 +25,7 @@ static int put_escaped(const char *string)
 
 	while (*text) {
 		uint32_t code;
-		size_t len = decode(text, &code);
+		size_t len = rgc_utf8_decode(text, &code);
 
 		if (!len || code < 0x20 || (code >= 0x7f && code < 0xa0))
 			columns += report.json ? printf("\\u%04" PRIx32, len ? code : 0xfffd)

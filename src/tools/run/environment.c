@@ -10,8 +10,9 @@
 
 #include "run.h"
 #include "run_config.h"
+#include "variables.h"
 
-__attribute__((format(printf, 1, 2))) static char *format(const char *pattern, ...)
+char *rgc_run_format(const char *pattern, ...)
 {
 	va_list args;
 	char *text;
@@ -23,8 +24,7 @@ __attribute__((format(printf, 1, 2))) static char *format(const char *pattern, .
 	return text;
 }
 
-/* Empty counts as unset. */
-static const char *get(const char *name)
+const char *rgc_run_get(const char *name)
 {
 	const char *value = getenv(name);
 
@@ -64,11 +64,11 @@ static void list_add(const char *name, const char *list, char separator, const c
 	char *value;
 
 	if (!list || list_has(list, separator, item))
-		value = format("%s", list ? list : item);
+		value = rgc_run_format("%s", list ? list : item);
 	else if (place == FIRST)
-		value = format("%s%c%s", item, separator, list);
+		value = rgc_run_format("%s%c%s", item, separator, list);
 	else
-		value = format("%s%c%s", list, separator, item);
+		value = rgc_run_format("%s%c%s", list, separator, item);
 	rgc_run_set(name, value);
 	free(value);
 }
@@ -86,7 +86,7 @@ static char *locate(const char *folder, const char *file)
 		err(RUN_FAILED, "cannot find this program through /proc/self/exe");
 	here = dirname(self);
 	for (size_t i = 0; i < sizeof(roots) / sizeof(roots[0]) && !found; i++) {
-		char *path = format("%s/%s/%s/%s", here, roots[i], folder, file);
+		char *path = rgc_run_format("%s/%s/%s/%s", here, roots[i], folder, file);
 
 		if (!access(path, R_OK))
 			found = realpath(dirname(path), NULL);
@@ -101,17 +101,36 @@ static char *locate(const char *folder, const char *file)
 /* A limit that the user set on libfabric's cache goes to the cache that takes its place. */
 static void carry_limit(const char *theirs, const char *ours)
 {
-	const char *value = get(theirs);
+	const char *value = rgc_run_get(theirs);
 
-	if (value && value[strspn(value, "0 ")] && !get(ours))
+	if (value && value[strspn(value, "0 ")] && !rgc_run_get(ours))
 		rgc_run_set(ours, value);
+}
+
+/* A cache underneath would answer our misses with the stale regions that we had dropped. */
+static void turn_off_libfabrics_cache(void)
+{
+	carry_limit("FI_MR_CACHE_MAX_COUNT", "REGCACHE_MAX_REGIONS");
+	carry_limit("FI_MR_CACHE_MAX_SIZE", "REGCACHE_MAX_BYTES");
+	rgc_run_set("FI_EFA_MR_CACHE_ENABLE", "0");
+	/* Omni-Path's provider, opx, does not start without a monitor. */
+	if (!access("/dev/hfi1_0", F_OK)) {
+		rgc_run_set("FI_MR_CACHE_MAX_COUNT", "0");
+		return;
+	}
+	/* Not by a count of 0, which also refuses the caches of shm's IPC handles and attachments.
+	 */
+	rgc_run_set("FI_MR_CACHE_MONITOR", "disabled");
+	rgc_run_set("FI_MR_CUDA_CACHE_MONITOR_ENABLED", "0");
+	rgc_run_set("FI_MR_ROCR_CACHE_MONITOR_ENABLED", "0");
+	rgc_run_set("FI_MR_ZE_CACHE_MONITOR_ENABLED", "0");
 }
 
 bool rgc_run_use_fabric(void)
 {
 	char *folder = locate("fabric", "libregcache-fi.so");
-	const char *hooks = get("FI_HOOK");
-	const char *path = get("FI_PROVIDER_PATH");
+	const char *hooks = rgc_run_get("FI_HOOK");
+	const char *path = rgc_run_get("FI_PROVIDER_PATH");
 
 	if (!folder)
 		return false;
@@ -126,11 +145,7 @@ bool rgc_run_use_fabric(void)
 	/* The first hook is nearest the provider, so the others still see the program's calls. */
 	if (!hooks || !list_has(hooks, ';', "ofi_hook_regcache"))
 		list_add("FI_HOOK", hooks, ';', "regcache", FIRST);
-
-	/* A cache underneath would answer our misses with the stale regions that we had dropped. */
-	carry_limit("FI_MR_CACHE_MAX_COUNT", "REGCACHE_MAX_REGIONS");
-	carry_limit("FI_MR_CACHE_MAX_SIZE", "REGCACHE_MAX_BYTES");
-	rgc_run_set("FI_MR_CACHE_MAX_COUNT", "0");
+	turn_off_libfabrics_cache();
 	return true;
 }
 
@@ -139,14 +154,14 @@ bool rgc_run_use_openmpi(void)
 	static const char variable[] = "OMPI_MCA_mca_base_component_path";
 	static const char old_variable[] = "OMPI_MCA_mca_component_path";
 	char *folder = locate("openmpi", "mca_rcache_grdma.so");
-	const char *path = get(variable);
+	const char *path = rgc_run_get(variable);
 
 	if (!folder)
 		return false;
 	/* From version 5, which the component does not fit, mpirun announces itself. */
-	if (!get("OMPI_VERSION") || strtol(get("OMPI_VERSION"), NULL, 10) < 5) {
+	if (!rgc_run_get("OMPI_VERSION") || strtol(rgc_run_get("OMPI_VERSION"), NULL, 10) < 5) {
 		if (!path)
-			path = get(old_variable);
+			path = rgc_run_get(old_variable);
 		list_add(variable, path ? path : "SYSTEM_DEFAULT:USER_DEFAULT", ':', folder, FIRST);
 		unsetenv(old_variable);
 	}
@@ -154,30 +169,36 @@ bool rgc_run_use_openmpi(void)
 	return true;
 }
 
-bool rgc_run_use_notice(void)
+bool rgc_run_preload(const char *in_folder, const char *file)
 {
-	static const char file[] = "libregcache-notice.so";
-	char *folder = locate("run", file);
+	char *folder = locate(in_folder, file);
 	char *text;
 
 	if (!folder)
 		return false;
 	/* The loader splits LD_PRELOAD at spaces, but not LD_LIBRARY_PATH. */
 	if (strchr(folder, ' ')) {
-		list_add("LD_LIBRARY_PATH", get("LD_LIBRARY_PATH"), ':', folder, LAST);
-		text = format("%s", file);
+		list_add("LD_LIBRARY_PATH", rgc_run_get("LD_LIBRARY_PATH"), ':', folder, LAST);
+		text = rgc_run_format("%s", file);
 	} else {
-		text = format("%s/%s", folder, file);
+		text = rgc_run_format("%s/%s", folder, file);
 	}
-	list_add("LD_PRELOAD", get("LD_PRELOAD"), ':', text, LAST);
+	list_add("LD_PRELOAD", rgc_run_get("LD_PRELOAD"), ':', text, LAST);
 	free(text);
 	free(folder);
 
 	/* AddressSanitizer ends a program that has anything preloaded, unless it is told not to. */
-	list_add("ASAN_OPTIONS", get("ASAN_OPTIONS"), ':', "verify_asan_link_order=0", FIRST);
-
-	text = format("%d", getpid());
-	rgc_run_set("REGCACHE_RUN_PID", text);
-	free(text);
+	list_add("ASAN_OPTIONS", rgc_run_get("ASAN_OPTIONS"), ':', "verify_asan_link_order=0",
+		 FIRST);
 	return true;
+}
+
+void rgc_run_preload_tool(const char *folder, const char *file)
+{
+	char *pid = rgc_run_format("%d", getpid());
+
+	if (!rgc_run_preload(folder, file))
+		errx(RUN_FAILED, "%s is missing from the installation", file);
+	rgc_run_set(RGC_RUN_PID, pid);
+	free(pid);
 }

@@ -3,7 +3,7 @@
 # It is preloaded into any program at all, so it must not need a sanitizer's runtime.
 run_notice = shared_module('regcache-notice', 'notice.c',
   c_args: strict_args,
-  include_directories: adapter_inc,
+  include_directories: tool_inc,
   gnu_symbol_visibility: 'hidden',
   override_options: ['b_sanitize=none'],
   install: true,
@@ -37,9 +37,10 @@ endif
 run_config.set_quoted('FABRIC_PROVIDERS', fabric_libdir / 'libfabric')
 configure_file(output: 'run_config.h', configuration: run_config)
 
-regcache_run = executable('regcache-run', 'environment.c', 'main.c', adapter_sources,
+regcache_run = executable('regcache-run', 'environment.c', 'main.c', 'report.c', 'verbs.c',
+  '../../base/parse.c', adapter_sources,
   c_args: strict_args,
-  include_directories: adapter_inc,
+  include_directories: tool_inc,
   dependencies: [regcache_dep, dl_dep],
   install: true,
   install_rpath: '$ORIGIN' / bin_to_lib)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Preloaded by `regcache-run --stats`. A program whose transport loads neither adapter runs none
+ * Preloaded by `regcache-run --stats`. A program whose transport uses no adapter runs none
  * of our other code, and silence would look like a report that got lost.
  */
 #include <link.h>
@@ -13,6 +13,7 @@
 
 #include "rank.h"
 #include "usage.h"
+#include "variables.h"
 
 static atomic_uint seen;
 static pid_t loaded_in;
@@ -28,10 +29,8 @@ void rgc_run_note(enum rgc_usage usage)
 /* Programs edit their environment, and MPI libraries empty it as they finish. */
 __attribute__((constructor)) static void remember(void)
 {
-	const char *command = secure_getenv("REGCACHE_RUN_PID");
-
 	loaded_in = getpid();
-	is_command = command && strtol(command, NULL, 10) == loaded_in;
+	is_command = rgc_run_is_command();
 	rank = rgc_host_rank();
 }
 
@@ -39,7 +38,8 @@ static int is_transport(struct dl_phdr_info *object, size_t size, void *arg)
 {
 	(void)size;
 	(void)arg;
-	return strstr(object->dlpi_name, "/libmpi") || strstr(object->dlpi_name, "/libfabric.");
+	return strstr(object->dlpi_name, "/libmpi") || strstr(object->dlpi_name, "/libfabric.") ||
+	       strstr(object->dlpi_name, "/libucp.");
 }
 
 /* A wrapper script leaves it to the program that it starts, and the script's other tools hush. */
@@ -54,7 +54,7 @@ static bool is_the_program(void)
 
 __attribute__((destructor)) static void notice(void)
 {
-	const char *why = "it uses neither libfabric nor Open MPI 4.1's rcache";
+	const char *why = "it uses neither libfabric nor Open MPI 4.1's rcache, nor verbs";
 	char who[32];
 
 	if (loaded_in != getpid() || seen & RGC_USAGE_SERVED || !is_the_program())
