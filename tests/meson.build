@@ -3,6 +3,9 @@
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 if get_option('bench') or cmocka_dep.found()
   subdir('system/monitor/cuda/standin')
+  if 'verbs' in adapters
+    subdir('system/host/verbs/standin')
+  endif
 endif
 if get_option('bench')
   subdir('bench')
@@ -42,6 +45,15 @@ scenario_env.append('TSAN_OPTIONS', 'die_after_fork=0', 'atexit_sleep_ms=0', sep
 # Runs its arguments where there is an RDMA device; `in_guest` always uses the guest.
 with_rdma = find_program('vm/with-rdma')
 in_guest = find_program('vm/in-guest')
+
+# A real connection (vm/wire.h).
+if regcache_verbs_dep.found() and not sanitized
+  wire_dep = declare_dependency(include_directories: ['vm', '../examples/verbs'],
+    dependencies: [support_dep, regcache_verbs_dep])
+  wire_dep = declare_dependency(dependencies: wire_dep,
+    link_with: static_library('wire', 'vm/wire.c', '../examples/verbs/link.c',
+      dependencies: wire_dep))
+endif
 
 subdir('unit')
 subdir('system')

@@ -84,7 +84,7 @@ extern const struct subject subject;
 /* workload/NAME.c; each list ends at an entry with no name. */
 extern const struct workload hit_workloads[], thread_workloads[], tail_workloads[],
 	miss_workloads[], host_workloads[], trace_workloads[], pin_workloads[], crowd_workloads[],
-	key_workloads[], vmas_workloads[], pool_workloads[], cuda_workloads[];
+	key_workloads[], vmas_workloads[], pool_workloads[], cuda_workloads[], verbs_workloads[];
 
 /* harness.c */
 extern const struct workload *workload;

@@ -12,6 +12,16 @@ subjects = {
   'floor': declare_dependency(link_with: libfloor),
 }
 
+if 'verbs' in adapters
+  loaded = [cuda_standin, adapters['verbs'], verbs_standin]
+  subjects += {'regcache': declare_dependency(
+    compile_args: ['-DVERBS_ADAPTER="@0@"'.format(adapters['verbs'].full_path()),
+                   '-DVERBS_STANDIN="@0@"'.format(verbs_standin.full_path())],
+    dependencies: [subjects['regcache'], verbs_standin_dep])}
+else
+  loaded = [cuda_standin]
+endif
+
 # Neither peer's cache is a stable interface, so ask the headers what they have.
 ucx_dep = dependency('ucx-ucs', version: '>= 1.12', required: false, include_type: 'system')
 ucx_header = 'ucs/memory/rcache.h'
@@ -47,7 +57,7 @@ harness = static_library('bench-harness', 'device.c', 'filter.c', 'harness.c', '
   dependencies: [threads_dep, uring_dep])
 workloads = files('workload/crowd.c', 'workload/cuda.c', 'workload/hit.c', 'workload/host.c',
   'workload/key.c', 'workload/miss.c', 'workload/pin.c', 'workload/pool.c', 'workload/tail.c',
-  'workload/thread.c', 'workload/trace.c', 'workload/vmas.c')
+  'workload/thread.c', 'workload/trace.c', 'workload/verbs.c', 'workload/vmas.c')
 
 # No PLT: with it, each call would take a jump that belongs to no subject.
 workers = []
@@ -56,7 +66,7 @@ foreach name, dep : subjects
     c_args: strict_args + ['-DSUBJECT_HEADER="subject/@0@.h"'.format(name), '-fno-plt'],
     include_directories: bench_inc,
     link_with: harness,
-    link_depends: cuda_standin,
+    link_depends: loaded,
     dependencies: [dep, threads_dep, dl_dep])
 endforeach
 alias_target('bench-workers', workers)

@@ -24,10 +24,9 @@ enum {
 uint64_t load_ns;
 
 static const struct workload *const groups[] = {
-	hit_workloads,	thread_workloads, key_workloads,   tail_workloads,
-	miss_workloads, vmas_workloads,	  host_workloads,  trace_workloads,
-	pin_workloads,	pool_workloads,	  crowd_workloads, cuda_workloads,
-	NULL,
+	hit_workloads,	 thread_workloads, key_workloads,   tail_workloads, miss_workloads,
+	vmas_workloads,	 host_workloads,   trace_workloads, pin_workloads,  pool_workloads,
+	crowd_workloads, cuda_workloads,   verbs_workloads, NULL,
 };
 
 static void print_reason(const char *kind, const char *format, va_list args)

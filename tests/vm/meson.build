@@ -24,17 +24,12 @@ if not regcache_verbs_dep.found()
   subdir_done()
 endif
 
-wire_inc = include_directories('../../examples/verbs')
-wire_deps = [support_dep, regcache_verbs_dep]
-wire_lib = static_library('wire', 'wire.c', '../../examples/verbs/link.c',
-  include_directories: wire_inc, dependencies: wire_deps)
 verbs_tests = []
 foreach name : ['test_verbs', 'test_on_demand', 'test_pools']
-  verbs_tests += executable(name, name + '.c', link_with: wire_lib,
-    include_directories: wire_inc, dependencies: wire_deps)
+  verbs_tests += executable(name, name + '.c', dependencies: wire_dep)
 endforeach
-verbs_tests += executable('test_refused_dmabuf', 'test_refused_dmabuf.c', link_with: wire_lib,
-  include_directories: wire_inc, dependencies: [wire_deps, gpus_dep])
+verbs_tests += executable('test_refused_dmabuf', 'test_refused_dmabuf.c',
+  dependencies: [wire_dep, gpus_dep])
 
 # One test for each kernel, so that it boots once. The first takes a real device, or else Linux 6.1.
 limit = ['-t', '800', '--']

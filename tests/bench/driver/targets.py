@@ -33,6 +33,7 @@ TIMES_NONE = {
     "pin-fresh-64k": 1.2,
 }
 TIMES_PLAIN_HIT = {"threads-key": 2.0, "threads-key-1k": 2.0}
+NS_OVER_PLAIN_HIT = {"verbs-hit-one": 50.0, "verbs-hit-1k": 50.0}
 WORST_MS = dict.fromkeys(("vmas-map", "vmas-first", "vmas-first-2k", "vmas-new"), 1.0)
 INTERRUPTIONS_A_SECOND = dict.fromkeys(
     ("tail-evict", "tail-evict-burst", "tail-invalidate", "tail-invalidate-burst", "tail-discard"),
@@ -67,6 +68,11 @@ def over_companion(workload: Workload) -> float | None:
     return ours / other.series.median() if ours and other and other.series.status == "ok" else None
 
 
+def beyond_companion(workload: Workload) -> float | None:
+    ours, ratio = workload.median("regcache"), over_companion(workload)
+    return ours - ours / ratio if ours and ratio else None
+
+
 def scaling(workload: Workload) -> float | None:
     cost = over_companion(workload)
     return workload.threads / cost if cost else None
@@ -86,6 +92,7 @@ MEASURES: list[tuple[str, str, dict[str, float], Callable[[Workload], float | No
     ("x one thread's throughput", "at least", TIMES_ONE_THREAD, scaling),
     ("x the time with no cache", "at most", TIMES_NONE, over_none),
     ("x a plain hit's time", "at most", TIMES_PLAIN_HIT, over_companion),
+    ("ns more than a plain hit", "at most", NS_OVER_PLAIN_HIT, beyond_companion),
     ("ms for the worst operation", "at most", WORST_MS, worst_ms),
     ("interruptions a second", "at most", INTERRUPTIONS_A_SECOND, interruptions),
     ("bytes a region", "at most", BYTES_PER_REGION, lambda workload: workload.median("regcache")),

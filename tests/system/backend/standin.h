@@ -29,7 +29,8 @@ struct standin {
 	bool maps_dmabufs; /* which keeps them alive, as a registration does */
 
 	atomic_int live;
-	uint32_t regs, dmabuf_calls, pointer_calls;
+	uint32_t regs;
+	atomic_uint dmabuf_calls, pointer_calls;
 	atomic_size_t bar_used;
 	struct { /* the arguments of the last registration */
 		unsigned flags;

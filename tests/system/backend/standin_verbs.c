@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "standin.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -8,6 +9,7 @@
 
 struct standin_mr {
 	struct ibv_mr mr;
+	int type, access; /* as in libibverbs, where the verbs adapter looks */
 	uint64_t iova;
 	size_t in_bar;
 	char *map; /* of its pages in the dmabuf, or NULL */
@@ -51,8 +53,8 @@ static int refusal(const struct standin *device, size_t len, unsigned flags)
 	return device->when_full ? device->when_full : ENOMEM;
 }
 
-static struct standin_mr *reg(struct standin *device, uint64_t offset, size_t len, uint64_t iova,
-			      int fd, unsigned flags, size_t in_bar)
+static struct standin_mr *reg_locked(struct standin *device, uint64_t offset, size_t len,
+				     uint64_t iova, int fd, unsigned flags, size_t in_bar)
 {
 	struct standin_mr *mr;
 
@@ -76,6 +78,18 @@ static struct standin_mr *reg(struct standin *device, uint64_t offset, size_t le
 	};
 	mr->iova = iova;
 	mr->in_bar = in_bar;
+	return mr;
+}
+
+static struct standin_mr *reg(struct standin *device, uint64_t offset, size_t len, uint64_t iova,
+			      int fd, unsigned flags, size_t in_bar)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct standin_mr *mr;
+
+	pthread_mutex_lock(&lock);
+	mr = reg_locked(device, offset, len, iova, fd, flags, in_bar);
+	pthread_mutex_unlock(&lock);
 	return mr;
 }
 

@@ -17,10 +17,13 @@
 
 #include <mpi.h>
 
-#define BYTES (160 << 10)
+#ifndef KIB
+#define KIB 160
+#define ROUNDS 8
+#endif
+#define BYTES (KIB << 10)
 #define WORDS ((int)(BYTES / sizeof(uint32_t)))
 #define LIVES 2
-#define ROUNDS 8
 #define WRONG_DATA 3
 
 enum way {

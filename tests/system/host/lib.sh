@@ -8,10 +8,19 @@ log=$work/log
 : >"$log"
 
 # The tests' own settings must be the only ones.
-unset "${!REGCACHE_@}" "${!FI_@}" "${!OMPI_@}"
+unset "${!REGCACHE_@}" "${!FI_@}" "${!OMPI_@}" "${!UCX_@}"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_oob_tcp_if_include=lo
 export OMPI_MCA_mpi_yield_when_idle=1
+
+# Small queues, and the rendezvous protocol from 16 KiB, suit an emulated machine.
+use_small_rxm() {
+    export FI_UNIVERSE_SIZE=16 FI_OFI_RXM_SAR_LIMIT=16384
+    export FI_OFI_RXM_MSG_RX_SIZE=16 FI_OFI_RXM_MSG_TX_SIZE=16
+    # rxm can repost a late receive on a connection that it has closed, and crash, with or without
+    # a cache. A shared receive queue outlives the connections.
+    export FI_OFI_RXM_USE_SRX=1
+}
 
 fail() {
     cat "$log" >&2

@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: BSD-2-Clause
-host_needs = [regcache_run, run_notice]
+host_needs = [regcache_run, run_notice, run_record, run_trace]
 foreach name, adapter : adapters
   host_needs += adapter
 endforeach
+
+if 'verbs' in adapters
+  subdir('verbs')
+endif
 
 if 'fabric' in adapters
   test_hook = executable('test_hook', 'test_hook.c',
@@ -27,7 +31,7 @@ if 'openmpi' in adapters and not sanitized
     depends: host_needs, suite: 'host', timeout: 120)
 endif
 
-if not ('fabric' in adapters and 'openmpi' in adapters)
+if not ('fabric' in adapters and 'openmpi' in adapters and 'verbs' in adapters)
   subdir_done()
 endif
 test('run-environment', find_program('run-environment'), args: regcache_run, depends: host_needs,
@@ -39,7 +43,7 @@ endif
 # It installs the whole project, which must therefore have been built.
 test('run-installed', find_program('run-installed'),
   args: [meson.project_build_root(), get_option('prefix') / get_option('bindir'), test_hook],
-  depends: host_needs, suite: 'host', timeout: 120)
+  depends: [host_needs, regcache_replay], suite: 'host', timeout: 120)
 
 churn = executable('churn', 'churn.c', dependencies: ompi_dep)
 test('mpi-component', find_program('mpi-component'), args: [regcache_run, churn],
