@@ -7,6 +7,7 @@ endif
 
 pages = [
   'regcache-info.1',
+  'regcache-report.1',
   'regcache-run.1',
   'regcache.7',
   'regcache_check.3',
@@ -19,6 +20,7 @@ pages = [
   'regcache_get.3',
   'regcache_get_key.3',
   'regcache_get_pieces.3',
+  'regcache_in_callback.3',
   'regcache_invalidate.3',
   'regcache_list_settings.3',
   'regcache_memory_of.3',
