@@ -128,7 +128,8 @@ def calls(sources: list[Source]) -> Iterator[tuple[Path, Path, str]]:
     """Yields user, definer and symbol. Programs and processors may each define one name."""
     definers = defaultdict(list)
     for source in sources:
-        for symbol in source.defines:
+        # The verbs adapter stands in for libibverbs, which is what the callers of these link.
+        for symbol in (name for name in source.defines if not name.startswith("ibv_")):
             definers[symbol].append(source.path)
     for source in sources:
         for symbol in sorted(source.needs):

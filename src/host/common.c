@@ -25,7 +25,7 @@ void rgc_host_name(const char *transport, const char *device, char name[RGC_HOST
 	}
 }
 
-/* Not ANY_THREAD: the program never agreed to its transport being called behind its back. */
+/* Not ANY_THREAD: only libibverbs may be called behind the program's back. */
 uint32_t rgc_host_backend_flags(void)
 {
 	bool has_verbs_device = access("/dev/infiniband", F_OK) == 0;

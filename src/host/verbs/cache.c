@@ -9,8 +9,8 @@
 #include "../../backend/verbs/mr.h"
 #include "memlock.h"
 
-#define REMOTE_RIGHTS                                                                              \
-	((unsigned)(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
+#define REMOTE_WRITES ((unsigned)(IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
+#define REMOTE_RIGHTS (REMOTE_WRITES | IBV_ACCESS_REMOTE_READ)
 #define KNOWN_FLAGS (REMOTE_RIGHTS | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING)
 
 /*
@@ -18,7 +18,13 @@
  * match exactly too. The usual ones give space 0, whose hits are the quickest.
  */
 #define USUAL_FLAGS ((unsigned)IBV_ACCESS_LOCAL_WRITE)
-#define SPACE_DMABUF (UINT64_C(1) << 32)
+#define SPACE_DMABUF (UINT64_C(1) << 23)
+#define SPACE_PAGES_SHIFT 24
+
+_Static_assert(KNOWN_FLAGS < SPACE_DMABUF, "the parts of a space do not overlap");
+
+/* A server may have a domain for each connection. The later ones deregister at their next call. */
+#define MOST_REAPERS 8
 
 /* Registered pages are then left out of a child, on any kernel. */
 static atomic_bool fork_protected;
@@ -43,7 +49,7 @@ static uint32_t rights_of(unsigned flags)
 static int backend_reg(void *ctx, const struct regcache_request *req,
 		       struct regcache_region *region)
 {
-	const struct verbs_pd *domain = ctx;
+	struct verbs_pd *domain = ctx;
 	const unsigned flags = rgc_ibverbs_access(region->access) |
 			       ((unsigned)req->space & IBV_ACCESS_RELAXED_ORDERING);
 	struct ibv_mr *mr = NULL;
@@ -57,20 +63,24 @@ static int backend_reg(void *ctx, const struct regcache_request *req,
 	else if (rgc_ibverbs_dmabuf_offset(req, region, &offset))
 		mr = rgc_real_reg_dmabuf_mr(domain->pd, offset, region->len, region->iova, req->fd,
 					    flags);
-	if (mr)
+	if (mr) {
+		domain->mrs++;
 		rgc_host_note(RGC_USAGE_SERVED);
+	}
 	return rgc_ibverbs_take_mr(mr, region);
 }
 
 static int backend_dereg(void *ctx, struct regcache_region *region)
 {
-	const struct verbs_pd *domain = ctx;
+	struct verbs_pd *domain = ctx;
+	int err = domain->pd ? rgc_real_dereg_mr(region->desc) : 0;
 
-	return domain->pd ? -abs(rgc_real_dereg_mr(region->desc)) : 0;
+	domain->mrs--;
+	return -abs(err);
 }
 
 /* A thread that finds another at this passes its registration through, and waits for nothing. */
-static struct regcache *open_cache(struct verbs_pd *domain)
+static __attribute__((cold, noinline)) struct regcache *open_cache(struct verbs_pd *domain)
 {
 	struct regcache_backend backend = {
 		.size = sizeof(backend),
@@ -89,11 +99,14 @@ static struct regcache *open_cache(struct verbs_pd *domain)
 	if (atomic_exchange(&domain->opening, true))
 		return domain->cache;
 	backend.flags |= fork_protected ? REGCACHE_BACKEND_FLUSH_ON_FORK : rgc_host_backend_flags();
+	domain->hides_pages = backend.flags & REGCACHE_BACKEND_FLUSH_ON_FORK;
+	if (rgc_verbs_each_cache(NULL, NULL) >= MOST_REAPERS)
+		backend.flags &= ~(uint32_t)REGCACHE_BACKEND_ANY_THREAD;
 	rgc_host_name("ibverbs", domain->pd->context->device->name, name);
 	if (regcache_open(&backend, &config, &cache))
 		return NULL;
-	rgc_verbs_fit_memlock(cache);
 	domain->cache = cache;
+	rgc_verbs_share_memlock();
 	return cache;
 }
 
@@ -107,7 +120,7 @@ static enum verbs_reason read_call(const struct verbs_call *call, struct regcach
 	if (flags & IBV_ACCESS_MW_BIND)
 		return VERBS_WINDOWS;
 	/* The second is an error, which is the device's to report. */
-	if (flags & ~KNOWN_FLAGS || rgc_ibverbs_access(rights_of(flags)) & ~flags)
+	if (flags & ~KNOWN_FLAGS || (flags & REMOTE_WRITES && !(flags & IBV_ACCESS_LOCAL_WRITE)))
 		return VERBS_FLAGS;
 	if (!call->is_dmabuf && call->iova != (uintptr_t)call->addr)
 		return VERBS_OFFSETS;
@@ -127,8 +140,10 @@ static enum verbs_reason read_call(const struct verbs_call *call, struct regcach
 }
 
 /* Verbs does not say whose memory an address is, and a GPU's is freed with no page change. */
-static enum verbs_reason miss(struct verbs_pd *domain, const struct verbs_call *call,
-			      struct regcache_request *req, const struct regcache_region **region)
+static __attribute__((noinline)) enum verbs_reason miss(struct verbs_pd *domain,
+							const struct verbs_call *call,
+							struct regcache_request *req,
+							const struct regcache_region **region)
 {
 	uint32_t kind;
 
@@ -146,6 +161,17 @@ static enum verbs_reason miss(struct verbs_pd *domain, const struct verbs_call *
 		req->fd_offset = (uintptr_t)call->addr;
 	}
 	return regcache_get_ex(domain->cache, req, region) ? VERBS_FAILED : VERBS_CACHEABLE;
+}
+
+/*
+ * A child would lack all the pages of a held region, also those that the program has deregistered.
+ * A region that covers a request, and has as many pages, has the same ones.
+ */
+static void match_pages_exactly(struct regcache_request *req)
+{
+	const uintptr_t page = (uintptr_t)getpagesize();
+
+	req->space |= (req->addr % page + req->len + page - 1) / page << SPACE_PAGES_SHIFT;
 }
 
 enum verbs_reason rgc_verbs_get(const struct verbs_call *call, struct regcache **cache,
@@ -167,6 +193,8 @@ enum verbs_reason rgc_verbs_get(const struct verbs_call *call, struct regcache *
 		*cache = open_cache(domain);
 	if (!*cache)
 		return VERBS_FAILED;
+	if (domain->hides_pages && !call->is_dmabuf)
+		match_pages_exactly(&req);
 	return regcache_get_ex(*cache, &req, region) ? miss(domain, call, &req, region)
 						     : VERBS_CACHEABLE;
 }

@@ -3,14 +3,15 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 #include <unistd.h>
 
+#include <regcache/inspect.h>
 #include <regcache/monitor.h>
 
 /* The key of a slot that is being filled or emptied */
 #define BUSY ((const struct ibv_pd *)1)
 #define NAP_US 100
+#define MOST_NAPS 20000
 
 /* A slot belongs to whoever swaps its key for BUSY. A forked child inherits them all. */
 static struct {
@@ -27,9 +28,9 @@ struct verbs_pd *rgc_verbs_domain(const struct ibv_pd *pd)
 	return NULL;
 }
 
-bool rgc_verbs_flush_all(void)
+size_t rgc_verbs_each_cache(size_t (*visit)(struct regcache *cache, void *arg), void *arg)
 {
-	bool flushed = false;
+	size_t sum = 0;
 
 	for (struct verbs_pd *domain = domains.slots; domain < domains.slots + domains.used;
 	     domain++) {
@@ -37,21 +38,36 @@ bool rgc_verbs_flush_all(void)
 
 		domain->visitors++;
 		cache = domain->cache;
-		flushed |= cache && regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0;
+		if (cache)
+			sum += visit ? visit(cache, arg) : 1;
 		domain->visitors--;
 	}
-	return flushed;
+	return sum;
 }
 
-static void forget_visitors(void)
+static size_t flush(struct regcache *cache, void *unused)
 {
-	for (size_t i = 0; i < domains.used; i++)
+	(void)unused;
+	return regcache_flush(cache, REGCACHE_FLUSH_IDLE) > 0;
+}
+
+bool rgc_verbs_flush_all(void)
+{
+	return rgc_verbs_each_cache(flush, NULL);
+}
+
+/* The child has neither its parent's threads, nor any of its MRs to deregister. */
+static void forget_the_parents(void)
+{
+	for (size_t i = 0; i < domains.used; i++) {
 		domains.slots[i].visitors = 0;
+		domains.slots[i].mrs = 0;
+	}
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void)
 {
-	pthread_atfork(NULL, NULL, forget_visitors);
+	pthread_atfork(NULL, NULL, forget_the_parents);
 }
 
 static bool claim(size_t slot, const struct ibv_pd *key)
@@ -75,20 +91,30 @@ static void release(struct verbs_pd *domain)
 			regcache_monitor_close(monitor);
 	}
 	domain->opening = false;
+	domain->mrs = 0;
 	domain->context = NULL;
 	domains.keys[domain - domains.slots] = NULL;
+}
+
+static bool defines(const Dl_info *object, const char *symbol)
+{
+	void *library = dlopen(object->dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+	void *found = dlsym(library ? library : RTLD_DEFAULT, symbol);
+	Dl_info its;
+
+	if (library)
+		dlclose(library);
+	dlerror(); /* The host must not find our failures there. */
+	return found && dladdr(found, &its) && its.dli_fbase == object->dli_fbase;
 }
 
 /* Its providers file their regions by key, so no two may share one. The hook serves those. */
 static bool is_in_libfabric(const void *code)
 {
 	Dl_info object;
-	const char *file;
 
-	if (!dladdr(code, &object) || !object.dli_fname)
-		return false;
-	file = basename(object.dli_fname);
-	return !strncmp(file, "libfabric", strlen("libfabric")) || strstr(file, "-fi.so");
+	return dladdr(code, &object) &&
+	       (defines(&object, "fi_getinfo") || defines(&object, "fi_prov_ini"));
 }
 
 static void add(struct ibv_pd *pd, const void *caller)
@@ -131,6 +157,25 @@ REGCACHE_API struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 	return pd;
 }
 
+static int count_region(void *count, const struct regcache_region_info *info)
+{
+	(void)info;
+	++*(long *)count;
+	return 0;
+}
+
+/* A flush does not wait for the regions that another thread has taken, as it does before a fork. */
+static void await_deregs(const struct verbs_pd *domain)
+{
+	for (int naps = 0; naps < MOST_NAPS; naps++) {
+		long held = 0;
+
+		if (regcache_walk(domain->cache, count_region, &held) || held || domain->mrs <= 0)
+			return;
+		usleep(NAP_US);
+	}
+}
+
 REGCACHE_API int ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	struct verbs_pd *domain = take(pd);
@@ -139,8 +184,10 @@ REGCACHE_API int ibv_dealloc_pd(struct ibv_pd *pd)
 	if (!domain)
 		return rgc_real_dealloc_pd(pd);
 	/* The cache is only emptied as yet, since the device may refuse and the domain go on. */
-	if (domain->cache)
+	if (domain->cache) {
 		regcache_flush(domain->cache, REGCACHE_FLUSH_IDLE);
+		await_deregs(domain);
+	}
 	err = rgc_real_dealloc_pd(pd);
 	if (err)
 		domains.keys[domain - domains.slots] = pd;

@@ -19,11 +19,15 @@ struct verbs_pd {
 	struct regcache *_Atomic cache;
 	atomic_bool opening; /* stays set if that fails */
 	struct regcache_monitor *_Atomic monitors[RGC_HOST_KINDS];
-	atomic_uint visitors; /* threads that are flushing it for another domain's sake */
+	bool hides_pages;     /* from a forked child. Set before `cache` */
+	atomic_long mrs;      /* that the cache has registered, and not yet deregistered */
+	atomic_uint visitors; /* threads that use the cache for another domain's sake */
 };
 
 /* NULL for any other domain. */
 struct verbs_pd *rgc_verbs_domain(const struct ibv_pd *pd);
+/* Returns the sum of what `visit` does. With NULL it counts them. */
+size_t rgc_verbs_each_cache(size_t (*visit)(struct regcache *cache, void *arg), void *arg);
 /* Deregisters the idle regions of every domain. False if there were none. */
 bool rgc_verbs_flush_all(void);
 

@@ -2,12 +2,10 @@
 #ifndef RGC_HOST_VERBS_MEMLOCK_H
 #define RGC_HOST_VERBS_MEMLOCK_H
 
-#include <regcache.h>
-
 /*
- * Queues count against RLIMIT_MEMLOCK too, and the adapter cannot make room when one is created.
- * So unless the user has set a limit, a cache keeps at most half of that.
+ * Queues count against RLIMIT_MEMLOCK too, and the adapter cannot make room when one is created. So
+ * the open caches share half of it, but for any limit that the user has set.
  */
-void rgc_verbs_fit_memlock(struct regcache *cache);
+void rgc_verbs_share_memlock(void);
 
 #endif

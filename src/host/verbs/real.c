@@ -20,16 +20,20 @@ static int copy_path(struct dl_phdr_info *object, size_t size, void *path)
 	return 1;
 }
 
-/* UCX loads libibverbs privately, where RTLD_NEXT does not look. It is never closed again. */
+/* Its library is never closed again, so the pointer stays good if the program unloads that. */
 static void *find(const char *name)
 {
-	void *function = dlsym(RTLD_NEXT, name), *library;
+	void *function = dlsym(RTLD_NEXT, name), *library = NULL;
 	char path[PATH_MAX];
+	Dl_info object;
 
-	if (function)
-		return function;
-	library = dl_iterate_phdr(copy_path, path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-	function = library ? dlsym(library, name) : NULL;
+	if (function && dladdr(function, &object))
+		dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+	/* UCX loads libibverbs privately, where RTLD_NEXT does not look. */
+	if (!function && dl_iterate_phdr(copy_path, path))
+		library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+	if (library)
+		function = dlsym(library, name);
 	dlerror(); /* The host must not find our failures there. */
 	return function;
 }

@@ -27,8 +27,9 @@ struct standin {
 	size_t bar;	   /* how many bytes of dmabufs and such memory fit; 0: any number */
 	int when_bar_full; /* 0: EFAULT */
 	bool maps_dmabufs; /* which keeps them alive, as a registration does */
+	unsigned dereg_us; /* how long each takes */
 
-	atomic_int live;
+	atomic_int live, deregs_begun; /* the second counts only the slow ones, until they end */
 	uint32_t regs;
 	atomic_uint dmabuf_calls, pointer_calls;
 	atomic_size_t bar_used;

@@ -162,6 +162,11 @@ int ibv_dereg_mr(struct ibv_mr *theirs)
 	struct standin *device = standin_of(theirs->context);
 	int err = device->dereg_error;
 
+	if (device->dereg_us) {
+		device->deregs_begun++;
+		usleep(device->dereg_us);
+		device->deregs_begun--;
+	}
 	if (mr->map)
 		munmap(mr->map, within_page(mr->iova) + mr->mr.length);
 	device->bar_used -= mr->in_bar;

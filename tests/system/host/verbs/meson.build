@@ -3,6 +3,10 @@ test('verbs-adapter-devices',
   executable('test_devices', 'test_devices.c', link_with: [adapters['verbs'], verbs_standin],
     dependencies: [gpus_dep, verbs_standin_dep]),
   suite: 'host', timeout: 120)
+test('verbs-adapter-reload',
+  executable('test_reload', 'test_reload.c', link_with: adapters['verbs'],
+    dependencies: [support_dep, regcache_shared_dep, verbs_standin_dep, dl_dep]),
+  args: verbs_standin, suite: 'host', timeout: 120)
 
 if sanitized
   subdir_done()

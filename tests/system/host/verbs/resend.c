@@ -132,7 +132,7 @@ static ucp_context_h connect_workers(void)
 				      .features = UCP_FEATURE_TAG };
 	const ucp_worker_params_t defaults = { 0 };
 	ucp_ep_params_t peer = { .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS };
-	ucp_address_t *address;
+	ucp_address_t *address = NULL;
 	ucp_context_h context;
 	size_t len;
 

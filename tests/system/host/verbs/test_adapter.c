@@ -194,7 +194,8 @@ static void domains_share_nothing(void **state)
 
 static void what_passes_through_ends_at_its_dereg(void **state)
 {
-	const uint64_t iova = 64 * KIB;
+	/* An address that could be registered, but is not the one that is meant. */
+	const uint64_t iova = (uintptr_t)wire.far_bytes;
 	struct ibv_mr *moved = ibv_reg_mr_iova2(wire.near.pd, buf, LEN, iova, READABLE);
 
 	(void)state;
@@ -359,32 +360,51 @@ static void idle_regions_leave_room_under_the_memlock_limit(void **state)
 	const size_t limit = 2 * MIB, each = 128 * KIB;
 	const long pinned = process_status("VmPin");
 	char *area = map_fenced(2 * limit);
+	struct ibv_pd *second;
 
 	(void)state;
 	lock_at_most(limit);
 	for (char *at = area; at < area + 2 * limit; at += each)
 		done_with(reg(at, each, READABLE));
-	assert_in_range(process_status("VmPin") - pinned, limit / 4 / KIB, limit / 2 / KIB);
+	assert_in_range(process_status("VmPin") - pinned, limit / 8 / KIB, limit / 2 / KIB);
+	/* Small regions take a page each, and a second domain halves the share. */
+	second = ibv_alloc_pd(wire.near.context);
+	for (char *at = area; at < area + 2 * limit; at += 4 * KIB)
+		done_with(ibv_reg_mr(at < area + limit ? second : wire.near.pd, at, 64, LOCAL));
+	for (char *at = area; at < area + limit; at += each / 2)
+		done_with(ibv_reg_mr(second, at, each / 2, READABLE));
+	for (char *at = area; at < area + limit; at += each / 2)
+		done_with(reg(at, each / 2, WRITABLE));
+	assert_in_range(process_status("VmPin") - pinned, limit / 8 / KIB, limit / 2 / KIB);
 	/* This passes through, in another domain, and fits only once they have gone. */
-	done_with(ibv_reg_mr(wire.far.pd, area, limit * 3 / 4, LOCAL | IBV_ACCESS_MW_BIND));
+	done_with(ibv_reg_mr(wire.far.pd, area, limit * 7 / 8, LOCAL | IBV_ACCESS_MW_BIND));
+	assert_int_equal(ibv_dealloc_pd(second), 0);
 	lock_at_most(RLIM_INFINITY);
 	unmap_fenced(area, 2 * limit);
 }
 
-/* It must come before any registration, so this runs in a process of its own. */
-static void after_ibv_fork_init_a_child_has_the_pages_of_idle_regions(void **state)
+/*
+ * It must come before any registration, so this runs in a process of its own. Debian's libibverbs
+ * then hides registered pages; later ones do that only on an old kernel.
+ */
+static void after_ibv_fork_init_a_child_has_the_pages_that_were_deregistered(void **state)
 {
+	struct ibv_mr *slice;
 	int status;
 
 	assert_int_equal(ibv_fork_init(), 0);
 	set_up(state);
 	done_with(reg(buf, LEN, READABLE));
+	slice = reg(buf + LEN - KIB, KIB, READABLE);
 	buf[0] = 7;
 	if (!fork())
 		_exit(buf[0]);
 	assert_true(wait(&status) > 0 && WIFEXITED(status));
 	assert_int_equal(WEXITSTATUS(status), 7);
 	assert_true(reads(buf, LEN, done_with(reg(buf, LEN, READABLE))));
+	done_with(slice);
+	assert_int_equal(done_with(reg(buf, 2 * KIB, READABLE)),
+			 done_with(reg(buf, 2 * KIB, READABLE)));
 	tear_down(state);
 }
 
@@ -393,7 +413,7 @@ static void after_ibv_fork_init_a_child_has_the_pages_of_idle_regions(void **sta
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest forking[] = {
-		cmocka_unit_test(after_ibv_fork_init_a_child_has_the_pages_of_idle_regions),
+		cmocka_unit_test(after_ibv_fork_init_a_child_has_the_pages_that_were_deregistered),
 	};
 	const struct CMUnitTest tests[] = {
 		ON_A_WIRE(every_form_shares_one_registration),

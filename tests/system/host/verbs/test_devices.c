@@ -11,6 +11,7 @@
 #include <regcache/device.h>
 
 #include "gpus.h"
+#include "observe.h"
 #include "standin.h"
 
 #define ALLOCATION (2 * MIB)
@@ -134,6 +135,47 @@ static void domains_past_the_limit_still_work(void **state)
 	unmap_fenced(buf, SLICE);
 }
 
+static void many_domains_take_few_threads(void **state)
+{
+	const long threads = process_status("Threads");
+	char *buf = map_fenced(SLICE);
+	struct ibv_pd *more[32];
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(more); i++) {
+		more[i] = ibv_alloc_pd(&nic.context);
+		done_with(ibv_reg_mr(more[i], buf, SLICE, RIGHTS));
+	}
+	assert_int_equal(nic.live, COUNT(more));
+	/* The reapers, the monitor's thread, and perhaps a sanitizer's. */
+	assert_in_range(process_status("Threads") - threads, 0, 8 + 2);
+	for (size_t i = 0; i < COUNT(more); i++)
+		assert_int_equal(ibv_dealloc_pd(more[i]), 0);
+	unmap_fenced(buf, SLICE);
+}
+
+static void *be_refused(void *buf)
+{
+	struct standin full = { .attr.max_mr_size = SIZE_MAX };
+
+	return ibv_reg_mr(&(struct ibv_pd){ .context = &full.context }, buf, SLICE, RIGHTS);
+}
+
+static void a_domain_ends_after_the_deregs_of_other_threads(void **state)
+{
+	char *buf = map_fenced(SLICE);
+	pthread_t flusher;
+
+	by_pointer((uintptr_t)buf);
+	nic.dereg_us = 200000;
+	assert_int_equal(pthread_create(&flusher, NULL, be_refused, buf), 0);
+	while (!nic.deregs_begun)
+		sched_yield();
+	tear_down(state);
+	assert_int_equal(pthread_join(flusher, NULL), 0);
+	unmap_fenced(buf, SLICE);
+}
+
 /* Its refusals make the adapter flush every domain, while the other threads end theirs. */
 static void *use_domains(void *buf)
 {
@@ -183,6 +225,8 @@ int main(void)
 		ON_A_NIC(a_dmabuf_at_no_devices_address_is_not_kept),
 		ON_A_NIC(a_pass_through_gets_the_room_of_idle_regions),
 		ON_A_NIC(domains_past_the_limit_still_work),
+		ON_A_NIC(many_domains_take_few_threads),
+		cmocka_unit_test_setup(a_domain_ends_after_the_deregs_of_other_threads, set_up),
 		ON_A_NIC(threads_come_and_go_with_their_domains),
 	};
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the stand-in for libibverbs needs besides, to be a library under the verbs adapter. */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "standin.h"
@@ -18,6 +19,8 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
+	if (standin_of(pd->context)->deregs_begun)
+		return EBUSY;
 	free(pd);
 	return 0;
 }

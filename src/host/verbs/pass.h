@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef RGC_HOST_VERBS_REG_H
-#define RGC_HOST_VERBS_REG_H
+#ifndef RGC_HOST_VERBS_PASS_H
+#define RGC_HOST_VERBS_PASS_H
 
 #include "cache.h"
 
