@@ -9,7 +9,7 @@
 
 static void raise_gauge(struct rgc_gauge *gauge, uint64_t by)
 {
-	const uint64_t now = gauge->now += by;
+	const uint64_t now = atomic_fetch_add(&gauge->now, by) + by;
 	uint64_t peak = gauge->peak;
 
 	while (peak < now && !atomic_compare_exchange_weak(&gauge->peak, &peak, now))

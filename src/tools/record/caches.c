@@ -6,9 +6,6 @@
 
 #include "trace_format.h"
 
-#define FOR_EACH_SLOT(slot)                                                                        \
-	for (struct rgc_recorded *slot = slots; (slot) < slots + RGC_TRACE_CACHES; (slot)++)
-
 static struct rgc_recorded slots[RGC_TRACE_CACHES];
 
 /* The last takes in all the names for which there is no room. */
@@ -30,8 +27,7 @@ static struct rgc_account *account_for(struct rgc_figures *figures, const char *
 
 struct rgc_recorded *rgc_caches_reserve(struct rgc_figures *figures, const char *name)
 {
-	FOR_EACH_SLOT(slot)
-	{
+	for (struct rgc_recorded *slot = slots; slot < slots + RGC_TRACE_CACHES; slot++) {
 		if (slot->taken)
 			continue;
 		*slot = (struct rgc_recorded){ .taken = true, .figures = figures };
@@ -49,9 +45,9 @@ void rgc_caches_release(struct rgc_recorded *recorded)
 
 struct rgc_recorded *rgc_caches_find(const struct regcache *cache)
 {
-	FOR_EACH_SLOT(slot)
-	if (cache && slot->cache == cache)
-		return slot;
+	for (struct rgc_recorded *slot = slots; slot < slots + RGC_TRACE_CACHES; slot++)
+		if (cache && slot->cache == cache)
+			return slot;
 	return NULL;
 }
 
@@ -81,21 +77,21 @@ void rgc_caches_count(struct rgc_recorded *recorded)
 
 void rgc_caches_count_all(void)
 {
-	FOR_EACH_SLOT(slot)
-	rgc_caches_count(slot);
+	for (struct rgc_recorded *slot = slots; slot < slots + RGC_TRACE_CACHES; slot++)
+		rgc_caches_count(slot);
 }
 
 bool rgc_caches_any_open(void)
 {
-	FOR_EACH_SLOT(slot)
-	if (slot->taken && slot->account)
-		return true;
+	for (struct rgc_recorded *slot = slots; slot < slots + RGC_TRACE_CACHES; slot++)
+		if (slot->taken && slot->account)
+			return true;
 	return false;
 }
 
 void rgc_caches_disown(void)
 {
-	FOR_EACH_SLOT(slot)
-	if (slot->taken)
-		slot->account = NULL;
+	for (struct rgc_recorded *slot = slots; slot < slots + RGC_TRACE_CACHES; slot++)
+		if (slot->taken)
+			slot->account = NULL;
 }

@@ -4,11 +4,26 @@
  * library, an adapter's or the program's own. Hits never come here.
  */
 #include "backend.h"
+#include "base/base.h"
 #include "base/sized.h"
 #include "next.h"
 #include "recorder.h"
 #include "trace.h"
 #include "usage.h"
+
+RGC_FIND_NEXT(regcache_open)
+RGC_FIND_NEXT(regcache_close)
+RGC_FIND_NEXT(regcache_destroy)
+RGC_FIND_NEXT(regcache_set_limits)
+RGC_FIND_NEXT(regcache_suspend)
+RGC_FIND_NEXT(regcache_resume)
+
+/* The most that a setting can make a limit: the program's own outranks it, and the device's bounds
+ * it. */
+static size_t ceiling(size_t programs, size_t devices)
+{
+	return rgc_min(programs ? programs : SIZE_MAX, devices ? devices : SIZE_MAX);
+}
 
 int regcache_open(const struct regcache_backend *backend, const struct regcache_config *config,
 		  struct regcache **cache)
@@ -26,7 +41,7 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 		figures = rgc_recorder_lock();
 	if (figures) {
 		recorded = rgc_caches_reserve(figures, whole.name);
-		rgc_recorder_unlock_after_change();
+		rgc_recorder_unlock();
 	}
 	if (!recorded)
 		return RGC_NEXT(regcache_open)(backend, config, cache);
@@ -37,42 +52,51 @@ int regcache_open(const struct regcache_backend *backend, const struct regcache_
 	if (!err)
 		rgc_trace_open(rgc_caches_id(recorded), *cache, &whole);
 	rgc_recorder_lock();
-	if (err)
+	if (err) {
 		rgc_caches_release(recorded);
-	else
+	} else {
 		recorded->cache = *cache;
+		recorded->account->most_bytes = ceiling(whole.max_bytes, 0);
+		recorded->account->most_regions = ceiling(whole.max_regions, theirs.max_regions);
+	}
 	rgc_recorder_unlock_after_change();
 	return err;
 }
 
-static int end_cache(struct regcache *cache, int (*end)(struct regcache *cache))
+/* Its last figures are taken now, and the recorder's thread leaves it alone. */
+static struct rgc_recorded *withdraw(const struct regcache *cache)
 {
 	struct rgc_recorded *recorded;
-	int ret;
 
 	if (!rgc_recorder_lock())
-		return end(cache);
+		return NULL;
 	recorded = rgc_caches_find(cache);
 	if (recorded) {
 		rgc_caches_count(recorded);
 		recorded->cache = NULL;
 	}
 	rgc_recorder_unlock();
-	if (!recorded)
-		return end(cache);
+	return recorded;
+}
 
-	rgc_trace_before_close(rgc_caches_id(recorded));
-	ret = end(cache);
-	rgc_trace_after_close(rgc_caches_id(recorded), cache, ret >= 0);
+static int end_cache(struct regcache *cache, int (*end)(struct regcache *cache))
+{
+	struct rgc_recorded *recorded = withdraw(cache);
+	struct rgc_traced *traced = rgc_trace_before_close(cache);
+	const int ret = end(cache);
+
+	rgc_trace_after_close(traced, cache, ret >= 0);
+	if (!recorded)
+		return ret;
 	rgc_recorder_lock();
 	if (ret < 0)
 		recorded->cache = cache;
 	else
 		rgc_caches_release(recorded);
-	if (ret < 0 || !recorded->account)
-		rgc_recorder_unlock();
+	if (recorded->account)
+		rgc_recorder_unlock_after_change();
 	else
-		rgc_recorder_unlock_after_close();
+		rgc_recorder_unlock();
 	return ret;
 }
 
@@ -92,6 +116,25 @@ int regcache_set_limits(struct regcache *cache, const struct regcache_limits *li
 
 	if (!err)
 		rgc_trace_limits(cache);
+	return err;
+}
+
+/* The process must then have no thread of ours. */
+int regcache_suspend(void)
+{
+	int err = RGC_NEXT(regcache_suspend)();
+
+	if (!err)
+		rgc_recorder_suspend(true);
+	return err;
+}
+
+int regcache_resume(void)
+{
+	int err = RGC_NEXT(regcache_resume)();
+
+	if (!err)
+		rgc_recorder_suspend(false);
 	return err;
 }
 

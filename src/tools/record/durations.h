@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A histogram of times, for their median. The mean would be no guide to what a hit saves: it is
- * ruled by the few large pools that a transport registers once.
+ * A histogram of times, for their lower quartile. Neither the mean nor the median is a guide to
+ * what a hit saves: a job that hits well registers little but its transport's large pools.
  */
 #ifndef RGC_RECORD_DURATIONS_H
 #define RGC_RECORD_DURATIONS_H
@@ -27,12 +27,12 @@ static inline void rgc_durations_add(struct rgc_durations *durations, uint64_t n
 }
 
 /* Rounded down, by at most an eighth. `count` is how many have been added. */
-static inline uint64_t rgc_durations_median(const struct rgc_durations *durations, uint64_t count)
+static inline uint64_t rgc_durations_quartile(const struct rgc_durations *durations, uint64_t count)
 {
 	uint64_t seen = 0;
 	unsigned bucket = 0;
 
-	while (bucket < RGC_DURATION_BUCKETS && 2 * (seen += durations->counts[bucket]) < count)
+	while (bucket < RGC_DURATION_BUCKETS && 4 * (seen += durations->counts[bucket]) < count)
 		bucket++;
 	if (bucket < RGC_DURATION_STEPS)
 		return bucket;

@@ -48,14 +48,15 @@ struct rgc_account {
 	char name[RGC_RECORD_NAME_SIZE];
 	struct regcache_monitor_info monitor;
 	struct regcache_limits limits;
-	struct regcache_stats stats; /* `fallbacks` has all that have been seen */
+	size_t most_bytes, most_regions; /* that settings could make those */
+	struct regcache_stats stats;	 /* `fallbacks` has all that have been seen */
 
 	struct rgc_gauge bytes, regions;
 	_Atomic uint64_t regs, device_regs, regs_when_full, reg_ns, dereg_ns;
 	struct rgc_durations reg_times; /* of the `regs` that succeeded */
 };
 
-struct rgc_sample {
+struct rgc_record_sample {
 	uint64_t ms, hits, misses, pinned;
 };
 
@@ -68,7 +69,7 @@ struct rgc_figures {
 		const char *reason;
 		uint64_t count;
 	} passed[RGC_RECORD_REASONS];
-	struct rgc_sample samples[RGC_RECORD_SAMPLES];
+	struct rgc_record_sample samples[RGC_RECORD_SAMPLES];
 	size_t sample_count;
 };
 

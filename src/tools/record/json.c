@@ -44,7 +44,10 @@ static void put_key(struct json json, const char *key)
 {
 	const size_t len = strlen(json.text);
 
-	PUT(json, "%s\"%s\":", len && json.text[len - 1] != '{' ? "," : "", key);
+	if (len && json.text[len - 1] != '{')
+		PUT(json, ",");
+	put_string(json, key);
+	PUT(json, ":");
 }
 
 static void put_text(struct json json, const char *key, const char *value)
@@ -63,29 +66,35 @@ static void put_number(struct json json, const char *key, uint64_t value)
 		PUT(json, "%" PRIu64, value);
 }
 
+/* A value of NULL: the library knows no such setting, or no such value. */
 static void put_setting(struct rgc_identity *identity, const char *name, const char *value)
 {
 	const struct json json = { identity->settings, sizeof(identity->settings) };
 	char shortened[LONGEST_VALUE + 1];
 
-	snprintf(shortened, sizeof(shortened), "%s", value);
-	if (strlen(json.text) + strlen(name) + sizeof(shortened) * ESCAPED_SIZE < json.size)
+	if (strlen(json.text) + (strlen(name) + sizeof(shortened)) * ESCAPED_SIZE >= json.size)
+		return;
+	snprintf(shortened, sizeof(shortened), "%s", value ? value : "");
+	if (value)
 		put_text(json, name, shortened);
+	else
+		put_number(json, name, UINT64_MAX);
 }
 
 static void note_setting(void *identity, const struct regcache_setting *setting)
 {
-	if (!setting->problem && strcmp(setting->origin, "default") != 0)
-		put_setting(identity, setting->name, setting->value);
+	if (strcmp(setting->origin, "default") != 0)
+		put_setting(identity, setting->name, setting->problem ? NULL : setting->value);
 }
 
 void rgc_json_note_settings(struct rgc_identity *identity)
 {
-	const char *ucx = secure_getenv("UCX_RCACHE_ENABLE");
+	static const char *const others[] = { "UCX_RCACHE_ENABLE", "MALLOC_TRIM_THRESHOLD_" };
 
 	regcache_list_settings(NULL, note_setting, identity);
-	if (ucx)
-		put_setting(identity, "UCX_RCACHE_ENABLE", ucx);
+	for (size_t i = 0; i < RGC_COUNT(others); i++)
+		if (secure_getenv(others[i]))
+			put_setting(identity, others[i], secure_getenv(others[i]));
 }
 
 static void put_account(struct json json, const struct rgc_account *account)
@@ -98,6 +107,8 @@ static void put_account(struct json json, const struct rgc_account *account)
 	put_number(json, "max_bytes", account->limits.max_bytes);
 	put_number(json, "max_device_regions", account->limits.max_device_regions);
 	put_number(json, "max_device_bytes", account->limits.max_device_bytes);
+	put_number(json, "most_regions", account->most_regions);
+	put_number(json, "most_bytes", account->most_bytes);
 	put_number(json, "peak_regions", account->regions.peak);
 	put_number(json, "peak_bytes", account->bytes.peak);
 	put_number(json, "fallbacks", account->stats.fallbacks);
@@ -105,7 +116,8 @@ static void put_account(struct json json, const struct rgc_account *account)
 	put_number(json, "device_regs", account->device_regs);
 	put_number(json, "regs_when_full", account->regs_when_full);
 	put_number(json, "reg_ns", account->reg_ns);
-	put_number(json, "median_reg_ns", rgc_durations_median(&account->reg_times, account->regs));
+	put_number(json, "quartile_reg_ns",
+		   rgc_durations_quartile(&account->reg_times, account->regs));
 	put_number(json, "dereg_ns", account->dereg_ns);
 #define PUT_COUNTER(name) put_number(json, #name, account->stats.name);
 	RGC_RECORD_COUNTERS(PUT_COUNTER)
@@ -113,14 +125,14 @@ static void put_account(struct json json, const struct rgc_account *account)
 	PUT(json, "}");
 }
 
-static void put_sample(struct json json, struct rgc_sample sample, const char *after)
+static void put_sample(struct json json, struct rgc_record_sample sample, const char *after)
 {
 	PUT(json, "[%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]%s", sample.ms, sample.hits,
 	    sample.misses, sample.pinned, after);
 }
 
 void rgc_json_render(char text[RGC_JSON_SIZE], const struct rgc_identity *identity,
-		     const struct rgc_figures *figures, struct rgc_sample now, bool finished)
+		     const struct rgc_figures *figures, struct rgc_record_sample now, bool finished)
 {
 	const struct json json = { text, RGC_JSON_SIZE };
 

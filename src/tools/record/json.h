@@ -14,6 +14,7 @@
 void rgc_json_note_settings(struct rgc_identity *identity);
 /* `now` is the last sample. */
 void rgc_json_render(char text[RGC_JSON_SIZE], const struct rgc_identity *identity,
-		     const struct rgc_figures *figures, struct rgc_sample now, bool finished);
+		     const struct rgc_figures *figures, struct rgc_record_sample now,
+		     bool finished);
 
 #endif

@@ -12,6 +12,6 @@ preloaded = {
   'install_tag': 'runtime',
 }
 run_record = shared_library('regcache-record', 'backend.c', 'caches.c', 'calls.c', 'file.c', 'json.c',
-  'recorder.c', 'trace.c', '../../base/text.c', kwargs: preloaded)
+  'output.c', 'recorder.c', 'thread.c', 'trace.c', '../../base/text.c', kwargs: preloaded)
 run_trace = shared_library('regcache-trace', 'trace_calls.c', link_with: run_record,
   kwargs: preloaded)

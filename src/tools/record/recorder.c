@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "recorder.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <limits.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -13,9 +9,10 @@
 #include "base/base.h"
 #include "caches.h"
 #include "clock.h"
-#include "file.h"
 #include "json.h"
+#include "output.h"
 #include "rank.h"
+#include "thread.h"
 #include "trace.h"
 #include "variables.h"
 
@@ -26,13 +23,13 @@
 /* A program may end by _exit() after its last close. One that keeps closing is not slowed for that.
  */
 #define WRITES_AT_CLOSE 4
-/* exit() may have been called inside the recorder, by a signal handler, or the disk may hang. */
+/* exit() may come from a signal handler that has interrupted a lock's holder, or the disk may hang.
+ */
 #define PATIENCE_AT_EXIT_S 5
 
 /* Set once. */
 static struct {
 	pthread_once_t once;
-	char folder[PATH_MAX], id[16];
 	size_t trace_bytes;
 } run = { .once = PTHREAD_ONCE_INIT };
 
@@ -44,25 +41,28 @@ static struct {
 
 	/* Under `lock` */
 	struct rgc_figures figures;
-	bool has_thread, changed; /* since the last write */
-	bool written, said_finished;
+	pthread_cond_t wake;
+	pthread_t thread; /* any other that still runs has been told to end */
+	bool has_thread, suspended, exiting;
+	bool used, changed; /* ever, and since the last write */
+	bool said_finished, said_unfinished;
 	uint64_t sample_ms, next_sample_ms, next_write_ms;
 	unsigned closes;
 
-	/* Under `writing` */
-	bool exited, complained;
-	char text[RGC_JSON_SIZE];
+	char text[RGC_JSON_SIZE]; /* under `writing` */
 } recorder;
 
-static struct rgc_sample take_sample(void)
+static uint64_t elapsed_ms(void)
+{
+	return (rgc_clock_ns(CLOCK_MONOTONIC) - recorder.start_ns) / RGC_NS_PER_MS;
+}
+
+/* Of the figures as they were last counted. */
+static struct rgc_record_sample take_sample(void)
 {
 	const struct rgc_figures *figures = &recorder.figures;
-	struct rgc_sample sample = {
-		.ms = (rgc_clock_ns(CLOCK_MONOTONIC) - recorder.start_ns) / RGC_NS_PER_MS,
-		.pinned = figures->pinned.now,
-	};
+	struct rgc_record_sample sample = { .ms = elapsed_ms(), .pinned = figures->pinned.now };
 
-	rgc_caches_count_all();
 	for (size_t i = 0; i < figures->account_count; i++) {
 		sample.hits += figures->accounts[i].stats.hits;
 		sample.misses += figures->accounts[i].stats.misses;
@@ -71,7 +71,7 @@ static struct rgc_sample take_sample(void)
 }
 
 /* When they are full, every second one goes and the period doubles. */
-static void keep_sample(struct rgc_sample sample)
+static void keep_sample(struct rgc_record_sample sample)
 {
 	struct rgc_figures *figures = &recorder.figures;
 
@@ -85,126 +85,113 @@ static void keep_sample(struct rgc_sample sample)
 	recorder.next_sample_ms = sample.ms + recorder.sample_ms;
 }
 
-static void path_of(char path[PATH_MAX], const char *prefix, const char *suffix)
+/* Needs both locks, and releases them. */
+static void write_and_unlock(void)
 {
-	const struct rgc_identity *identity = &recorder.identity;
-	char host[sizeof(identity->host)], rank[32] = "";
+	const struct rgc_record_sample now = take_sample();
+	/* With its caches closed it has all its figures, however it then ends. */
+	const bool finished = recorder.exiting || (recorder.closes && !rgc_caches_any_open());
+	const bool used = recorder.used;
 
-	memcpy(host, identity->host, sizeof(host));
-	for (char *c = host; *c; c++)
-		if (!isascii(*c) || !(isalnum(*c) || *c == '-'))
-			*c = '_';
-	if (identity->rank >= 0)
-		snprintf(rank, sizeof(rank), "rank%ld.", identity->rank);
-	if (snprintf(path, PATH_MAX, "%s/%s%s%s.%d.%s.%s", run.folder, prefix, rank, host,
-		     identity->pid, run.id, suffix) >= PATH_MAX)
-		path[0] = '\0';
-}
-
-/* Whoever asked for the report must hear why it is missing, but only once. */
-static void complain(const char *path, int err)
-{
-	if (!err || recorder.complained)
-		return;
-	recorder.complained = true;
-	dprintf(STDERR_FILENO, "regcache: cannot write %s: %s\n", *path ? path : run.folder,
-		strerror(*path ? -err : ENAMETOOLONG));
-}
-
-/* Needs both locks, and releases `lock`. */
-static void write_files(bool finished)
-{
-	static char path[PATH_MAX], temporary[PATH_MAX];
-
-	rgc_json_render(recorder.text, &recorder.identity, &recorder.figures, take_sample(),
-			finished);
+	rgc_json_render(recorder.text, &recorder.identity, &recorder.figures, now, finished);
 	recorder.changed = false;
-	recorder.written = true;
 	recorder.said_finished = finished;
+	recorder.said_unfinished = !finished;
+	recorder.next_write_ms =
+		now.ms + rgc_min(rgc_max(now.ms, FIRST_WRITE_MS), LONGEST_WRITE_MS);
 	pthread_mutex_unlock(&recorder.lock);
-
-	path_of(path, "", "trace");
-	complain(path, rgc_trace_write(path));
-	path_of(path, "", "json");
-	path_of(temporary, ".", "json");
-	complain(path, rgc_file_replace(path, temporary, recorder.text));
+	rgc_output_write(&recorder.identity, recorder.text, used);
+	pthread_mutex_unlock(&recorder.writing);
 }
 
 static void write_now(void)
 {
+	pthread_mutex_lock(&recorder.writing);
+	pthread_mutex_lock(&recorder.lock);
+	rgc_caches_count_all();
+	write_and_unlock();
+}
+
+static bool is_the_thread(void)
+{
+	return recorder.has_thread && pthread_equal(recorder.thread, pthread_self());
+}
+
+static void sleep_until(uint64_t ms)
+{
+	const uint64_t ns = recorder.start_ns + ms * RGC_NS_PER_MS, second = 1000 * RGC_NS_PER_MS;
+	const struct timespec until = { (time_t)(ns / second), (long)(ns % second) };
+
+	pthread_cond_timedwait(&recorder.wake, &recorder.lock, &until);
+}
+
+static void run_thread(void)
+{
+	bool exiting;
+
+	prctl(PR_SET_NAME, "regcache-report");
+	pthread_mutex_lock(&recorder.lock);
+	while (is_the_thread()) {
+		if (elapsed_ms() >= recorder.next_sample_ms) {
+			rgc_caches_count_all();
+			keep_sample(take_sample());
+		} else if (elapsed_ms() >= recorder.next_write_ms) {
+			pthread_mutex_unlock(&recorder.lock);
+			write_now();
+			pthread_mutex_lock(&recorder.lock);
+		} else {
+			sleep_until(rgc_min(recorder.next_sample_ms, recorder.next_write_ms));
+		}
+	}
+	exiting = recorder.exiting;
+	pthread_mutex_unlock(&recorder.lock);
+	if (exiting)
+		write_now();
+}
+
+/* Needs the lock, and releases it. Starts or ends the thread, and then writes if it is told to. */
+static void settle_and_unlock(bool writes)
+{
+	const bool wanted = !recorder.suspended && rgc_caches_any_open();
+	const bool ends = recorder.has_thread && !wanted;
+	const pthread_t thread = recorder.thread;
 	const int saved = errno;
 	int cancel;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	pthread_mutex_lock(&recorder.writing);
-	if (!recorder.exited) {
-		pthread_mutex_lock(&recorder.lock);
-		/* With its caches closed it has all its figures, however it then ends. */
-		write_files(recorder.closes && !rgc_caches_any_open());
+	if (ends) {
+		recorder.has_thread = false;
+		pthread_cond_broadcast(&recorder.wake);
+	} else if (wanted && !recorder.has_thread && !recorder.exiting) {
+		recorder.has_thread = rgc_record_start_thread(&recorder.thread, run_thread);
 	}
-	pthread_mutex_unlock(&recorder.writing);
+	pthread_mutex_unlock(&recorder.lock);
+	if (ends)
+		pthread_join(thread, NULL);
+	if (writes)
+		write_now();
 	pthread_setcancelstate(cancel, NULL);
 	errno = saved;
 }
 
-/* Does what is due, and returns the milliseconds until more is. 0: nothing can change any more. */
-static uint64_t tick(void)
-{
-	struct rgc_sample now;
-	uint64_t wait_ms;
-	bool writes;
-
-	pthread_mutex_lock(&recorder.lock);
-	now = take_sample();
-	if (now.ms >= recorder.next_sample_ms)
-		keep_sample(now);
-	recorder.has_thread = recorder.changed || rgc_caches_any_open();
-	writes = recorder.has_thread && now.ms >= recorder.next_write_ms;
-	if (writes)
-		recorder.next_write_ms = now.ms + rgc_min(now.ms, LONGEST_WRITE_MS);
-	wait_ms = recorder.has_thread
-			  ? rgc_min(recorder.next_sample_ms, recorder.next_write_ms) - now.ms
-			  : 0;
-	pthread_mutex_unlock(&recorder.lock);
-	if (writes)
-		write_now();
-	return wait_ms;
-}
-
-/* It ends when it can, since it would keep a process alive whose other threads have all ended. */
-static void *run_thread(void *unused)
-{
-	(void)unused;
-	prctl(PR_SET_NAME, "regcache-report");
-	for (uint64_t ms; (ms = tick());)
-		usleep((useconds_t)(ms * 1000));
-	return NULL;
-}
-
-static bool start_thread(void)
-{
-	sigset_t all, before;
-	pthread_t thread;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(&thread, NULL, run_thread, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return !err && !pthread_detach(thread);
-}
-
 static void start_afresh(void)
 {
+	pthread_condattr_t monotonic;
+
 	pthread_mutex_init(&recorder.writing, NULL);
 	pthread_mutex_init(&recorder.lock, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&recorder.wake, &monotonic);
+	pthread_condattr_destroy(&monotonic);
+
 	recorder.identity.pid = getpid();
 	recorder.identity.start_ms = rgc_clock_ns(CLOCK_REALTIME) / RGC_NS_PER_MS;
 	recorder.start_ns = rgc_clock_ns(CLOCK_MONOTONIC);
 	rgc_caches_disown();
 	memset(&recorder.figures, 0, sizeof(recorder.figures));
-	recorder.has_thread = recorder.changed = recorder.written = recorder.said_finished = false;
-	recorder.exited = recorder.complained = false;
+	recorder.has_thread = recorder.exiting = recorder.used = recorder.changed = false;
+	recorder.said_finished = recorder.said_unfinished = false;
 	recorder.sample_ms = FIRST_SAMPLE_MS;
 	recorder.next_sample_ms = 0;
 	recorder.next_write_ms = FIRST_WRITE_MS;
@@ -214,14 +201,11 @@ static void start_afresh(void)
 
 static void set_up(void)
 {
-	const char *folder = secure_getenv(RGC_RUN_REPORT), *id = secure_getenv(RGC_RUN_ID);
 	const char *trace = secure_getenv(RGC_RUN_TRACE);
 	struct rgc_identity *identity = &recorder.identity;
 
-	if (!folder || !*folder || !id || pthread_atfork(NULL, NULL, start_afresh))
+	if (!rgc_output_set_up() || pthread_atfork(NULL, NULL, start_afresh))
 		return;
-	snprintf(run.folder, sizeof(run.folder), "%s", folder);
-	snprintf(run.id, sizeof(run.id), "%s", id);
 	run.trace_bytes = trace ? strtoull(trace, NULL, 10) : 0;
 	gethostname(identity->host, sizeof(identity->host) - 1);
 	snprintf(identity->command, sizeof(identity->command), "%s", program_invocation_short_name);
@@ -253,27 +237,26 @@ void rgc_recorder_unlock(void)
 
 void rgc_recorder_unlock_after_change(void)
 {
-	const bool starts = !recorder.has_thread;
+	const bool open = rgc_caches_any_open();
+	bool writes;
 
-	recorder.changed = recorder.has_thread = true;
-	pthread_mutex_unlock(&recorder.lock);
-	/* Outside the lock, as it may need the loader's. Without it there is still a report at the
-	 * end. */
-	if (starts && !start_thread()) {
-		pthread_mutex_lock(&recorder.lock);
-		recorder.has_thread = false;
-		pthread_mutex_unlock(&recorder.lock);
-	}
+	recorder.used = recorder.changed = true;
+	if (open)
+		writes = recorder.said_finished;
+	else if (recorder.has_thread)
+		writes = recorder.closes++ < WRITES_AT_CLOSE;
+	else /* Nothing is cached, so there is no thread to do it. */
+		writes = elapsed_ms() >= recorder.next_write_ms;
+	settle_and_unlock(writes);
 }
 
-void rgc_recorder_unlock_after_close(void)
+void rgc_recorder_suspend(bool suspended)
 {
-	const bool writes = !rgc_caches_any_open() && recorder.closes++ < WRITES_AT_CLOSE;
-
-	recorder.changed = true;
-	pthread_mutex_unlock(&recorder.lock);
-	if (writes)
-		write_now();
+	if (!rgc_recorder_lock())
+		return;
+	recorder.suspended = suspended;
+	rgc_caches_count_all();
+	settle_and_unlock(false);
 }
 
 /* A rank that never uses a cache has a report too, even if it is killed. Its helpers have none. */
@@ -283,20 +266,30 @@ __attribute__((constructor)) static void write_at_start(void)
 		write_now();
 }
 
+/* This thread must not ask a cache for its statistics, since it may have been holding its lock. */
 __attribute__((destructor)) static void write_at_exit(void)
 {
 	struct timespec until;
+	bool has_thread;
 
 	clock_gettime(CLOCK_REALTIME, &until);
 	until.tv_sec += PATIENCE_AT_EXIT_S;
 	if (!is_recording() || pthread_mutex_timedlock(&recorder.writing, &until))
 		return;
-	recorder.exited = true;
-	if (!pthread_mutex_timedlock(&recorder.lock, &until)) {
-		if (recorder.changed || (recorder.written && !recorder.said_finished))
-			write_files(true);
-		else
-			pthread_mutex_unlock(&recorder.lock);
+	if (pthread_mutex_timedlock(&recorder.lock, &until)) {
+		pthread_mutex_unlock(&recorder.writing);
+		return;
 	}
+	recorder.exiting = true;
+	has_thread = recorder.has_thread;
+	recorder.has_thread = false;
+	if (!has_thread && (recorder.changed || recorder.said_unfinished)) {
+		write_and_unlock();
+		return;
+	}
+	pthread_cond_broadcast(&recorder.wake);
+	pthread_mutex_unlock(&recorder.lock);
 	pthread_mutex_unlock(&recorder.writing);
+	if (has_thread)
+		pthread_timedjoin_np(recorder.thread, NULL, &until);
 }

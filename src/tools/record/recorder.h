@@ -11,8 +11,8 @@
  */
 struct rgc_figures *rgc_recorder_lock(void);
 void rgc_recorder_unlock(void);
-/* These see to it that the figures get written. */
+/* Sees to it that the figures get written. The thread runs while a cache is open. */
 void rgc_recorder_unlock_after_change(void);
-void rgc_recorder_unlock_after_close(void);
+void rgc_recorder_suspend(bool suspended);
 
 #endif

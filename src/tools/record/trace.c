@@ -15,9 +15,10 @@
 #define MECHANISMS_WITH_EVENTS                                                                     \
 	(REGCACHE_MECHANISM_HOOKS | REGCACHE_MECHANISM_UFFD | REGCACHE_MECHANISM_RELOC)
 
-struct traced {
+struct rgc_traced {
 	struct regcache *_Atomic cache;
 	struct regcache_listener *listener;
+	atomic_bool inherited; /* it is the parent's to trace */
 	bool merges, has_events;
 	_Atomic uint64_t unkept, changed; /* its statistics at the last miss */
 };
@@ -31,7 +32,7 @@ static struct {
 	size_t written;
 	bool full_written;
 	atomic_int error;
-	struct traced caches[RGC_TRACE_CACHES];
+	struct rgc_traced caches[RGC_TRACE_CACHES];
 } trace;
 
 static _Thread_local unsigned regs __attribute__((tls_model("initial-exec")));
@@ -41,7 +42,8 @@ void rgc_trace_reset(size_t bytes)
 	struct rgc_trace_record *parents = atomic_exchange(&trace.records, NULL);
 
 	for (size_t id = 0; id < RGC_TRACE_CACHES; id++)
-		trace.caches[id].cache = NULL;
+		if (trace.caches[id].cache)
+			trace.caches[id].inherited = true;
 	if (parents)
 		munmap(parents, trace.capacity * sizeof(*parents));
 	trace.next = trace.written = 0;
@@ -57,13 +59,13 @@ static bool is_full(void)
 	return trace.next > trace.capacity;
 }
 
-static void append(const struct traced *traced, struct rgc_trace_record record)
+static void append(const struct rgc_traced *traced, struct rgc_trace_record record)
 {
 	const uint8_t kind = record.kind;
 	struct rgc_trace_record *place;
 	size_t index;
 
-	if (is_full() || (index = trace.next++) >= trace.capacity)
+	if (traced->inherited || is_full() || (index = trace.next++) >= trace.capacity)
 		return;
 	place = &trace.records[index];
 	record.cache = (uint8_t)(traced - trace.caches);
@@ -72,17 +74,25 @@ static void append(const struct traced *traced, struct rgc_trace_record record)
 	__atomic_store_n(&place->kind, kind, __ATOMIC_RELEASE);
 }
 
-static struct traced *find(const struct regcache *cache)
+static struct rgc_traced *find_any(const struct regcache *cache)
 {
-	for (size_t id = 0; cache && trace.records && !is_full() && id < RGC_TRACE_CACHES; id++)
+	for (size_t id = 0; cache && id < RGC_TRACE_CACHES; id++)
 		if (trace.caches[id].cache == cache)
 			return &trace.caches[id];
 	return NULL;
 }
 
+/* NULL if nothing is to be recorded of it. */
+static struct rgc_traced *find(const struct regcache *cache)
+{
+	struct rgc_traced *traced = trace.records && !is_full() ? find_any(cache) : NULL;
+
+	return traced && !traced->inherited ? traced : NULL;
+}
+
 void rgc_trace_add(struct regcache *cache, struct rgc_trace_record record)
 {
-	const struct traced *traced = find(cache);
+	const struct rgc_traced *traced = find(cache);
 
 	if (traced)
 		append(traced, record);
@@ -99,7 +109,7 @@ unsigned rgc_trace_before_get(void)
 }
 
 /* With several threads, a miss may be given the reason of another that ended just before it. */
-static uint8_t explain_miss(struct traced *traced, struct regcache *cache, uint32_t memory)
+static uint8_t explain_miss(struct rgc_traced *traced, struct regcache *cache, uint32_t memory)
 {
 	struct regcache_stats stats = { .size = sizeof(stats) };
 	uint8_t flags = RGC_TRACE_MISSED;
@@ -118,7 +128,7 @@ static uint8_t explain_miss(struct traced *traced, struct regcache *cache, uint3
 void rgc_trace_after_get(struct regcache *cache, const struct regcache_request *req,
 			 const struct regcache_region *region, unsigned before)
 {
-	struct traced *traced = find(cache);
+	struct rgc_traced *traced = find(cache);
 	struct rgc_trace_record record = {
 		.kind = RGC_TRACE_GET,
 		.access = (uint8_t)req->access,
@@ -145,15 +155,12 @@ void rgc_trace_after_get(struct regcache *cache, const struct regcache_request *
 
 static void on_page_change(void *arg, uint32_t event, uintptr_t addr, size_t len)
 {
-	const struct traced *traced = arg;
-
 	(void)event;
-	if (traced->cache)
-		append(traced, (struct rgc_trace_record){
-				       .kind = RGC_TRACE_PAGES_CHANGE, .addr = addr, .len = len });
+	append(arg, (struct rgc_trace_record){
+			    .kind = RGC_TRACE_PAGES_CHANGE, .addr = addr, .len = len });
 }
 
-static void listen_to(struct traced *traced, struct regcache *cache)
+static void listen_to(struct rgc_traced *traced, struct regcache *cache)
 {
 	struct regcache_monitor_info info = { .size = sizeof(info) };
 	struct regcache_monitor *monitor = regcache_monitor_of(cache);
@@ -198,10 +205,11 @@ static bool have_records(void)
 
 void rgc_trace_open(unsigned id, struct regcache *cache, const struct regcache_config *config)
 {
-	struct traced *traced = &trace.caches[id];
+	struct rgc_traced *traced = &trace.caches[id];
 
 	if (!have_records())
 		return;
+	traced->inherited = false;
 	traced->merges = config->flags & REGCACHE_MERGE;
 	traced->unkept = traced->changed = 0;
 	append(traced, (struct rgc_trace_record){ .kind = RGC_TRACE_OPEN,
@@ -212,27 +220,27 @@ void rgc_trace_open(unsigned id, struct regcache *cache, const struct regcache_c
 	listen_to(traced, cache);
 }
 
-void rgc_trace_before_close(unsigned id)
+struct rgc_traced *rgc_trace_before_close(const struct regcache *cache)
 {
-	struct traced *traced = &trace.caches[id];
+	struct rgc_traced *traced = find_any(cache);
 
+	if (!traced)
+		return NULL;
+	traced->cache = NULL;
 	if (traced->listener)
 		regcache_monitor_unlisten(traced->listener);
 	traced->listener = NULL;
+	return traced;
 }
 
-void rgc_trace_after_close(unsigned id, struct regcache *cache, bool closed)
+void rgc_trace_after_close(struct rgc_traced *traced, struct regcache *cache, bool closed)
 {
-	struct traced *traced = &trace.caches[id];
-
-	if (!traced->cache)
-		return;
-	if (!closed) {
+	if (traced && closed) {
+		append(traced, (struct rgc_trace_record){ .kind = RGC_TRACE_CLOSE });
+	} else if (traced) {
+		traced->cache = cache;
 		listen_to(traced, cache);
-		return;
 	}
-	traced->cache = NULL;
-	append(traced, (struct rgc_trace_record){ .kind = RGC_TRACE_CLOSE });
 }
 
 /* Up to the first record that some thread is still making. */

@@ -9,6 +9,8 @@
 
 #include "trace_format.h"
 
+struct rgc_traced;
+
 /* Before a cache has been opened; and in a forked child, which starts an empty trace. */
 void rgc_trace_reset(size_t bytes);
 /* Appends what is new. Returns 0 or a negative errno. One thread at a time. */
@@ -17,9 +19,12 @@ int rgc_trace_write(const char *path);
 /* All of these do nothing without a trace. `id` is below RGC_TRACE_CACHES. */
 void rgc_trace_open(unsigned id, struct regcache *cache, const struct regcache_config *config);
 void rgc_trace_limits(struct regcache *cache);
-/* Around a close, which a listener would refuse. */
-void rgc_trace_before_close(unsigned id);
-void rgc_trace_after_close(unsigned id, struct regcache *cache, bool closed);
+/*
+ * Around a close, which a listener would refuse, and during which another cache may get this one's
+ * address. The result of the first goes to the second.
+ */
+struct rgc_traced *rgc_trace_before_close(const struct regcache *cache);
+void rgc_trace_after_close(struct rgc_traced *traced, struct regcache *cache, bool closed);
 /* From the backend's reg(), so that the get knows that it missed. */
 void rgc_trace_note_reg(void);
 

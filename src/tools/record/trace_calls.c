@@ -8,6 +8,16 @@
 #include "next.h"
 #include "trace.h"
 
+RGC_FIND_NEXT(regcache_get)
+RGC_FIND_NEXT(regcache_get_ex)
+RGC_FIND_NEXT(regcache_get_pieces)
+RGC_FIND_NEXT(regcache_get_key)
+RGC_FIND_NEXT(regcache_hold)
+RGC_FIND_NEXT(regcache_put)
+RGC_FIND_NEXT(regcache_retire)
+RGC_FIND_NEXT(regcache_invalidate)
+RGC_FIND_NEXT(regcache_flush)
+
 static void add_for_region(struct regcache *cache, enum rgc_trace_kind kind,
 			   const struct regcache_region *region)
 {
@@ -110,11 +120,4 @@ int regcache_flush(struct regcache *cache, enum regcache_flush what)
 {
 	rgc_trace_add(cache, (struct rgc_trace_record){ .kind = RGC_TRACE_FLUSH, .space = what });
 	return RGC_NEXT(regcache_flush)(cache, what);
-}
-
-/* It may be called inside free(), where dlsym() is not safe. This finds it, and does nothing else.
- */
-__attribute__((constructor)) static void find_invalidate(void)
-{
-	regcache_invalidate(NULL, 0, 0, 0);
 }

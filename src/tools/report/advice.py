@@ -59,8 +59,9 @@ def on_being_off(ranks: list[Rank]) -> Iterator[Advice]:
     if not any(rank.used for rank in ranks):
         yield Advice(
             None,
-            "No rank registered memory through the cache. Its transport may need no registration, "
-            "as with TCP or shared memory: docs/mpi.md says how to choose one that does.",
+            "No rank registered memory through the cache. The job may have ended early, or run "
+            "with the adapter left out by --only or --without. Otherwise its transport needs no "
+            "registration, as with TCP or shared memory: regcache-run(1) names some that do.",
         )
     off = {
         "REGCACHE_DISABLE": "on",
@@ -82,10 +83,6 @@ def on_ucx(ranks: list[Rank]) -> Iterator[Advice]:
         )
 
 
-def is_near(peak: int, limit: int | None) -> bool:
-    return limit is not None and peak >= NEARLY * limit
-
-
 def twice(value: int) -> int:
     return 1 << (2 * value - 1).bit_length()
 
@@ -96,32 +93,70 @@ def raise_memlock(ranks: list[Rank], opening: str) -> Iterator[Advice]:
         yield Advice("ulimit -l unlimited", f"{opening} A rank may lock only {size(min(limits))}.")
 
 
-def raise_limits(ranks: list[Rank], opening: str, sizing: Sizing | None) -> Iterator[Advice]:
-    caches = caches_of(ranks)
-    bytes_ = [c.max_bytes or 0 for c in caches if is_near(c.peak_bytes, c.max_bytes)]
-    regions = [c.max_regions or 0 for c in caches if is_near(c.peak_regions, c.max_regions)]
+@dataclass
+class Limit:
+    """One of a cache's two limits."""
+
+    variable: str
+    as_typed: Callable[[int], str]
+    show: Callable[[int], str]
+    # The limit, the peak, and the most that the variable can make it.
+    of: Callable[[Cache], tuple[int | None, int, int | None]]
+    enough: Callable[[Sizing], int]
+
+
+LIMITS = [
+    Limit(
+        "REGCACHE_MAX_BYTES",
+        size_setting,
+        size,
+        lambda cache: (cache.max_bytes, cache.peak_bytes, cache.most_bytes),
+        lambda sizing: sizing.enough_bytes,
+    ),
+    Limit(
+        "REGCACHE_MAX_REGIONS",
+        str,
+        lambda regions: counted(regions, "region"),
+        lambda cache: (cache.max_regions, cache.peak_regions, cache.most_regions),
+        lambda sizing: sizing.enough_regions,
+    ),
+]
+
+
+def raise_limit(
+    limit: Limit, ranks: list[Rank], opening: str, sizing: Sizing | None, guess: str
+) -> list[Advice]:
+    """With a replay, also one that would bind only once the other had been raised."""
+    short = [
+        (now, most)
+        for now, peak, most in map(limit.of, caches_of(ranks))
+        if now and (now < limit.enough(sizing) if sizing else peak >= NEARLY * now)
+    ]
+    if not short:
+        return []
+    now, most = min(short, key=lambda pair: pair[0])
+    opening += f" The limit was {limit.show(now)}."
+    if most is not None and most <= now:
+        return [Advice(None, f"{opening} It is the program's or the device's: no setting helps.")]
+    # Unless it was set, the limit comes from RLIMIT_MEMLOCK where that binds.
+    memlock = list(raise_memlock(ranks, opening))
+    if memlock and not values_of(ranks, limit.variable):
+        return memlock
+    value = limit.as_typed(limit.enough(sizing) if sizing else twice(now))
+    how = "The replay says that this is enough." if sizing and not sizing.traces_full else guess
+    return [*memlock, Advice(f"{limit.variable}={value}", f"{opening} {how}")]
+
+
+def raise_limits(ranks: list[Rank], opening: str, sizing: Sizing | None) -> list[Advice]:
+    guess = "This is a guess: a run with --trace finds how much is enough."
     if sizing:
-        want_bytes, want_regions = sizing.enough_bytes, sizing.enough_regions
-        # Either may be the one that binds next.
-        bytes_ = [c.max_bytes for c in caches if c.max_bytes and c.max_bytes < want_bytes]
-        regions = [c.max_regions for c in caches if c.max_regions and c.max_regions < want_regions]
-        how = "The replay says that this is enough."
-    else:
-        want_bytes, want_regions = twice(max(bytes_, default=1)), twice(max(regions, default=1))
-        how = "This is a guess: a run with --trace finds how much is enough."
-    if bytes_:
-        memlocks = [p.memlock for rank in ranks for p in rank.processes if p.memlock is not None]
-        if memlocks and want_bytes > min(memlocks) // 2:
-            yield from raise_memlock(ranks, opening)
-        yield Advice(
-            f"REGCACHE_MAX_BYTES={size_setting(want_bytes)}",
-            f"{opening} The limit was {size(min(bytes_))}. {how}",
-        )
-    if regions:
-        yield Advice(
-            f"REGCACHE_MAX_REGIONS={want_regions}",
-            f"{opening} The limit was {counted(min(regions), 'region')}. {how}",
-        )
+        guess = "More may be needed: trace all of the run, on the ranks that evict."
+    # The traces may lack those ranks, or that part of the run.
+    for evidence in (sizing, None):
+        each = [one for lim in LIMITS for one in raise_limit(lim, ranks, opening, evidence, guess)]
+        if each:
+            return list({one.setting: one for one in each}.values())
+    return []
 
 
 def on_room(ranks: list[Rank], sizing: Sizing | None) -> Iterator[Advice]:
@@ -129,20 +164,18 @@ def on_room(ranks: list[Rank], sizing: Sizing | None) -> Iterator[Advice]:
     opening += " missed for want of room."
     # The cache remembers only so many evictions, so a replay can show more than the counts do.
     gain = sizing.unlimited_hit_rate - sizing.replayed_hit_rate if sizing else 0
-    if sizing and gain > 2 * CLOSE_ENOUGH:
-        found = found or ranks
-        opening = (
-            f"With more room the hit rate goes from {percent(sizing.replayed_hit_rate)} "
-            f"to {percent(sizing.unlimited_hit_rate)}."
-        )
+    if sizing and gain > 2 * CLOSE_ENOUGH and not found:
+        found = ranks
+        opening = f"In the replay, more room brings {gain * 100:.0f} points of hit rate."
     if not found:
         return
     counts = add_up(rank.counts for rank in found)
-    advice = list(raise_limits(found, opening, sizing))
+    advice = raise_limits(found, opening, sizing)
     if 2 * counts["expired"] > counts["evictions"]:
         advice = [Advice("unset REGCACHE_MAX_IDLE", f"{opening} Regions went for their age.")]
     elif counts["regs_when_full"]:
-        full = f"{opening} The device was full {counted(counts['regs_when_full'], 'time')}."
+        refused = counted(counts["regs_when_full"], "registration")
+        full = f"{opening} The kernel or the device refused {refused}."
         advice = list(raise_memlock(found, full)) or [Advice(None, full)]
     elif not advice and counts["device_regs"]:
         why = f"{opening} The host's limits were not reached, so it is a GPU's limits or its BAR."
@@ -169,13 +202,21 @@ def on_unwatched(ranks: list[Rank]) -> Iterator[Advice]:
         yield Advice(None, f"{opening} were of memory that could not be watched. {cause}")
 
 
+def host_churn(counts: Counter[str]) -> int:
+    """The misses for changed pages that cannot have been of freed GPU memory."""
+    return max(counts["miss_invalidated"] - counts["device_regs"], counts["deferred"])
+
+
 def on_churn(ranks: list[Rank]) -> Iterator[Advice]:
-    found, opening = hit_by(ranks, lambda c: max(c["miss_invalidated"], c["deferred"]))
-    if found:
+    found, opening = hit_by(ranks, host_churn)
+    opening += " missed since the program had given those pages back to the kernel."
+    if found and values_of(found, "MALLOC_TRIM_THRESHOLD_"):
+        yield Advice(None, f"{opening} It unmaps them itself, so only reusing its buffers helps.")
+    elif found:
         yield Advice(
             "MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=-1",
-            f"{opening} missed since the program had given those pages back. If it does that by "
-            "free(), this makes glibc keep them, and the program then never shrinks.",
+            f"{opening} If it does that by free(), this makes glibc keep freed memory instead, so "
+            "each rank stays at its greatest size.",
         )
     found, opening = hit_by(ranks, lambda c: min(c["miss_new"], c["device_regs"]))
     if found and "on" not in values_of(found, "REGCACHE_WHOLE_ALLOCATIONS"):

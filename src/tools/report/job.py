@@ -43,9 +43,9 @@ class Rank:
         self.counts = add_up(cache.counts for cache in self.caches)
         self.gets = self.counts["hits"] + self.counts["misses"]
         self.hit_rate = hit_rate(self.counts)
-        self.saved_s = sum(cache.counts["hits"] * cache.median_reg_ns for cache in self.caches) / 1e9
+        self.saved_s = sum(c.counts["hits"] * c.quartile_reg_ns for c in self.caches) / 1e9
         self.spent_s = (self.counts["reg_ns"] + self.counts["dereg_ns"]) / 1e9
-        self.peak_pinned_bytes = max(process.peak_pinned_bytes for process in self.processes)
+        self.peak_pinned_bytes = sum(process.peak_pinned_bytes for process in self.processes)
         self.finished = all(process.finished for process in self.processes)
 
 

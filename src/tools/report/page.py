@@ -9,14 +9,15 @@ from xml.etree.ElementTree import Element, tostring
 from plot import Series, Show, add, plot
 from sections import Section, headline, sections
 from summary import Summary
-from units import count, duration, percent, printable, size
+from units import count, duration, percent, printable, short_count, size
 
 MOST_COLUMNS = 200
 STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
 body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.5rem } h2 { font-size: 1.1rem; margin: 1.6rem 0 .4rem }
-td { padding: .1rem 1.5rem .1rem 0; vertical-align: top; font-variant-numeric: tabular-nums }
+th { text-align: left }
+th, td { padding: .1rem 1.5rem .1rem 0; vertical-align: top; font-variant-numeric: tabular-nums }
 code { display: block; font-weight: bold }
 div { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1rem }
 figure { margin: 0 } figcaption span { margin-left: .8rem; white-space: nowrap }
@@ -29,10 +30,10 @@ polyline { fill: none; stroke: currentColor; stroke-width: 2 } circle { fill: cu
 def add_section(body: Element, section: Section) -> None:
     add(body, "h2", section.title)
     table = add(body, "table") if section.rows else body
-    for row in section.rows:
+    for number, row in enumerate(section.rows):
         line = add(table, "tr")
         for cell in row:
-            add(line, "td", printable(cell))
+            add(line, "th" if section.has_heading and not number else "td", printable(cell))
     for sentence in section.sentences:
         add(body, "p", printable(sentence))
     for setting, why in section.advice:
@@ -42,23 +43,23 @@ def add_section(body: Element, section: Section) -> None:
         add(paragraph, "span", printable(why))
 
 
-def plot_ranks(grid: Element, job: Summary, title: str, key: str, show: Show, top: float = 0) -> None:
+def plot_ranks(grid: Element, job: Summary, title: str, key: str, show: Show) -> None:
     """Many ranks share a column, which shows their extremes so that no single one is lost."""
     ranks = job["ranks"]
     each = -(-len(ranks) // MOST_COLUMNS)
     starts = range(0, len(ranks), each)
     columns = [[r[key] for r in ranks[at : at + each] if r[key] is not None] for at in starts]
-    series = [Series("median", [median(column) if column else None for column in columns])]
+    series = [Series("median", [median(some) if some else None for some in columns], False)]
     if each > 1:
         series.append(Series("most", [max(column, default=None) for column in columns]))
         series.append(Series("least", [min(column, default=None) for column in columns]))
-    plot(grid, title, [ranks[at]["label"] for at in starts], series, show, top)
+    plot(grid, title, [ranks[at]["label"] for at in starts], series, show)
 
 
 def add_plots(body: Element, job: Summary) -> None:
     add(body, "h2", "Over ranks")
     grid = add(body, "div")
-    plot_ranks(grid, job, "Hit rate", "hit_rate", percent, 1)
+    plot_ranks(grid, job, "Hit rate", "hit_rate", percent)
     plot_ranks(grid, job, "Time spent", "spent_s", duration)
     plot_ranks(grid, job, "Peak pinned", "peak_pinned_bytes", size)
 
@@ -68,7 +69,7 @@ def add_plots(body: Element, job: Summary) -> None:
         labels = [duration(now["s"]) for _, now in steps]
         for key in ("hits", "misses"):
             rates = [(now[key] - then[key]) / (now["s"] - then["s"]) for then, now in steps]
-            plot(grid, f"{key.title()} a second", labels, [Series(key, rates)], count)
+            plot(grid, f"{key.title()} a second", labels, [Series(key, rates)], short_count)
         pinned = [now["pinned_bytes"] for _, now in steps]
         plot(grid, "Pinned", labels, [Series("pinned", pinned)], size)
 
@@ -79,7 +80,7 @@ def add_plots(body: Element, job: Summary) -> None:
             points = job["sizing"][f"by_{key}"]
             labels = [show(point["limit"]) for point in points]
             series = [Series("hits", [point["hit_rate"] for point in points])]
-            plot(grid, f"Hit rate by REGCACHE_MAX_{key.upper()}", labels, series, percent, 1)
+            plot(grid, f"Hit rate by REGCACHE_MAX_{key.upper()}", labels, series, percent)
 
 
 def render_html(job: Summary) -> str:

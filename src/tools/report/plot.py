@@ -4,11 +4,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil, floor, log2, log10
 from typing import Callable
 from xml.etree.ElementTree import Element, SubElement
 
+from units import percent, short_count, size
+
 WIDTH, HEIGHT = 480, 210
-LEFT, RIGHT, TOP, BOTTOM = 72, 452, 12, 186
+LEFT, RIGHT, TOP, BOTTOM = 72, 440, 12, 186
 MOST_DOTS = 40
 TICKS = 4
 
@@ -19,6 +22,7 @@ Show = Callable[[float], str]
 class Series:
     name: str
     values: list[float | None]  # None leaves a point out
+    joined: bool = True  # else only where there are too many for dots
 
 
 def add(parent: Element, tag: str, text: str | None = None, **attributes: object) -> Element:
@@ -29,11 +33,20 @@ def add(parent: Element, tag: str, text: str | None = None, **attributes: object
     return child
 
 
-def plot(
-    parent: Element, title: str, labels: list[str], series: list[Series], show: Show, top: float = 0
-) -> None:
+def round_top(greatest: float, show: Show) -> float:
+    """The least at which the ticks are round numbers."""
+    if show is percent:
+        return 1
+    least_step = greatest / TICKS or 1
+    if show is size:
+        return float(TICKS * 2 ** ceil(log2(least_step)))
+    decade = 10.0 ** floor(log10(max(least_step, 1) if show is short_count else least_step))
+    return TICKS * next(n * decade for n in (1, 2, 5, 10) if n * decade >= least_step)
+
+
+def plot(parent: Element, title: str, labels: list[str], series: list[Series], show: Show) -> None:
     """The labels are evenly spaced, and each series has a value for each."""
-    top = top or max((value or 0 for each in series for value in each.values), default=0) or 1
+    top = round_top(max(value or 0 for each in series for value in each.values), show)
     last = len(labels) - 1
 
     def x_of(index: int) -> float:
@@ -53,7 +66,9 @@ def plot(
     for number, each in enumerate(series):
         css = f"series{number}"
         points = [(i, value) for i, value in enumerate(each.values) if value is not None]
-        add(svg, "polyline", css=css, points=" ".join(f"{x_of(i)},{y_of(v)}" for i, v in points))
+        if each.joined or len(points) > MOST_DOTS:
+            line = " ".join(f"{x_of(index)},{y_of(value)}" for index, value in points)
+            add(svg, "polyline", css=css, points=line)
         for index, value in points if len(points) <= MOST_DOTS else []:
             dot = add(svg, "circle", css=css, cx=x_of(index), cy=y_of(value), r=3)
             add(dot, "title", f"{labels[index]}: {show(value)}")

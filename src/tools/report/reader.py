@@ -34,9 +34,11 @@ class Cache:
     monitor_problem: str
     max_bytes: int | None
     max_regions: int | None
+    most_bytes: int | None  # that a setting can make it
+    most_regions: int | None
     peak_bytes: int
     peak_regions: int
-    median_reg_ns: int
+    quartile_reg_ns: int
     counts: Counter[str]
 
 
@@ -53,6 +55,7 @@ class Process:
     peak_pinned_bytes: int
     caches_left_out: int
     settings: dict[str, str]
+    ignored_settings: list[str]
     passed: dict[str, int]
     caches: list[Cache]
     samples: array[int]  # milliseconds, hits, misses and pinned bytes, over and over
@@ -101,9 +104,11 @@ def read_cache(record: Any) -> Cache:
         monitor_problem=member(record, "monitor_problem", str),
         max_bytes=number_or_none(record, "max_bytes"),
         max_regions=number_or_none(record, "max_regions"),
+        most_bytes=number_or_none(record, "most_bytes"),
+        most_regions=number_or_none(record, "most_regions"),
         peak_bytes=number(record, "peak_bytes"),
         peak_regions=number(record, "peak_regions"),
-        median_reg_ns=number(record, "median_reg_ns"),
+        quartile_reg_ns=number(record, "quartile_reg_ns"),
         counts=Counter({key: number(record, key) for key in COUNTERS}),
     )
 
@@ -140,6 +145,7 @@ def parse(file: Path) -> dict[str, Any]:
 def read_process(file: Path) -> Process:
     record = parse(file)
     settings, passed = member(record, "settings", dict), member(record, "passed", dict)
+    ignored = {name for name, value in settings.items() if value is None}
     return Process(
         file=file,
         host=member(record, "host", str),
@@ -151,7 +157,8 @@ def read_process(file: Path) -> Process:
         memlock=number_or_none(record, "memlock"),
         peak_pinned_bytes=number(record, "peak_pinned_bytes"),
         caches_left_out=number(record, "caches_left_out"),
-        settings={name: member(settings, name, str) for name in settings},
+        settings={name: member(settings, name, str) for name in settings.keys() - ignored},
+        ignored_settings=sorted(ignored),
         passed={reason: number(passed, reason) for reason in passed},
         caches=[read_cache(cache) for cache in member(record, "caches", list)],
         samples=read_samples(member(record, "samples", list)),

@@ -15,7 +15,7 @@ MISSES = {
     "miss_new": "the first use of a buffer",
     "miss_invalidated": "its pages had changed",
     "miss_evicted": "it had been evicted",
-    "miss_unwatched": "its memory is not kept",
+    "miss_unwatched": "shared or unwatched memory, which is not kept",
     "miss_rights": "other rights were needed",
     "miss_private": "it was not to be shared",
 }
@@ -26,6 +26,7 @@ class Section:
     title: str
     rows: list[list[str]] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
+    has_heading: bool = False  # the first row is one
     # Each a setting, or None, and its reason.
     advice: list[tuple[str | None, str]] = field(default_factory=list)
 
@@ -48,7 +49,7 @@ def totals(job: Summary) -> Section:
     peak = {name: size(value) for name, value in job["peak_pinned_bytes"].items()}
     rows = [
         ["Hits", f"{count(job['hits'])} of {counted(gets_of(job), 'get')}"],
-        ["Time saved", in_all(job["saved_s"], "by estimate")],
+        ["Time saved", in_all(job["saved_s"], "by a low estimate")],
         ["Time spent", in_all(job["spent_s"], "registering and deregistering")],
         [
             "Peak pinned",
@@ -91,28 +92,30 @@ def outliers(job: Summary) -> Section:
     return shortened("Ranks that differ from the rest", rows)
 
 
-def curve(points: list[dict[str, Any]], enough: int, show: Callable[[float], str]) -> list[list[str]]:
+def curve(sizing: dict[str, Any], key: str, show: Callable[[float], str]) -> list[list[str]]:
     """Up to the step after the one that is enough."""
+    enough = sizing[f"enough_{key}"]
+    mark = " enough at first" if sizing["traces_full"] else " enough"
     cells = [
-        [show(point["limit"]), percent(point["hit_rate"]) + " enough" * (point["limit"] == enough)]
-        for point in points
+        [show(point["limit"]), percent(point["hit_rate"]) + mark * (point["limit"] == enough)]
+        for point in sizing[f"by_{key}"]
         if point["limit"] <= 2 * enough
     ]
     return cells[-MOST_ROWS:]
 
 
 def limits(job: Summary) -> Section:
-    section, sizing = Section("Hit rate at other limits"), job["sizing"]
+    section, sizing = Section("Hit rate at other limits", has_heading=True), job["sizing"]
     if not sizing:
         return section
-    by_bytes = curve(sizing["by_bytes"], sizing["enough_bytes"], size)
-    by_regions = curve(sizing["by_regions"], sizing["enough_regions"], count)
+    by_bytes, by_regions = curve(sizing, "bytes", size), curve(sizing, "regions", count)
     section.rows = [["REGCACHE_MAX_BYTES", "hits", "REGCACHE_MAX_REGIONS", "hits"]]
     section.rows += [a + b for a, b in zip_longest(by_bytes, by_regions, fillvalue=["", ""])]
     section.sentences = [
         f"From {count(sizing['traces_replayed'])} of {counted(sizing['traces'], 'trace')}, with "
-        f"{counted(sizing['gets'], 'get')}. They hit {percent(sizing['recorded_hit_rate'])} in the "
-        f"run, {percent(sizing['replayed_hit_rate'])} in a replay at its limits, and "
+        f"{count(sizing['gets'])} of the job's {counted(gets_of(job), 'get')}. Those hit "
+        f"{percent(sizing['recorded_hit_rate'])} in the run, "
+        f"{percent(sizing['replayed_hit_rate'])} in a replay at its limits, and "
         f"{percent(sizing['unlimited_hit_rate'])} with no limit."
     ]
     if sizing["traces_full"]:

@@ -76,14 +76,14 @@ def powers_up_to(peak: int, least: int) -> list[int]:
     return [1 << power for power in range(max(top - STEPS + 1, 0), top + 1) if 1 << power >= least]
 
 
-def enough(points: list[Point], best: float) -> int:
+def enough(limits: list[int], runs: Runs, unlimited: dict[str, Any]) -> int:
     """The least limit from which all are good: a cache can do worse with a little more room."""
-    limit = points[-1].limit
-    for point in reversed(points):
-        if point.hit_rate < best - CLOSE_ENOUGH:
+    least = limits[-1]
+    for limit, run in zip(reversed(limits), reversed(runs)):
+        if run["hits"] < unlimited["hits"] - CLOSE_ENOUGH * unlimited["gets"]:
             break
-        limit = point.limit
-    return limit
+        least = limit
+    return least
 
 
 def size_cache(
@@ -95,8 +95,9 @@ def size_cache(
     bytes_ = powers_up_to(max(runs[1]["peak_bytes"] for runs in first.values()), LEAST_BYTES)
     regions = powers_up_to(max(runs[1]["peak_regions"] for runs in first.values()), 1)
     limits = ["0:0", *(f"{limit}:0" for limit in bytes_), *(f"0:{limit}" for limit in regions)]
-    # One row for each limit, of all the traces.
-    rows = list(zip(*replay_all(program, limits, list(first), skipped).values()))
+    by_trace = replay_all(program, limits, list(first), skipped).values()
+    rows = list(zip(*by_trace))  # one for each limit
+    split = 2 + len(bytes_)
     if not rows or not all(sum(run["gets"] for run in row) for row in rows):
         return None
 
@@ -105,7 +106,7 @@ def size_cache(
 
     rates = list(map(rate, rows))
     by_bytes = list(map(Point, bytes_, rates[2:]))
-    by_regions = list(map(Point, regions, rates[2 + len(bytes_) :]))
+    by_regions = list(map(Point, regions, rates[split:]))
     return Sizing(
         traces=len(traces),
         traces_replayed=len(rows[0]),
@@ -116,6 +117,7 @@ def size_cache(
         unlimited_hit_rate=rates[1],
         by_bytes=by_bytes,
         by_regions=by_regions,
-        enough_bytes=enough(by_bytes, rates[1]),
-        enough_regions=enough(by_regions, rates[1]),
+        # For every rank, however few its gets are beside the others'.
+        enough_bytes=max(enough(bytes_, runs[2:split], runs[1]) for runs in by_trace),
+        enough_regions=max(enough(regions, runs[split:], runs[1]) for runs in by_trace),
     )

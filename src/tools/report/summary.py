@@ -22,6 +22,10 @@ def name_some(labels: list[str], total: int) -> str:
     return ", ".join(labels[:MOST_NAMED]) + (", ..." if total > MOST_NAMED else "")
 
 
+def settings_of(rank: Rank) -> frozenset[tuple[str, str]]:
+    return frozenset(rank.processes[0].settings.items())
+
+
 def find_warnings(ranks: list[Rank]) -> list[str]:
     def about(those: list[Rank], what: str) -> list[str]:
         names = name_some([rank.label for rank in those], len(those))
@@ -35,10 +39,11 @@ def find_warnings(ranks: list[Rank]) -> list[str]:
         absent = [f"rank {number}" for number in looked_at if number not in present]
         warnings.append(
             f"{expected - len(present):,} of {counted(expected, 'rank')} left no report: "
-            f"{name_some(absent, expected - len(present))}. Can every node write to the folder?"
+            f"{name_some(absent, expected - len(present))}. Did they run under regcache-run, "
+            "and can their nodes write to the folder?"
         )
     warnings += about(
-        [rank for rank in ranks if not rank.finished],
+        [rank for rank in ranks if rank.used and not rank.finished],
         "had not ended at the last write (killed, or still running), and may have done more",
     )
     warnings += about(
@@ -55,6 +60,11 @@ def find_warnings(ranks: list[Rank]) -> list[str]:
         [rank for rank in ranks if rank.counts["dereg_errors"] or rank.counts["misuses"]],
         "had a deregistration fail or a region misused (REGCACHE_LOG=error says more)",
     )
+    usual = Counter(map(settings_of, ranks)).most_common(1)[0][0]
+    warnings += about([rank for rank in ranks if settings_of(rank) != usual], "had other settings")
+    ignored = sorted({name for r in ranks for p in r.processes for name in p.ignored_settings})
+    if ignored:
+        warnings.append(f"Not understood, perhaps misspelt: {name_some(ignored, len(ignored))}.")
     return warnings
 
 

@@ -8,6 +8,13 @@ def count(value: float) -> str:
     return f"{round(value):,}"
 
 
+def short_count(value: float) -> str:
+    for scale, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= scale:
+            return f"{value / scale:.4g}{suffix}"
+    return count(value)
+
+
 def counted(value: int, noun: str) -> str:
     return f"{value:,} {noun}{'' if value == 1 else 's'}"
 

@@ -27,8 +27,8 @@ static const char usage[] =
 	"      --trace-size=SIZE  the same, in at most SIZE for each process (" DEFAULT_TRACE_SIZE
 	")\n"
 	"  -s, --stats            print each cache's statistics on stderr\n"
-	"  -o, --only=HOSTS       replace only these caches: verbs, fabric, openmpi, with commas\n"
-	"  -w, --without=HOSTS    leave these as they are\n"
+	"  -o, --only=LIST        replace only these caches: verbs, fabric, openmpi, with commas\n"
+	"  -w, --without=LIST     leave these as they are\n"
 	"  -h, --help             print this and exit\n"
 	"  -V, --version          print the version and exit\n"
 	"\n"
@@ -159,6 +159,7 @@ int main(int argc, char **argv)
 		}
 	}
 	if (optind == argc) {
+		warnx("no command was given");
 		fputs(usage, stderr);
 		return RUN_FAILED;
 	}

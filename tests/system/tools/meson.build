@@ -15,10 +15,11 @@ endif
 # The tool's own code is the same in every build, and a sanitizer can watch only what is preloaded.
 report_cases = ['Recording', 'Replay']
 if with_assertions and with_reloc and not sanitized
-  report_cases += ['Advice', 'Reading', 'ManyRanks']
+  report_cases += ['Host', 'Advice', 'Reading', 'ManyRanks']
 endif
 test('report', find_program('test_report.py'),
   args: [regcache_run, regcache_report,
-         executable('workload', 'workload.c', dependencies: [support_dep, regcache_shared_dep]),
+         executable('workload', 'workload.c', dependencies: [support_dep, regcache_shared_dep, dl_dep],
+           export_dynamic: true),
          report_cases],
   env: scenario_env, depends: [host_needs, regcache_replay], suite: 'tools', timeout: 600)

@@ -6,6 +6,7 @@ import json
 import os
 import resource
 import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -19,9 +20,14 @@ from typing import Any
 RUN, REPORT, WORKLOAD = (str(Path(argument).absolute()) for argument in sys.argv[1:4])
 # As release 1.1 wrote them. They are never made again: every later release must read these.
 STORED = Path(__file__).parent / "format-1"
+USED = "[!.]*.*.*-*.json"  # a report that is no placeholder
 BUFFER = 64 << 10
 CLEAN = {k: v for k, v in os.environ.items() if not k.startswith(("REGCACHE_", "UCX_", "PMI"))}
 Json = dict[str, Any]
+
+
+def variables(assignments: str) -> dict[str, str]:
+    return dict(each.split("=") for each in assignments.split())
 
 
 class Page(HTMLParser):
@@ -45,6 +51,9 @@ class Case(unittest.TestCase):
         self.work = Path(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, self.work)
         self.folder = self.work / "a job's" / "report"
+
+    def outcomes(self) -> list[tuple[bool, int]]:
+        return [(file["finished"], file["caches"][0]["hits"]) for file in self.files()]
 
     def afresh(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -86,7 +95,7 @@ class Recording(Case):
         self.assertEqual((file["version"], file["rank"], file["finished"]), (1, 3, True))
         self.assertEqual((cache["hits"], cache["misses"], cache["regs"]), (44, 14, 14))
         self.assertEqual((file["peak_pinned_bytes"], cache["peak_regions"]), (10 * BUFFER, 10))
-        self.assertTrue(0 < cache["median_reg_ns"] <= cache["reg_ns"] / 7)
+        self.assertTrue(0 < cache["quartile_reg_ns"] <= cache["reg_ns"] / 7)
         self.assertEqual(file["samples"][-1][1:], [44, 14, 4 * BUFFER])
         self.assertEqual(len(list(self.folder.iterdir())), 1)
 
@@ -94,8 +103,7 @@ class Recording(Case):
         with subprocess.Popen(self.command("loop 10 5 pause", "--trace"), env=CLEAN) as process:
             deadline = time.monotonic() + 60
             try:
-                # Each look must find whole JSON, also while the file is being replaced.
-                while not any(file["samples"][-1][1] == 40 for file in self.files()):
+                while not any(b'"hits":40' in f.read_bytes() for f in self.folder.glob(USED)):
                     self.assertLess(time.monotonic(), deadline)
                     time.sleep(0.002)
             finally:
@@ -105,27 +113,25 @@ class Recording(Case):
         self.assertIn("had not ended", job["warnings"][0])
 
     def test_a_report_is_replaced_and_never_rewritten(self) -> None:
-        script = f'ln "$0"/*.json "$1"; exec "{WORKLOAD}" loop 1 2'
-        first = self.work / "first"
-        command = [RUN, "--report", str(self.folder), "sh", "-c", script]
-        subprocess.run([*command, self.folder, first], env=CLEAN, check=True)
-        self.assertEqual(json.loads(first.read_bytes())["caches"], [])
-        self.assertEqual([file["caches"][0]["hits"] for file in self.files()], [1])
+        with subprocess.Popen(self.command("loop 1 2 close stop loop 1 9"), env=CLEAN) as process:
+            os.waitpid(process.pid, os.WUNTRACED)
+            os.link(next(self.folder.glob(USED)), self.work / "first")
+            process.send_signal(signal.SIGCONT)
+        self.assertEqual(json.loads((self.work / "first").read_bytes())["caches"][0]["hits"], 1)
+        self.assertEqual([file["caches"][0]["hits"] for file in self.files()], [9])
+
+    def test_a_report_outlasts_an_exec(self) -> None:
+        self.work_on("exec loop 1 3 close exec name unused")
+        job = self.job()
+        self.assertEqual((job["hits"], job["warnings"], len(self.files())), (2, [], 2))
 
     def test_a_program_may_end_without_exit_handlers_after_its_close(self) -> None:
         self.work_on("loop 2 3 close _exit")
-        self.assertEqual([(f["finished"], f["caches"][0]["hits"]) for f in self.files()], [(True, 4)])
+        self.assertEqual(self.outcomes(), [(True, 4)])
 
-    def test_the_recorder_does_not_keep_a_process_alive(self) -> None:
-        self.work_on("loop 2 3 close thread_exit")
-
-    def test_a_forked_child_reports_only_its_own(self) -> None:
-        self.work_on("loop 2 3 fork loop 5 2", "--trace")
-        self.assertCountEqual([file["caches"][0]["hits"] for file in self.files()], [4, 5])
-        self.assertEqual(self.job()["sizing"]["gets"], 16)
-        self.afresh()
-        self.work_on("loop 2 3 fork")
-        self.assertEqual(len(self.files()), 1)
+    def test_it_is_not_finished_once_it_has_opened_a_cache_again(self) -> None:
+        self.work_on("loop 2 3 close loop 1 1 _exit")
+        self.assertEqual([file["finished"] for file in self.files()], [False])
 
     def test_a_wrapper_script_is_no_rank_of_its_own(self) -> None:
         command = [RUN, "--report", str(self.folder), "sh", "-c", '"$0" loop 1 2; ls; :', WORKLOAD]
@@ -139,6 +145,30 @@ class Recording(Case):
         self.assertEqual((len(file["caches"]), file["caches"][-1]["name"]), (16, "others"))
         self.assertEqual(sum(cache["hits"] for cache in file["caches"]), 40)
 
+    def test_gets_go_through_the_recorder_only_for_a_trace(self) -> None:
+        for option, libraries in (("--trace", 2), ("--", 1)):
+            command = [RUN, "--report", str(self.folder), option, "printenv", "LD_PRELOAD"]
+            preloaded = subprocess.check_output(command, env=CLEAN, text=True).strip().split(":")
+            ours = [path for path in preloaded if "/record/" in path]
+            self.assertEqual(len(ours), libraries)
+        defined = subprocess.check_output(["nm", "-D", "--defined-only", *ours], text=True)
+        self.assertIn("regcache_open", defined)
+        self.assertNotRegex(defined, "regcache_(get|put)")
+
+
+class Host(Case):
+    """A sanitizer's own runtime objects to these."""
+
+    def test_a_forked_child_reports_only_its_own(self) -> None:
+        self.work_on("loop 2 3 fork loop 5 2", "--trace")
+        self.assertCountEqual([file["caches"][0]["hits"] for file in self.files()], [4, 5])
+        job = self.job()
+        self.assertEqual(job["sizing"]["gets"], 16)
+        self.assertEqual(job["peak_pinned_bytes"]["greatest_host"], 7 * BUFFER)
+        self.afresh()
+        self.work_on("loop 2 3 fork")
+        self.assertEqual(len(self.files()), 1)
+
     def test_a_report_that_cannot_be_written_is_said_once_and_harms_nothing(self) -> None:
         done = subprocess.run(
             self.command("loop 2 3 close"),
@@ -150,15 +180,15 @@ class Recording(Case):
         self.assertRegex(done.stderr, rb"^regcache: cannot write [^\n]*: File too large\n$")
         self.assertEqual(list(self.folder.iterdir()), [])
 
-    def test_gets_go_through_the_recorder_only_for_a_trace(self) -> None:
-        for options, libraries in ((["--trace"], 2), ([], 1)):
-            command = [RUN, "--report", str(self.folder), *options, "printenv", "LD_PRELOAD"]
-            preloaded = subprocess.check_output(command, env=CLEAN, text=True).strip().split(":")
-            ours = [path for path in preloaded if "/record/" in path]
-            self.assertEqual(len(ours), libraries)
-        defined = subprocess.check_output(["nm", "-D", "--defined-only", *ours], text=True)
-        self.assertIn("regcache_open", defined)
-        self.assertNotRegex(defined, "regcache_(get|put)")
+    def test_no_thread_is_left_after_a_close_or_a_suspend(self) -> None:
+        self.work_on("loop 2 3 close alone loop 2 3 suspend alone")
+        self.assertEqual(self.outcomes(), [(True, 8)])
+
+    def test_exit_does_not_wait_for_a_caches_lock_for_ever(self) -> None:
+        self.work_on("loop 2 3 stuck")
+
+    def test_the_child_of_a_raw_fork_can_close_a_traced_cache(self) -> None:
+        self.work_on("loop 2 3 raw_close", "--trace")
 
 
 class Replay(Case):
@@ -200,39 +230,68 @@ class Replay(Case):
 
 class Advice(Case):
     def test_a_job_that_hits_is_told_to_change_nothing(self) -> None:
-        self.work_on("loop 100 20 shared 50")
+        self.work_on("loop 100 20 shared 50 device 900")
         self.assertTrue(self.report().endswith("What to change\n  Nothing.\n"))
 
     def test_following_it_brings_the_hits(self) -> None:
-        for script, options, env, advised in (
-            ("loop 100 20", ["--trace"], {"REGCACHE_MAX_BYTES": "1M"}, "REGCACHE_MAX_BYTES=8M"),
-            ("loop 100 20", ["--trace"], {"REGCACHE_MAX_REGIONS": "9"}, "REGCACHE_MAX_REGIONS=128"),
-            ("loop 100 20", [], {"REGCACHE_MAX_BYTES": "4M"}, "REGCACHE_MAX_BYTES=8M"),
-            ("loop 100 20", [], {"REGCACHE_MAX_REGIONS": "60"}, "REGCACHE_MAX_REGIONS=128"),
-            ("shared 200", [], {}, "REGCACHE_KEEP_SHARED=1"),
+        for script, option, setting, advised in (
+            ("loop 100 20", "--trace", "REGCACHE_MAX_BYTES=1M", "REGCACHE_MAX_BYTES=8M"),
+            ("loop 100 20", "--trace", "REGCACHE_MAX_REGIONS=9", "REGCACHE_MAX_REGIONS=128"),
+            ("loop 100 20", "--", "REGCACHE_MAX_BYTES=4M", "REGCACHE_MAX_BYTES=8M"),
+            ("loop 100 20", "--", "REGCACHE_MAX_REGIONS=60", "REGCACHE_MAX_REGIONS=128"),
+            ("shared 200", "--", "", "REGCACHE_KEEP_SHARED=1"),
         ):
-            with self.subTest(advised, options=options):
+            with self.subTest(advised, option=option):
                 self.afresh()
-                self.work_on(script, *options, **env)
+                self.work_on(script, option, **variables(setting))
                 settings = [s for s in self.settings_advised() if s != "ulimit -l unlimited"]
                 self.assertEqual(settings, [advised])
                 self.afresh()
-                self.work_on(script, **dict([advised.split("=")]))
+                self.work_on(script, **variables(advised))
                 job = self.job()
                 self.assertGreaterEqual(job["hit_rate"], 0.95)
                 self.assertEqual(job["advice"], [])
 
+    def test_a_trace_that_lacks_the_trouble_does_not_hide_it(self) -> None:
+        self.work_on("loop 4 200 loop 100 20", "--trace-size=8K", REGCACHE_MAX_BYTES="4M")
+        self.assertIn("REGCACHE_MAX_BYTES=8M", self.settings_advised())
+        self.assertNotRegex(self.report(), "% enough(?! at first)")
+
+    def test_one_rank_that_lacks_room_is_heard_among_busier_ones(self) -> None:
+        for rank, script in enumerate(("loop 100 3", "loop 4 9000")):
+            self.work_on(script, "--trace", REGCACHE_MAX_BYTES="1M", PMI_RANK=str(rank))
+        self.assertIn("REGCACHE_MAX_BYTES=8M", self.settings_advised())
+
+    def test_a_rank_that_was_not_traced_is_heard_too(self) -> None:
+        self.work_on("loop 4 100", "--trace", REGCACHE_MAX_BYTES="4M", PMI_RANK="0")
+        self.work_on("loop 100 3", REGCACHE_MAX_BYTES="4M", PMI_RANK="1")
+        self.assertIn("REGCACHE_MAX_BYTES=8M", self.settings_advised())
+
+    def test_settings_that_are_misspelt_or_differ_are_named(self) -> None:
+        self.work_on("loop 1 2", PMI_RANK="0", **{'REGCACHE_MAX_"BYTE': "1"})
+        self.work_on("loop 1 2", PMI_RANK="1")
+        self.work_on("loop 1 2", PMI_RANK="2", REGCACHE_MAX_BYTES="1M")
+        self.assertEqual(
+            self.job()["warnings"],
+            [
+                "1 rank had other settings: rank 2.",
+                'Not understood, perhaps misspelt: REGCACHE_MAX_"BYTE.',
+            ],
+        )
+
     def test_other_causes_are_named(self) -> None:
-        for script, env, words in (
-            ("churn 200", {}, "MALLOC_TRIM_THRESHOLD_"),
-            ("full 10 loop 100 20", {}, "The device was full"),
-            ("loop 10 20", {"REGCACHE_DISABLE": "Yes"}, "unset REGCACHE_DISABLE"),
-            ("loop 10 20", {"UCX_RCACHE_ENABLE": "y"}, "unset UCX_RCACHE_ENABLE"),
-            ("name unused", {}, "No rank registered memory"),
+        for script, setting, words in (
+            ("churn 200", "", "MALLOC_TRIM_THRESHOLD_"),
+            ("churn 200", "MALLOC_TRIM_THRESHOLD_=-1", "It unmaps them itself"),
+            ("limit 50 loop 100 20", "", "no setting helps"),
+            ("full 10 loop 100 20", "", "the device refused"),
+            ("loop 10 20", "REGCACHE_DISABLE=Yes", "unset REGCACHE_DISABLE"),
+            ("loop 10 20", "UCX_RCACHE_ENABLE=y", "unset UCX_RCACHE_ENABLE"),
+            ("name unused", "", "No rank registered memory"),
         ):
             with self.subTest(words):
                 self.afresh()
-                self.work_on(script, **env)
+                self.work_on(script, **variables(setting))
                 [advice] = self.job()["advice"]
                 self.assertIn(words, f"{advice['setting']} {advice['why']}")
 
@@ -309,7 +368,8 @@ class Reading(Case):
     def test_the_page_has_its_plots_and_needs_nothing_else(self) -> None:
         self.store()
         page = Page(self.report("--html"))
-        self.assertEqual(page.tags.count("polyline"), 8)
+        self.assertEqual(page.tags.count("svg"), 8)
+        self.assertEqual(page.tags.count("polyline"), 5)
         self.assertFalse({"src", "href"} & page.attributes or "url(" in page.text)
 
 
@@ -324,7 +384,7 @@ class ManyRanks(Case):
             cache = usual["caches"][0] | {"hits": hits, "misses": 1000 - hits}
             file = usual | {"rank": rank, "ranks": 10000, "host": f"node{rank // 100}"}
             file |= {"caches": [cache], "samples": [[500, hits, 1000 - hits, 0]]}
-            file["peak_pinned_bytes"] *= 50 if rank == 9001 else 1
+            file["peak_pinned_bytes"] = (500 if rank == 9001 else 10) * BUFFER
             (self.folder / f"{rank}.json").write_text(json.dumps(file))
         text = self.report()
         self.assertIn("9,999 ranks on 100 hosts", text)

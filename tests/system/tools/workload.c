@@ -11,14 +11,20 @@
  *   device GETS   memory whose monitor tells of no change, and finds it new at every third get
  *   threads GETS  two threads, each with 16 buffers
  *   full N        the device takes only so many regions
- *   close, fork, pause, _exit, thread_exit
+ *   limit N       the backend says so too
+ *   stuck         from now on, reading the statistics never returns
+ *   alone         checks that no other thread runs
+ *   close, suspend, fork, raw_close, stop, pause, exec, _exit
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,6 +39,9 @@ static const char *name = "workload";
 static struct regcache *opened;
 static atomic_long live;
 static long most_live = INT32_MAX;
+static size_t max_regions;
+static atomic_bool stuck;
+static __typeof__(regcache_read_stats) *real_read_stats;
 
 static void must(bool done)
 {
@@ -71,7 +80,8 @@ static struct regcache *cache(void)
 						  .ctx = &live,
 						  .reg = reg,
 						  .dereg = dereg,
-						  .close = say_closed };
+						  .close = say_closed,
+						  .max_regions = max_regions };
 	const struct regcache_config config = { .size = sizeof(config), .name = name };
 
 	must(opened || !regcache_open(&backend, &config, &opened));
@@ -205,6 +215,30 @@ static void fork_and_wait(void)
 	exit(0);
 }
 
+/* As it would if exit() were called by a signal handler that had interrupted the lock's holder. */
+int regcache_read_stats(struct regcache *of, struct regcache_stats *stats)
+{
+	while (stuck)
+		pause();
+	return real_read_stats(of, stats);
+}
+
+static void close_after_raw_fork(void)
+{
+	int status;
+
+	if (!syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
+		_exit(regcache_close(cache()) != 0);
+	must(wait(&status) > 0 && !status);
+}
+
+/* A thread that has been joined may be listed a moment longer. */
+static void check_alone(void)
+{
+	for (int tries = 0; unshare(CLONE_THREAD); tries++)
+		must(tries < 100 && !usleep(1000 * (unsigned)tries));
+}
+
 static size_t number(char ***word)
 {
 	must(*++*word);
@@ -236,8 +270,20 @@ static void act(char ***word)
 		fork_and_wait();
 	} else if (!strcmp(verb, "pause")) {
 		pause();
-	} else if (!strcmp(verb, "thread_exit")) {
-		pthread_exit(NULL);
+	} else if (!strcmp(verb, "limit")) {
+		max_regions = number(word);
+	} else if (!strcmp(verb, "stuck")) {
+		stuck = true;
+	} else if (!strcmp(verb, "alone")) {
+		check_alone();
+	} else if (!strcmp(verb, "suspend")) {
+		must(!regcache_suspend());
+	} else if (!strcmp(verb, "raw_close")) {
+		close_after_raw_fork();
+	} else if (!strcmp(verb, "stop")) {
+		raise(SIGSTOP);
+	} else if (!strcmp(verb, "exec")) {
+		must(execv("/proc/self/exe", *word) == 0);
 	} else {
 		must(!strcmp(verb, "_exit"));
 		_exit(0);
@@ -247,6 +293,7 @@ static void act(char ***word)
 int main(int argc, char **argv)
 {
 	(void)argc;
+	real_read_stats = dlsym(RTLD_NEXT, "regcache_read_stats");
 	setbuf(stdout, NULL);
 	for (char **word = argv + 1; *word; word++)
 		act(&word);
