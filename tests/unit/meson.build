@@ -18,7 +18,7 @@ foreach path : ['base/tree', 'os/assertions', 'os/uapi', 'monitor/track/report',
   unit_tests += program
   # ThreadSanitizer learns nothing from one thread, and its build has no rseq.
   under_tsan = get_option('b_sanitize') == 'thread'
-  if not (under_tsan and name in ['index', 'eviction'])
+  if not (under_tsan and name in ['index', 'eviction', 'watchset'])
     test(name, program, suite: 'unit', timeout: 300)
   endif
   if name == 'threads' and not under_tsan

@@ -33,5 +33,5 @@ if not sanitized
 endif
 foreach name, arguments : sweeps
   test('failures_' + name, test_failures, args: arguments, priority: 1,
-    suite: 'inject', timeout: 900, env: scenario_env)
+    suite: ['inject', 'sweep'], timeout: 900, env: scenario_env)
 endforeach
