@@ -30,13 +30,6 @@
 	(FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_RMA_EVENT |      \
 	 FI_MR_ENDPOINT | FI_MR_HMEM | FI_MR_COLLECTIVE)
 
-/*
- * The flag by which ofi_rxm and ofi_rxd bypass the verbs provider's own cache. No public header
- * has it, but it is the same from 1.17 to 2.6. Without it a retired key would live on in that
- * cache, and a miss of ours could be a stale hit of theirs.
- */
-#define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
-
 /* A range of keys that gives this many collisions in a row counts as full. */
 #define MAX_KEY_TRIES (UINT64_C(1) << 16)
 
@@ -234,9 +227,8 @@ static int fabric_init(struct fabric *fabric, const struct fi_info *info,
 	fabric->initiator_access = rgc_fabric_initiator_access(info);
 	if (fabric->mode & FI_MR_COLLECTIVE)
 		fabric->collective_access = info->caps & FI_COLLECTIVE;
-	fabric->reg_flags = config->reg_flags;
-	if (rgc_fabric_core_is(info->fabric_attr->prov_name, "verbs"))
-		fabric->reg_flags |= VERBS_BYPASS_CACHE;
+	fabric->reg_flags =
+		config->reg_flags | rgc_fabric_bypass_flag(info->fabric_attr->prov_name);
 	/* Other providers ignore the descriptor, misread the request, or use it after the call. */
 	fabric->exporting = config->flags & REGCACHE_FABRIC_EXPORT_DMABUF &&
 			    fabric->device_memory && fabric->api_version >= RGC_FI_DMABUF_VERSION &&

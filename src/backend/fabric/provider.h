@@ -28,4 +28,14 @@ static inline uint32_t rgc_fabric_backend_flags(const char *stack)
 	       (rgc_fabric_is_over_ibverbs(stack) ? REGCACHE_BACKEND_FOLLOWS_WRITES : 0u);
 }
 
+/*
+ * The flag by which ofi_rxm and ofi_rxd bypass the verbs provider's own cache. No public header
+ * has it, but it is the same from 1.17 to 2.6. Without it a retired key would live on in that
+ * cache, and a miss of ours could be a stale hit of theirs.
+ */
+static inline uint64_t rgc_fabric_bypass_flag(const char *stack)
+{
+	return rgc_fabric_core_is(stack, "verbs") ? UINT64_C(1) << 60 : 0;
+}
+
 #endif

@@ -19,8 +19,10 @@ static int provider_reg(struct hook_domain *domain, const struct regcache_reques
 	/* Not every provider has regattr(), so it serves only where it must. */
 	if (!req->memory)
 		return domain->real_mr_ops->reg(fid, call.iov.iov_base, call.iov.iov_len,
-						call.padded.attr.access, 0, 0, 0, mr, NULL);
-	return domain->real_mr_ops->regattr(fid, &call.padded.attr, call.flags, mr);
+						call.padded.attr.access, 0, 0, domain->bypass_flag,
+						mr, NULL);
+	return domain->real_mr_ops->regattr(fid, &call.padded.attr,
+					    call.flags | domain->bypass_flag, mr);
 }
 
 static int backend_reg(void *ctx, const struct regcache_request *req,

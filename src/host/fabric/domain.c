@@ -114,6 +114,7 @@ static struct hook_domain *domain_create(struct fid_domain *fid, const struct fi
 
 	domain->api_version = api_version;
 	domain->backend_flags = rgc_fabric_backend_flags(provider);
+	domain->bypass_flag = rgc_fabric_bypass_flag(provider);
 	domain->initiator_access = rgc_fabric_initiator_access(info);
 	domain->has_hmem = (info->caps | info->domain_attr->caps) & FI_HMEM;
 	domain->keeps_descriptors = rgc_fabric_core_is(provider, "opx");

@@ -53,6 +53,9 @@ struct hook_domain {
 	uint32_t api_version;
 	uint32_t backend_flags;	   /* those that its provider calls for */
 	uint64_t initiator_access; /* what every region gets of FI_READ and FI_WRITE */
+	/* For every registration. Open MPI turns libfabric's cache on again, by giving it a
+	 * monitor. */
+	uint64_t bypass_flag;
 	bool has_hmem;
 	bool keeps_descriptors; /* its provider uses a dmabuf's fd after the registration */
 	_Atomic enum hook_reason reason; /* one that holds for every registration */

@@ -71,6 +71,7 @@ static int hook_reg(struct fid *fid, const void *buf, size_t len, uint64_t acces
 
 	if (serve_iovs(domain, &iov, 1, access, offset, flags, mr, context))
 		return 0;
+	flags |= domain->bypass_flag;
 	do
 		ret = domain->real_mr_ops->reg(fid, buf, len, access, offset, key, flags, mr,
 					       context);
@@ -88,6 +89,7 @@ static int hook_regv(struct fid *fid, const struct iovec *iov, size_t count, uin
 
 	if (serve_iovs(domain, iov, count, access, offset, flags, mr, context))
 		return 0;
+	flags |= domain->bypass_flag;
 	do
 		ret = domain->real_mr_ops->regv(fid, iov, count, access, offset, key, flags, mr,
 						context);
@@ -121,6 +123,7 @@ static int hook_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t
 	if (reason == HOOK_CACHEABLE)
 		return 0;
 
+	flags |= domain->bypass_flag;
 	/* The provider would take a handle for one of its own regions. */
 	if (tail.base_mr && rgc_hook_unwrap(tail.base_mr) != tail.base_mr) {
 		tail.base_mr = rgc_hook_unwrap(tail.base_mr);
